@@ -1,0 +1,163 @@
+"""The device, the matrix kernels and the executors that ingest and probes share."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+import joblib
+import torch
+from joblib.externals.loky import ProcessPoolExecutor
+from torch import Tensor
+
+from embstore.schemas.errors import InputError
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_GPU_LANES = 3
+_MAX_CPU_LANES = 4
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    name = "cuda:0" if name == "cuda" else name
+    if name not in present:
+        raise InputError(f'There is no device "{name}" here. Choose auto, {", ".join(present)}.')
+    return torch.device(name)
+
+
+def cores() -> int:
+    """The cores that this process may use, within any container or scheduler limit."""
+    return int(joblib.cpu_count(only_physical_cores=True))
+
+
+def has_onednn() -> bool:
+    return bool(torch.backends.mkldnn.is_available()) and (
+        torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    )
+
+
+def onednn_linear(
+    inputs: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str = "none"
+) -> Tensor:
+    """`F.linear` and then "relu", "gelu" or "none", in float32 on oneDNN.
+
+    torch's own product goes to MKL, which runs at half this speed on AMD processors.
+    """
+    exact_gelu = "none" if activation == "gelu" else ""
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(
+        inputs, weight, bias, activation, [], exact_gelu
+    )
+    return result
+
+
+def pack_for_onednn(weight: Tensor) -> Tensor:
+    """Lay out a weight that will not change, so that `onednn_linear` need not do it each time."""
+    packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
+    return packed
+
+
+@cache
+def onednn_is_faster() -> bool:
+    """Time both libraries, since the processor's name does not settle it."""
+    if not has_onednn():
+        return False
+    inputs, weight = torch.ones(256, 768), torch.ones(768, 768)
+    packed = pack_for_onednn(weight)
+    onednn = _best_time(lambda: onednn_linear(inputs, packed))
+    return onednn < _best_time(lambda: torch.nn.functional.linear(inputs, weight))
+
+
+def lane_count(device: torch.device) -> int:
+    return _GPU_LANES if device.type == "cuda" else min(cores(), _MAX_CPU_LANES)
+
+
+@contextmanager
+def thread_pool(
+    workers: int, initializer: Callable[[], None] | None = None
+) -> Iterator[ThreadPoolExecutor]:
+    """A pool that drops its waiting tasks on the way out, so that Ctrl-C is prompt."""
+    pool = ThreadPoolExecutor(workers, initializer=initializer)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def lanes(device: torch.device) -> Iterator[Executor]:
+    """Threads that each work on their own share of the cores, or on their own CUDA stream.
+
+    Whole tasks side by side keep a device busier than one task spread over it.
+    """
+    threads_before = torch.get_num_threads()
+    count = lane_count(device)
+    try:
+        with thread_pool(count, lambda: _start_lane(device, max(1, cores() // count))) as pool:
+            yield pool
+    finally:
+        torch.set_num_threads(threads_before)
+
+
+@contextmanager
+def fit_workers(device: torch.device) -> Iterator[tuple[Executor, int]]:
+    """An executor for tasks made of many small steps, and the number that it runs at once.
+
+    On a CPU each task has one core, so its result does not depend on how many there are.
+    """
+    if device.type == "cuda" or cores() <= _MAX_CPU_LANES:
+        with lanes(device) as pool:
+            yield pool, lane_count(device)
+        return
+    # More threads than that would spend their time waiting for the interpreter's lock.
+    single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    processes = ProcessPoolExecutor(
+        cores(), initializer=_start_lane, initargs=(device, 1), env=single
+    )
+    try:
+        yield processes, cores()
+    finally:
+        processes.shutdown(kill_workers=True)
+
+
+def map_ahead(
+    pool: Executor, function: Callable[[_Item], _Result], items: Iterable[_Item], ahead: int
+) -> Generator[_Result, None, None]:
+    """Map in order, with a bounded number of results in the making or waiting to be taken."""
+    pending: deque[Future[_Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def _start_lane(device: torch.device, threads: int) -> None:
+    torch.get_num_threads()  # The first call in a thread resets the count, so make it now.
+    torch.set_num_threads(threads)
+    torch.set_grad_enabled(False)
+    # Weights that decay towards zero would otherwise fall onto the processor's slow path.
+    torch.set_flush_denormal(True)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+        torch.cuda.set_stream(torch.cuda.Stream(device))
+
+
+def _best_time(function: Callable[[], object]) -> float:
+    times = []
+    for _ in range(6):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return min(times)

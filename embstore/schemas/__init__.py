@@ -1,0 +1,1 @@
+"""What things are: tables, phones, frame grids, windows, the manifest and errors."""

@@ -1,0 +1,126 @@
+"""The manifest: the one file of a store that changes. See docs/format.md."""
+
+import hashlib
+import json
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel
+
+from embstore.schemas.errors import StoreError
+from embstore.schemas.grid import FrameGrid
+
+MANIFEST = "manifest.json"
+FORMAT_VERSION = 1
+
+
+class Record(BaseModel, frozen=True, extra="forbid"):
+    """Unknown fields are refused: ignoring one could mean misreading the data."""
+
+    def replace(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+
+class TableFile(Record, frozen=True):
+    """An immutable Parquet file."""
+
+    path: str
+    rows: int
+    sha256: str
+
+
+class Model(Record, frozen=True):
+    """An encoder as the store knows it."""
+
+    name: str
+    family: str
+    identity: str
+    """A digest of the weights, the configuration and the preprocessing."""
+    origin: str
+    """A digest of where it came from, which tells a retrained model from a namesake."""
+    hub_id: str | None = None
+    revision: str | None = None
+
+
+class AccuracyCheck(Record, frozen=True):
+    """The worst relative error of a layer that an ingest measured against plain float32."""
+
+    device: str
+    arithmetic: str
+    error: float
+    bound: float
+    utterances: int
+
+
+class FeatureSet(Record, frozen=True):
+    """Some layers of one model on one frame grid: the unit of storage."""
+
+    id: str
+    model: Model
+    grid: FrameGrid
+    layers: tuple[int, ...]
+    features: int
+    context: Literal["utterance"] = "utterance"
+    precision: Literal["float16"] = "float16"
+    retired: bool = False
+    """Whether other weights have since been ingested under the model's name."""
+    chunk_frames: int
+    shard_frames: int
+    next_position: int = 0
+    index: tuple[TableFile, ...] = ()
+    shards: tuple[TableFile, ...] = ()
+    frames: int = 0
+    bytes: int = 0
+    checks: tuple[AccuracyCheck, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """What readers ask for."""
+        return f"{self.model.name}@{self.model.identity[:8]}" if self.retired else self.model.name
+
+    @property
+    def utterances(self) -> int:
+        return sum(file.rows for file in self.index)
+
+    @property
+    def frame_bytes(self) -> int:
+        return len(self.layers) * self.features * 2
+
+
+class Manifest(Record, frozen=True):
+    commit: int = 0
+    speakers: int = 0
+    seconds: float = 0.0
+    tables: dict[str, TableFile] = {}
+    sets: tuple[FeatureSet, ...] = ()
+
+    @property
+    def checksum(self) -> str:
+        """Identifies this snapshot."""
+        return _checksum(self.model_dump(mode="json"))
+
+    def to_json(self) -> bytes:
+        header = {"format": "embstore", "version": FORMAT_VERSION, "checksum": self.checksum}
+        return json.dumps(header | self.model_dump(mode="json"), indent=1).encode()
+
+    @classmethod
+    def from_json(cls, data: bytes, place: str) -> Self:
+        try:
+            body = json.loads(data)
+            kind, version, checksum = (body.pop(key) for key in ("format", "version", "checksum"))
+            if kind == "embstore" and version > FORMAT_VERSION:
+                raise StoreError(
+                    f"{place} has format version {version}, and this embstore reads up to "
+                    f"{FORMAT_VERSION}. Upgrade embstore."
+                )
+            if (kind, version, checksum) != ("embstore", FORMAT_VERSION, _checksum(body)):
+                raise ValueError("the checksum does not match")
+            return cls.model_validate(body)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise StoreError(
+                f"{place} is damaged, or is not an embstore manifest. Restore it from a copy."
+            ) from error
+
+
+def _checksum(body: dict[str, Any]) -> str:
+    text = json.dumps(body, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,108 @@
+"""Token tables: rows with an utterance, and a start and an end for each named part."""
+
+import polars as pl
+
+from embstore.schemas.errors import InputError, counted, listing
+from embstore.schemas.sheets import require_columns, require_filled, seconds
+from embstore.schemas.tables import among
+
+ROUNDING_SECONDS = 0.005
+"""How far a part may pass its utterance's edge, as times that were rounded for a sheet do."""
+
+_PLACE = "The token table"
+
+
+def parts(tokens: pl.DataFrame) -> list[str]:
+    """The parts that a window can name."""
+    named = (name.removesuffix("_start") for name in tokens.columns if name.endswith("_start"))
+    return [*(part for part in named if f"{part}_end" in tokens.columns), "utterance"]
+
+
+def complete_tokens(tokens: pl.DataFrame, utterances: pl.DataFrame) -> pl.DataFrame:
+    """Give a user's table `token`, `utterance` and `speaker`, keeping its rows in their order."""
+    if {"start", "end"} <= set(tokens.columns) and "token" not in parts(tokens):
+        tokens = tokens.rename({"start": "token_start", "end": "token_end"})
+    times = [f"{part}_{edge}" for part in parts(tokens)[:-1] for edge in ("start", "end")]
+    names = [name for name in ("utterance", "recording", "speaker") if name in tokens.columns]
+    tokens = tokens.with_columns(
+        *(seconds(tokens[name], _PLACE) for name in times), pl.col(names).cast(pl.String)
+    )
+    if "utterance" not in names and "recording" in names and times:
+        tokens = tokens.with_columns(_enclosing_utterance(tokens, utterances, times))
+    require_columns(tokens, ["utterance"], _PLACE)
+    require_filled(tokens, "utterance", _PLACE)
+
+    unknown = tokens.filter(~among("utterance", utterances["utterance"]))["utterance"]
+    if len(unknown):
+        raise InputError(
+            f"{_PLACE} names utterances that the store does not have: "
+            f"{listing(unknown.unique(maintain_order=True))}. "
+            f"The store's are named like {listing(utterances['utterance'].head(2))}."
+        )
+    if "speaker" not in names:
+        speakers = utterances.select("utterance", "speaker")
+        tokens = tokens.join(speakers, on="utterance", how="left", maintain_order="left")
+    if "token" not in tokens.columns:
+        start = pl.min_horizontal(times) if times else None
+        tokens = tokens.with_columns(
+            token=pl.col("utterance") if start is None else token_id(start)
+        )
+    return tokens
+
+
+def token_id(start: pl.Expr) -> pl.Expr:
+    """Made of the place alone, so it survives changes to the rest of the corpus."""
+    return pl.format("{}@{}", "utterance", (start * 1000).round().cast(pl.Int64))
+
+
+def reject_rows(tokens: pl.DataFrame, wrong: pl.Series, cause: str, remedy: str) -> None:
+    """Raise an error that names the rows at fault, if there are any."""
+    rows = wrong.arg_true().to_list()
+    if rows:
+        ids = tokens.get_column("token", default=None)
+        named = (f"row {row + 1}" + ("" if ids is None else f" ({ids[row]})") for row in rows)
+        raise InputError(f"{cause} for {counted(len(rows), 'token')}: {listing(named)}. {remedy}")
+
+
+def _enclosing_utterance(
+    tokens: pl.DataFrame, utterances: pl.DataFrame, times: list[str]
+) -> pl.Series:
+    spans = tokens.select(
+        "recording",
+        row=pl.int_range(pl.len()),
+        first=pl.min_horizontal(times) + ROUNDING_SECONDS,
+        last=pl.max_horizontal(times) - ROUNDING_SECONDS,
+        said_by="speaker" if "speaker" in tokens.columns else pl.lit(None, pl.String),
+    )
+    # Of a speaker's utterances that have begun, the one that ends last is the one to try.
+    lane = ["recording", "speaker"]
+    reaching = (
+        utterances.select("utterance", *lane, "start", "end")
+        .sort("start")
+        .filter(pl.col("end") == pl.col("end").cum_max().over(lane))
+    )
+    same_speaker = pl.col("speaker").eq_missing(pl.col("said_by"))
+    matches = (
+        spans.join(reaching.select(lane).unique(), on="recording")
+        # A sheet's own speaker names count only where the recording uses the same ones.
+        .filter(same_speaker | ~same_speaker.any().over("row"))
+        .sort("first")
+        .join_asof(reaching, left_on="first", right_on="start", by=lane, check_sortedness=False)
+        .filter(pl.col("last") <= pl.col("end"))
+        .group_by("row")
+        .agg(pl.col("utterance").first(), candidates=pl.len())
+    )
+    found = spans.join(matches, on="row", how="left", maintain_order="left")
+    reject_rows(
+        tokens,
+        found["utterance"].is_null(),
+        "No utterance of the recording holds the times",
+        "Check the recording's name, and that times are seconds from its start.",
+    )
+    reject_rows(
+        tokens,
+        found["candidates"] > 1,
+        "Utterances of several speakers hold the times",
+        "Add a speaker column with the store's speaker names.",
+    )
+    return found["utterance"]

@@ -1,0 +1,94 @@
+"""Windows such as `C1:50%`, and the frames that they take. See docs/windows.md."""
+
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+from math import lcm
+from typing import Self
+
+import numpy as np
+
+from embstore.schemas.errors import InputError
+from embstore.schemas.grid import SAMPLE_RATE, FrameGrid, Integers
+
+RULES = ("inside", "nearest in part", "nearest in utterance")
+"""How a window came by its frames, in the order in which the rules are tried."""
+
+_NUMBER = r"\d{1,7}(?:\.\d{1,3})?"
+_SYNTAX = re.compile(
+    rf"(?P<part>\w+)(?::(?:(?:(?P<low>{_NUMBER})%?-)?(?P<high>{_NUMBER})%|(?P<ms>{_NUMBER})ms))?"
+)
+
+
+@dataclass(frozen=True)
+class Frames:
+    """For each token: its first frame within its utterance, a count, and an index into RULES."""
+
+    first: Integers
+    count: Integers
+    rule: Integers
+
+
+@dataclass(frozen=True)
+class Window:
+    """A stretch of a token's part: from `low` to `high` of its length, or its first `samples`."""
+
+    text: str
+    part: str
+    low: Fraction = Fraction(0)
+    high: Fraction = Fraction(1)
+    samples: Fraction | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = _SYNTAX.fullmatch(text)
+        if match is None:
+            raise InputError(
+                f'"{text}" is not a window. Write a part such as C1, or C1:50%, C1:25-75% or '
+                "C1:30ms."
+            )
+        low, high = Fraction(match["low"] or 0) / 100, Fraction(match["high"] or 100) / 100
+        samples = Fraction(match["ms"]) * SAMPLE_RATE / 1000 if match["ms"] else None
+        if not low < high <= 1 or samples == 0:
+            raise InputError(
+                f'The window "{text}" is empty or reaches past its part. '
+                "Percentages must rise, from 0 to at most 100."
+            )
+        return cls(text, match["part"], low, high, samples)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def select(self, start: Integers, end: Integers, frames: Integers, grid: FrameGrid) -> Frames:
+        """Choose frames for parts given in samples from the start of utterances of `frames`."""
+        # In these ticks every edge and centre is a whole number, so nothing is rounded.
+        fractions = (self.low, self.high, self.samples or Fraction(1))
+        ticks = 2 * lcm(*(fraction.denominator for fraction in fractions))
+        first_centre, hop = int(grid.first_centre * ticks), grid.hop * ticks
+
+        def first_frame_from(time: Integers) -> Integers:
+            return np.clip(_ceil_div(time - first_centre, hop), 0, frames)
+
+        low = start * ticks + (end - start) * int(self.low * ticks)
+        high = start * ticks + (end - start) * int(self.high * ticks)
+        if self.samples is not None:
+            high = np.minimum(high, low + int(self.samples * ticks))
+
+        first, stop = first_frame_from(low), first_frame_from(high)
+        part_first, part_stop = first_frame_from(start * ticks), first_frame_from(end * ticks)
+        inside, in_part = stop > first, part_stop > part_first
+        # Half a hop back and then up: a midpoint between two frames goes to the earlier one.
+        nearest = np.clip(
+            _ceil_div(low + high - 2 * first_centre - hop, 2 * hop),
+            np.where(in_part, part_first, 0),
+            np.where(in_part, part_stop, frames) - 1,
+        )
+        return Frames(
+            first=np.where(inside, first, nearest),
+            count=np.where(inside, stop - first, 1),
+            rule=np.select([inside, in_part], [0, 1], 2),
+        )
+
+
+def _ceil_div(numerator: Integers, denominator: int) -> Integers:
+    return -(-numerator // denominator)

@@ -1,0 +1,1 @@
+"""The format: write, commit, read and pool. Knows no phonology."""

@@ -1,0 +1,58 @@
+"""One writer at a time, and only in a folder that is a store."""
+
+import getpass
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from embstore.schemas.errors import StoreError
+from embstore.schemas.manifest import MANIFEST
+from embstore.store.durable import UNFINISHED
+
+LOCK = "writer.lock"
+HOLDER = "writer.txt"
+
+
+def require_store_or_empty(root: Path) -> None:
+    if (root / MANIFEST).exists() or not root.exists():
+        return
+    from_a_killed_start = {LOCK, HOLDER, MANIFEST + UNFINISHED}
+    if not root.is_dir() or {path.name for path in root.iterdir()} - from_a_killed_start:
+        raise StoreError(
+            f"{root} is not a store and is not empty, so nothing was written to it. "
+            "Choose another folder with --store."
+        )
+
+
+@contextmanager
+def write_lock(root: Path) -> Iterator[None]:
+    """The operating system holds the lock, so it ends with the process however that ends."""
+    require_store_or_empty(root)
+    root.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(root / LOCK, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        holder = "another process"
+        with suppress(FileNotFoundError):
+            holder = (root / HOLDER).read_text() or holder
+        raise StoreError(f"{root} is being written by {holder}. Wait for that to end.") from None
+    try:
+        (root / HOLDER).write_text(_describe_this_process())
+        yield
+    finally:
+        (root / HOLDER).unlink(missing_ok=True)
+        lock.release()
+
+
+def _describe_this_process() -> str:
+    user = f"user {os.getuid()}"
+    with suppress(KeyError, OSError):  # Containers often run under an id that has no name.
+        user = getpass.getuser()
+    since = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+    return f"{user} on {socket.gethostname()} (process {os.getpid()}, since {since})"

@@ -1,0 +1,47 @@
+"""From a token table to spans of samples within utterances."""
+
+import polars as pl
+
+from embstore.schemas.errors import InputError, listing
+from embstore.schemas.grid import to_samples
+from embstore.schemas.tokens import ROUNDING_SECONDS, parts, reject_rows
+
+
+def locate(tokens: pl.DataFrame, utterances: pl.DataFrame, part: str) -> pl.DataFrame:
+    """Return `token`, its utterance's first sample `origin`, and `start` and `end` from there."""
+    if part not in parts(tokens):
+        raise InputError(
+            f'The tokens have no part "{part}". Their parts are {listing(parts(tokens), 20)}.'
+        )
+    spans = tokens.select("token", "utterance").join(
+        utterances.select("utterance", first="start", last="end"),
+        on="utterance",
+        how="left",
+        maintain_order="left",
+    )
+    if part == "utterance":
+        start, end = spans["first"], spans["last"]
+    else:
+        start, end = tokens[f"{part}_start"], tokens[f"{part}_end"]
+    outside = (
+        (start < spans["first"] - ROUNDING_SECONDS)
+        | (end > spans["last"] + ROUNDING_SECONDS)
+        | (start > spans["last"])
+        | (end < spans["first"])
+    )
+    absent = start.is_null() | end.is_null()
+    reject_rows(tokens, absent, f"{part} is absent", "Leave them out, or choose another part.")
+    reject_rows(tokens, end < start, f"{part} ends before it starts", "Correct their times.")
+    reject_rows(
+        tokens,
+        outside,
+        f"{part} lies outside its utterance",
+        "Times must be seconds from the start of the recording, not of the utterance.",
+    )
+    origin = to_samples(pl.col("first"))
+    return spans.select(
+        "token",
+        origin=origin,
+        start=to_samples(pl.lit(start)) - origin,
+        end=to_samples(pl.lit(end)) - origin,
+    )

@@ -1,0 +1,189 @@
+"""The commit rule: new files first, then one atomic replacement of the manifest."""
+
+import hashlib
+import io
+import json
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import zarr
+
+from embstore.schemas.manifest import MANIFEST, AccuracyCheck, FeatureSet, Manifest, TableFile
+from embstore.schemas.tables import INDEX, SHARDS
+from embstore.store import layout
+from embstore.store.durable import sync, write_atomically
+from embstore.store.files import Files
+from embstore.store.lock import write_lock
+from embstore.store.reader import Store
+from embstore.store.staging import StagedPart
+
+
+@contextmanager
+def open_writer(root: Path) -> Iterator["Writer"]:
+    """Lock a store, which is created if need be."""
+    root = root.resolve()
+    with write_lock(root):
+        # Whatever is staged now was left by a writer that died.
+        shutil.rmtree(root / layout.STAGING, ignore_errors=True)
+        try:
+            yield Writer(root)
+        finally:
+            shutil.rmtree(root / layout.STAGING, ignore_errors=True)
+
+
+class Writer:
+    """Changes gather in `manifest`, and readers see them all at once after `commit`."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._files = Files(root)
+        self._committed = self._files.read_manifest()
+        self.manifest = self._committed or Manifest()
+        self.commit()
+        (root / layout.TABLES).mkdir(exist_ok=True)
+
+    @property
+    def store(self) -> Store:
+        """The store as it will be after the next commit."""
+        return Store(self._files, self.manifest)
+
+    def commit(self) -> None:
+        if self.manifest != self._committed:
+            self.manifest = self.manifest.replace(commit=self.manifest.commit + 1)
+            write_atomically(self._root / MANIFEST, self.manifest.to_json())
+            self._committed = self.manifest
+
+    def put_tables(self, tables: Mapping[str, pl.DataFrame]) -> None:
+        """Replace corpus tables. `utterances` and `sources` must come together."""
+        files = {name: self._write_table(name, table) for name, table in tables.items()}
+        changed = {name for name in files if files[name] != self.manifest.tables.get(name)}
+        self.manifest = self.manifest.replace(tables=self.manifest.tables | files)
+        if "utterances" in changed:
+            utterances = tables["utterances"]
+            self.manifest = self.manifest.replace(
+                speakers=utterances["speaker"].n_unique(),
+                seconds=float((utterances["end"] - utterances["start"]).sum()),
+            )
+        if "sources" in changed:
+            for feature_set in self.manifest.sets:
+                self._relink(feature_set, tables["sources"])
+
+    def use_set(self, feature_set: FeatureSet) -> None:
+        """Add a set if it is new, and retire the sets of other weights under its model's name."""
+        if all(other.id != feature_set.id for other in self.manifest.sets):
+            self._create_group(feature_set)
+            self.manifest = self.manifest.replace(sets=(*self.manifest.sets, feature_set))
+        for other in self.manifest.sets:
+            if other.model.name == feature_set.model.name:
+                self._update(other, retired=other.model.identity != feature_set.model.identity)
+
+    def record_check(self, set_id: str, check: AccuracyCheck) -> None:
+        """Keep the worst error seen for each device and arithmetic."""
+        feature_set = self._set(set_id)
+        checks = sorted((*feature_set.checks, check), key=lambda each: each.error)
+        worst = {(each.device, each.arithmetic): each for each in checks}
+        self._update(feature_set, checks=tuple(worst.values()))
+
+    @property
+    def staging(self) -> Path:
+        """The folder under which each attempt at a part makes its own: see `private_folder`."""
+        return self._root / layout.STAGING
+
+    def publish(self, set_id: str, parts: Sequence[StagedPart]) -> None:
+        """Give staged shards the next free positions, and move them in."""
+        feature_set = self._set(set_id)
+        folder = self._root / layout.array_path(feature_set)
+        position = feature_set.next_position
+        index, shards = INDEX.to_frame(), SHARDS.to_frame()
+        for part in parts:
+            for staged in part.shards["position"]:
+                target = folder / layout.shard_name(position + staged)
+                (part.folder / layout.shard_name(staged)).replace(target)
+            shutil.rmtree(part.folder, ignore_errors=True)
+            offset = position * feature_set.shard_frames
+            index = index.vstack(part.index.with_columns(pl.col("offset") + offset))
+            shards = shards.vstack(part.shards.with_columns(pl.col("position") + position))
+            position += part.shards.height
+        self._write_array_metadata(feature_set, position)  # This syncs the moves too.
+        self._update(
+            feature_set,
+            next_position=position,
+            index=self._append("index", feature_set.index, index),
+            shards=self._append("shards", feature_set.shards, shards),
+            frames=feature_set.frames + int(index["frames"].sum()),
+            bytes=feature_set.bytes + int(shards["bytes"].sum()),
+        )
+
+    def _set(self, set_id: str) -> FeatureSet:
+        return next(each for each in self.manifest.sets if each.id == set_id)
+
+    def _update(self, feature_set: FeatureSet, **changes: object) -> None:
+        sets = (
+            each.replace(**changes) if each.id == feature_set.id else each
+            for each in self.manifest.sets
+        )
+        self.manifest = self.manifest.replace(sets=tuple(sets))
+
+    def _relink(self, feature_set: FeatureSet, sources: pl.DataFrame) -> None:
+        """Features belong to audio, not to names: give each utterance the rows of its audio."""
+        before = self._files.read_table(feature_set.index, INDEX).sort("offset", "utterance")
+        rows = before.drop("utterance").unique("audio", keep="first")
+        after = sources.join(rows, on="audio").select(INDEX.names()).sort("offset", "utterance")
+        if not after.equals(before):
+            index = self._append("index", (), after)
+            self._update(feature_set, index=index, frames=int(after["frames"].sum()))
+
+    def _append(
+        self, name: str, files: tuple[TableFile, ...], rows: pl.DataFrame
+    ) -> tuple[TableFile, ...]:
+        """Add rows to a table of several files, each under half the size of the one before.
+
+        A commit then rewrites few rows on average, and a reader opens few files.
+        """
+        if rows.is_empty():
+            return files
+        while files and files[-1].rows <= 2 * rows.height:
+            rows = pl.concat([self._files.read_table(files[-1:], rows.schema), rows])
+            files = files[:-1]
+        return (*files, self._write_table(name, rows))
+
+    def _write_table(self, name: str, table: pl.DataFrame) -> TableFile:
+        buffer = io.BytesIO()
+        table.rechunk().write_parquet(buffer)
+        data = buffer.getvalue()
+        digest = hashlib.sha256(data).hexdigest()
+        path = f"{layout.TABLES}/{name}-{digest[:16]}.parquet"
+        if self._files.read(path) != data:
+            write_atomically(self._root / path, data)
+        return TableFile(path=path, rows=table.height, sha256=digest)
+
+    def _create_group(self, feature_set: FeatureSet) -> None:
+        hierarchy = zarr.open_group(self._root / layout.HIERARCHY, mode="a", zarr_format=3)
+        group = hierarchy.create_group(feature_set.id)
+        group.create_array(
+            "layer",
+            data=np.array(feature_set.layers, np.int32),
+            dimension_names=["layer"],
+            compressors=None,
+            fill_value=-1,
+        )
+        (self._root / layout.array_path(feature_set)).mkdir()
+        self._write_array_metadata(feature_set, 0)
+        folder = self._root / layout.group_path(feature_set)
+        for path in (*folder.rglob("*"), folder, folder.parent / "zarr.json", folder.parent):
+            sync(path)
+
+    def _write_array_metadata(self, feature_set: FeatureSet, shards: int) -> None:
+        metadata = json.dumps(layout.array_metadata(feature_set, shards), indent=1)
+        path = self._root / layout.array_path(feature_set) / "zarr.json"
+        write_atomically(path, metadata.encode())
+
+
+def private_folder(staging: Path) -> Path:
+    """A new name each time, so that a task that runs twice cannot disturb itself."""
+    return staging / secrets.token_hex(8)
