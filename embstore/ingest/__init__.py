@@ -1,0 +1,1 @@
+"""Corpus readers, audio, encoders, and the pipeline that fills a store."""

@@ -1,0 +1,75 @@
+"""A sheet of further columns, by utterance, recording or speaker."""
+
+from dataclasses import replace
+from pathlib import PureWindowsPath
+
+import polars as pl
+
+from embstore.ingest.audio import AUDIO_SUFFIXES
+from embstore.ingest.corpora.corpus import Corpus
+from embstore.schemas.errors import InputError, counted, listing
+from embstore.schemas.sheets import require_filled
+
+_PLACE = "The metadata"
+
+
+def apply_metadata(corpus: Corpus, sheet: pl.DataFrame) -> Corpus:
+    """Add the sheet's columns. It may name speakers that would otherwise come from folders."""
+    sheet, key = _keyed(sheet)
+    utterances, from_folder = corpus.utterances, corpus.audio["speaker_from_folder"]
+    names_speakers = key != "speaker" and "speaker" in sheet
+    # Where the corpus names its speakers, a recording has a row for each of them.
+    keys = [key, "speaker"] if names_speakers and not from_folder.any() else [key]
+    added = [name for name in sheet.columns if name not in (*keys, "speaker")]
+    if taken := [name for name in added if name in utterances]:
+        raise InputError(f"{_PLACE} repeats the corpus's column {listing(taken)}. Rename it.")
+
+    sheet = sheet.unique(maintain_order=True)
+    if len(twice := sheet.filter(sheet.select(keys).is_duplicated())[key].unique().sort()):
+        raise InputError(f"{_PLACE} has rows that disagree for {key} {listing(twice)}. Keep one.")
+    unused = sheet.join(utterances, on=keys, how="anti")[key].sort()
+    if len(unused) == sheet.height:
+        raise InputError(
+            f"{_PLACE} matches nothing. Its {key} column has {listing(unused, 3)}, and the corpus "
+            f"has {listing(utterances[key].unique(maintain_order=True), 3)}."
+        )
+    uncovered = utterances.join(sheet, on=keys, how="anti")[key].unique().sort()
+    notes = [
+        f"{_PLACE} {state} {counted(len(names), key)}: {listing(names)}."
+        for state, names in (("has no row for", uncovered), ("has unmatched rows for", unused))
+        if len(names)
+    ]
+
+    matched = utterances.select(keys).join(sheet, on=keys, how="left", maintain_order="left")
+    utterances = utterances.with_columns(matched.select(added))
+    sources = corpus.audio
+    if names_speakers and from_folder.any():
+        speaker = matched["speaker"].zip_with(from_folder, utterances["speaker"])
+        if len(unnamed := utterances.filter(speaker.is_null())[key].unique().sort()):
+            raise InputError(f"{_PLACE} gives no speaker for {key} {listing(unnamed)}. Add it.")
+        utterances = utterances.with_columns(speaker=speaker)
+        sources = sources.with_columns(speaker_from_folder=False)
+    return replace(corpus, utterances=utterances, audio=sources, notes=corpus.notes + notes)
+
+
+def without_paths(sheet: pl.DataFrame) -> pl.DataFrame:
+    """The sheet with recording names in place of an `audio` column, which a store must not hold."""
+    if "audio" in sheet and "recording" not in sheet and "utterance" not in sheet:
+        require_filled(sheet, "audio", _PLACE)
+        paths = (PureWindowsPath(cell) for cell in sheet["audio"])
+        stems = [
+            path.stem if path.suffix.lower() in AUDIO_SUFFIXES else path.name for path in paths
+        ]
+        sheet = sheet.with_columns(recording=pl.Series(stems))
+    return sheet.drop("audio", strict=False)
+
+
+def _keyed(sheet: pl.DataFrame) -> tuple[pl.DataFrame, str]:
+    key = next((name for name in ("utterance", "recording", "speaker") if name in sheet), None)
+    if key is None:
+        raise InputError(
+            f"{_PLACE} needs a column utterance, recording, audio or speaker to match on. "
+            f"It has {listing(sheet.columns, 30)}."
+        )
+    require_filled(sheet, key, _PLACE)
+    return (sheet.drop("recording", strict=False) if key == "utterance" else sheet), key

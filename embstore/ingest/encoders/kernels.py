@@ -1,0 +1,95 @@
+"""The matrix products of an encoder, in one arithmetic. All that lies between them is float32."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from embstore.compute import onednn_linear, pack_for_onednn
+from embstore.ingest.encoders.packing import Packing
+
+Operation = Callable[[Tensor], Tensor]
+
+_FUSED_ATTENTION_FRAMES = 160
+"""Below this, one fused call on MKL beats a call for each head on oneDNN."""
+
+
+def activation_function(name: str) -> Operation:
+    from transformers.activations import ACT2FN
+
+    function: Operation = torch.nn.Identity() if name == "none" else ACT2FN[name]
+    return function
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """torch's own kernels. Operations take any float type and return `dtype`."""
+
+    dtype: torch.dtype = torch.float32
+
+    def linear(self, weight: Tensor, bias: Tensor, activation: str = "none") -> Operation:
+        weight, bias = weight.to(self.dtype), bias.to(self.dtype)
+        activate = activation_function(activation)
+        return lambda rows: activate(F.linear(rows.to(self.dtype), weight, bias))
+
+    def convolution(self, layer: torch.nn.Conv1d) -> Operation:
+        """On (sequence, time, channel). In two dimensions, where that layout needs no copy."""
+        weight = layer.weight.to(self.dtype)[:, :, None].contiguous(
+            memory_format=torch.channels_last
+        )
+        bias = None if layer.bias is None else layer.bias.to(self.dtype)
+        stride, padding = (1, layer.stride[0]), (0, int(layer.padding[0]))
+
+        def convolve(inputs: Tensor) -> Tensor:
+            image = inputs.to(self.dtype).contiguous()[:, None].permute(0, 3, 1, 2)
+            outputs = F.conv2d(image, weight, bias, stride, padding, groups=layer.groups)
+            return outputs.permute(0, 2, 3, 1)[:, 0]
+
+        return convolve
+
+    def attend(
+        self, query: Tensor, key: Tensor, value: Tensor, queries: Packing, keys: Packing
+    ) -> Tensor:
+        """Attention within each sequence, on packed (row, head, feature) with scaled queries."""
+        attended = F.scaled_dot_product_attention(
+            queries.pad(query).transpose(1, 2),
+            keys.pad(key).transpose(1, 2),
+            keys.pad(value).transpose(1, 2),
+            attn_mask=None if keys.mask is None else keys.mask[:, None, None],
+            scale=1.0,
+        )
+        return queries.unpad(attended.transpose(1, 2))
+
+
+@dataclass(frozen=True)
+class OneDnnKernels(Kernels):
+    """float32 on a CPU through oneDNN."""
+
+    def linear(self, weight: Tensor, bias: Tensor, activation: str = "none") -> Operation:
+        packed = pack_for_onednn(weight)
+        fused = "gelu" if activation == "gelu" else "none"
+        activate = activation_function("none" if activation == fused else activation)
+        return lambda rows: activate(onednn_linear(rows, packed, bias, fused))
+
+    def attend(
+        self, query: Tensor, key: Tensor, value: Tensor, queries: Packing, keys: Packing
+    ) -> Tensor:
+        attended = query.new_empty(query.shape)
+        for out, q, k, v in zip(
+            attended.split(queries.lengths),
+            query.split(queries.lengths),
+            key.split(keys.lengths),
+            value.split(keys.lengths),
+            strict=True,
+        ):
+            if len(k) < _FUSED_ATTENTION_FRAMES:
+                alone = Packing([len(q)], q.device), Packing([len(k)], k.device)
+                out.copy_(super().attend(q, k, v, *alone))
+                continue
+            for head in range(q.shape[1]):
+                scores = onednn_linear(q[:, head].contiguous(), k[:, head].contiguous())
+                torch.softmax(scores, -1, out=scores)
+                out[:, head] = onednn_linear(scores, v[:, head].contiguous().T)
+        return attended

@@ -1,0 +1,127 @@
+"""The units of work: utterances are cut into pieces, and packed into batches and parts."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import TypeVar
+
+import polars as pl
+
+from embstore.ingest.audio import Wave, read_span
+from embstore.ingest.encoders.encoder import Encoder
+from embstore.ingest.fingerprints import stamp
+from embstore.schemas.errors import InputError
+from embstore.schemas.grid import SAMPLE_RATE
+from embstore.schemas.manifest import FeatureSet
+
+_Item = TypeVar("_Item")
+
+_CONTEXT_SHARE = 15
+"""A piece of a long utterance hears 1/15 of the encoder's span, 2 s, beyond each of its cuts."""
+
+# Seconds of encoder input for a model of base size. A part is what a crash can lose.
+_BATCH_SECONDS = {"cpu": 20, "cuda": 400}
+_PART_SECONDS = {"cpu": 400, "cuda": 12_000}
+_BASE_SIZE = 12 * 768**2
+_PART_BYTES = 2**30
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """An utterance to encode. `start` and `stop` are samples of the recording."""
+
+    utterance: str
+    audio: str
+    path: str
+    channel: int | None
+    stamp: str
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """What the encoder hears at once, and the frames of that which are stored."""
+
+    task: Task
+    start: int
+    stop: int
+    kept: slice
+
+    @property
+    def samples(self) -> int:
+        return self.stop - self.start
+
+    def decode(self) -> Wave | InputError:
+        """The failure is returned, so that it does not stop the pieces around it."""
+        path = Path(self.task.path)
+        try:
+            wave = read_span(path, self.start, self.stop, self.task.channel)
+            if stamp(path) != self.task.stamp:
+                return InputError(f"{path.name} changed during the ingest. Run it again.")
+        except InputError as error:
+            return error
+        return wave
+
+
+Batch = list[Piece]
+Part = list[Batch]
+"""One repeatable task. It has all the pieces of its utterances, in the order of their rows."""
+
+
+def plan_parts(
+    todo: pl.DataFrame, encoder: Encoder, feature_set: FeatureSet, device_type: str
+) -> list[Part]:
+    """Parts keep a speaker and a recording together, and are sorted by length inside."""
+    size = encoder.depth * encoder.features**2 / _BASE_SIZE
+    batch_cost = _BATCH_SECONDS[device_type] * SAMPLE_RATE
+    part_cost = _PART_SECONDS[device_type] * SAMPLE_RATE / max(1, size)
+    part_samples = _PART_BYTES / feature_set.frame_bytes * encoder.grid.hop
+
+    def share_of_part(pieces: list[Piece]) -> float:
+        return sum(
+            max(encoder.cost(piece.samples) / part_cost, piece.samples / part_samples)
+            for piece in pieces
+        )
+
+    rows = todo.sort("speaker", "recording", "start").select(Task.__slots__).iter_rows()
+    parts = []
+    for group in _pack((cut(Task(*row), encoder) for row in rows), share_of_part):
+        group.sort(key=lambda pieces: pieces[0].task.start - pieces[0].task.stop)
+        pieces = (piece for each in group for piece in each)
+        parts.append(list(_pack(pieces, lambda piece: encoder.cost(piece.samples) / batch_cost)))
+    return parts
+
+
+def cut(task: Task, encoder: Encoder) -> list[Piece]:
+    """One piece if the encoder can hear it whole, else even pieces on the utterance's grid."""
+    grid, samples = encoder.grid, task.stop - task.start
+    frames = grid.count(samples)
+    if samples <= encoder.max_samples:
+        return [Piece(task, task.start, task.stop, slice(0, frames))]
+    span = max(grid.min_samples, grid.hop)
+    heard = (encoder.max_samples - span) // grid.hop
+    context = (encoder.max_samples // grid.hop) // _CONTEXT_SHARE
+    count = -(-frames // (heard - 2 * context))
+    pieces = []
+    for first, stop in pairwise(frames * number // count for number in range(count + 1)):
+        lead = min(first, context)
+        start = task.start + (first - lead) * grid.hop
+        end = min(task.stop, task.start + (stop + context - 1) * grid.hop + span)
+        pieces.append(Piece(task, start, end, slice(lead, lead + stop - first)))
+    return pieces
+
+
+def _pack(items: Iterable[_Item], share: Callable[[_Item], float]) -> Iterator[list[_Item]]:
+    """Runs of items whose shares add up to at most 1, or of one item that is larger."""
+    run: list[_Item] = []
+    total = 0.0
+    for item in items:
+        if run and total + share(item) > 1:
+            yield run
+            run, total = [], 0.0
+        run.append(item)
+        total += share(item)
+    if run:
+        yield run

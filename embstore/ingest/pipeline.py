@@ -1,0 +1,86 @@
+"""One part, from audio to staged shards. Decoding, encoding and writing overlap."""
+
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Executor
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import Event
+
+import polars as pl
+
+from embstore.compute import lane_count, map_ahead
+from embstore.ingest.audio import Wave
+from embstore.ingest.parts import Batch, Part, Task
+from embstore.ingest.runner import Runner
+from embstore.schemas.errors import InputError
+from embstore.schemas.grid import SAMPLE_RATE
+from embstore.schemas.manifest import FeatureSet
+from embstore.schemas.tables import INDEX
+from embstore.store.array import States
+from embstore.store.staging import StagedPart, Stager
+from embstore.store.writer import private_folder
+
+
+@dataclass(frozen=True)
+class EncodedPart:
+    staged: StagedPart
+    failures: dict[str, str]
+    """The cause for each utterance that was left out."""
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Several parts may run through it at once, each on its own thread, which does its writing."""
+
+    runner: Runner
+    feature_set: FeatureSet
+    staging: Path
+    decoders: Executor
+    lanes: Executor
+    advance: Callable[[int], None]
+    """Told of frames as they are finished."""
+    stop: Event = field(default_factory=Event)
+
+    def run(self, part: Part) -> EncodedPart:
+        stager = Stager(private_folder(self.staging), self.feature_set)
+        offsets: dict[Task, int] = {}
+        failures: dict[str, str] = {}
+        ahead = lane_count(self.runner.device)
+        decoded = map_ahead(self.decoders, _decode, part, 2 * ahead)
+        with closing(decoded), closing(map_ahead(self.lanes, self._encode, decoded, ahead)) as done:
+            for batch, results in zip(part, done, strict=True):
+                if self.stop.is_set():
+                    raise CancelledError
+                for piece, result in zip(batch, results, strict=True):
+                    offsets.setdefault(piece.task, stager.frames)
+                    try:
+                        if isinstance(result, InputError):
+                            raise result
+                        stager.append(result[piece.kept])
+                    except InputError as error:
+                        failures[piece.task.utterance] = str(error)
+                    self.advance(piece.kept.stop - piece.kept.start)
+
+        grid = self.feature_set.grid
+        rows = [
+            (
+                task.utterance,
+                offset,
+                grid.count(task.stop - task.start),
+                (task.start + grid.first_centre) / SAMPLE_RATE,
+                task.audio,
+            )
+            for task, offset in offsets.items()
+            if task.utterance not in failures
+        ]
+        return EncodedPart(stager.finish(pl.DataFrame(rows, INDEX, orient="row")), failures)
+
+    def _encode(self, decoded: list[Wave | InputError]) -> list[States | InputError]:
+        waves = [each for each in decoded if not isinstance(each, InputError)]
+        states = iter(self.runner.encode(waves) if waves else [])
+        return [each if isinstance(each, InputError) else next(states) for each in decoded]
+
+
+def _decode(batch: Batch) -> list[Wave | InputError]:
+    return [piece.decode() for piece in batch]

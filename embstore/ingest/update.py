@@ -1,0 +1,95 @@
+"""The tables that a store will have once a corpus is in it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import polars as pl
+
+from embstore.ingest.corpora.corpus import Corpus
+from embstore.ingest.corpora.metadata import apply_metadata, without_paths
+from embstore.ingest.fingerprints import fingerprint_files, source_table
+from embstore.ingest.merge import earlier_versions, merge
+from embstore.schemas.errors import InputError, counted, listing
+from embstore.schemas.grid import to_samples
+from embstore.schemas.sheets import require_unique
+from embstore.schemas.tables import FAILURES, among
+from embstore.store.reader import Store
+
+
+@dataclass(frozen=True)
+class CorpusUpdate:
+    corpus: Corpus
+    """With its metadata."""
+    tables: dict[str, pl.DataFrame]
+    tasks: pl.DataFrame
+    """For each of the corpus's utterances, what it takes to encode it."""
+    failures: pl.DataFrame
+    earlier_failures: pl.DataFrame
+    notes: list[str]
+
+
+def corpus_update(
+    store: Store, corpus: Corpus, metadata: pl.DataFrame | None, *, prune: bool
+) -> CorpusUpdate:
+    require_unique(corpus.utterances, "utterance", corpus.root.name)
+    stored = store.table("sources")
+    files = fingerprint_files(corpus.audio["path"].unique().to_list(), stored)
+    sources = source_table(corpus, files)
+    versions = earlier_versions(store, corpus, sources)
+
+    # The store keeps the sheet: a later run without it must not lose the speakers that it named.
+    sheet_names = [f"metadata-{version}" for version in versions]
+    kept_sheets = (store.table(name) for name in sheet_names if name in store.manifest.tables)
+    sheet = next(kept_sheets, None) if metadata is None else without_paths(metadata)
+    if sheet is not None:
+        corpus = apply_metadata(corpus, sheet)
+
+    merged = merge(store, corpus, sources, _spoilt_files(corpus, files, stored), prune=prune)
+    tables = merged.tables | ({} if sheet is None else {sheet_names[0]: sheet})
+    notes = corpus.notes + _speaker_notes(corpus)
+    if count := len(merged.left_over):
+        fate = "They are dropped." if prune else "They stay in the store; --prune drops them."
+        notes.append(
+            f"The corpus no longer gives {counted(count, 'stored utterance')}: "
+            f"{listing(merged.left_over)}. {fate}"
+        )
+
+    tasks = pl.concat(
+        [
+            corpus.utterances.select("speaker", "recording", start=to_samples(pl.col("start"))),
+            corpus.utterances.select(stop=to_samples(pl.col("end"))),
+            corpus.audio,
+            sources,
+        ],
+        how="horizontal",
+    )
+    rows = [(versions[0], each.item, None, each.cause) for each in corpus.failures]
+    same_audio = stored.join(tables["sources"], on=["utterance", "audio"], how="semi")
+    earlier = store.table("failures").filter(
+        pl.when(pl.col("model").is_null())
+        .then(~among("corpus", pl.Series(versions)))
+        .otherwise(among("item", same_audio["utterance"]))
+    )
+    return CorpusUpdate(
+        corpus, tables, tasks, pl.DataFrame(rows, FAILURES, orient="row"), earlier, notes
+    )
+
+
+def _spoilt_files(corpus: Corpus, files: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
+    """Fingerprints of the audio that failed, since features of its earlier content must go."""
+    spoilt = [files.clear()]
+    for path in {str(failure.audio) for failure in corpus.failures if failure.audio}:
+        with suppress(InputError):  # A file that is only out of reach keeps its features.
+            spoilt.append(fingerprint_files([path], stored.clear()))
+    return pl.concat(spoilt)
+
+
+def _speaker_notes(corpus: Corpus) -> list[str]:
+    guessed = corpus.utterances.filter(corpus.audio["speaker_from_folder"])["speaker"]
+    names = guessed.unique(maintain_order=True)
+    if names.is_empty():
+        return []
+    return [
+        f"Folder names stand for {counted(len(names), 'speaker')}: {listing(names, 3)}. "
+        "If that is wrong, name them with --metadata."
+    ]
