@@ -1,0 +1,1 @@
+"""Token finders, sampling, folds, classifiers, scores and figures."""

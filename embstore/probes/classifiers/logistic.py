@@ -1,0 +1,24 @@
+"""A linear probe: L2 logistic regression on features standardised by the training tokens."""
+
+import warnings
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from embstore.probes.classifiers.fit import Fit, Outcome
+
+MAX_ITERATIONS = 1000
+
+
+def run_logistic(fit: Fit) -> Outcome:
+    # Outcome reports it, once for all fits.
+    warnings.filterwarnings("ignore", category=ConvergenceWarning)
+    predicted, converged = [], []
+    for train, test in zip(fit.train, fit.test, strict=True):
+        model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=MAX_ITERATIONS))
+        predicted.append(model.fit(train, fit.labels).predict(test))
+        converged.append(bool(model[-1].n_iter_.max() < MAX_ITERATIONS))
+    return Outcome(np.stack(predicted), converged)

@@ -1,0 +1,125 @@
+"""Word-final consonant clusters, reduced or not (Mojarad and Tang, arXiv:2606.23948, 3.1)."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from embstore.probes.finders.aligned import english_phones, phones_of_words
+from embstore.probes.finders.found import Found
+from embstore.schemas import lexicon
+from embstore.schemas.errors import InputError, listing
+from embstore.schemas.phones import VOWELS
+from embstore.schemas.tables import Annotations
+from embstore.schemas.tokens import token_id
+
+CLUSTERS = ("ft", "nd", "nt", "st", "sk", "pt", "mp")
+
+_SIZEABLE = 100
+"""Tokens of words that CMUdict never reduces. Speakers reduce far more than one in this many."""
+
+_LEXICON = {
+    "label": pl.String,
+    "word": pl.String,
+    "known": pl.Boolean,
+    "cluster": pl.String,
+    "c1": pl.String,
+    "c2": pl.String,
+    "consonants": pl.Int64,
+    "stress": pl.Int64,
+    "morphology": pl.String,
+    "listed_reduced": pl.Boolean,
+}
+
+
+def find_clusters(
+    annotations: Annotations,
+    *,
+    clusters: Sequence[str] = CLUSTERS,
+    suffixed: bool = False,
+    negatives: bool = False,
+) -> Found:
+    """Words that end in a vowel and two consonants by CMUdict, and how each was aligned.
+
+    `suffixed` keeps words whose stop is a suffix (passed, kept), and `negatives` those in n't.
+    """
+    phones = english_phones(annotations)
+    entries = pl.DataFrame(
+        [_entry(label) for label in annotations.words["label"].unique()], _LEXICON, orient="row"
+    )
+    words = annotations.words.rename({"start": "word_start", "end": "word_end"}).join(
+        entries.filter(~pl.col("known") | pl.col("cluster").is_not_null()), on="label"
+    )
+    found = (
+        Found(words)
+        .without(~pl.col("known"), "word not in CMUdict")
+        .without(pl.col("consonants") > 2, "three or more consonants")
+        .without(~pl.col("cluster").is_in(list(clusters)), "other cluster")
+    )
+    if not suffixed:
+        found = found.without(pl.col("morphology").is_in(["past", "semiweak"]), "stop is a suffix")
+    if not negatives:
+        found = found.without(pl.col("morphology") == "negative", "n't")
+    tokens = _realisations(found.tokens, phones).join(
+        annotations.utterances.select("utterance", "speaker"), on="utterance"
+    )
+    tokens = tokens.sort("utterance", "word_start").select(
+        token_id(pl.col("word_start")).alias("token"),
+        *("utterance", "speaker", "word", "cluster", "reduced"),
+        *("following", "stress", "morphology", "listed_reduced"),
+        *(f"{part}_{edge}" for part in ("C1", "C2", "CC", "word") for edge in ("start", "end")),
+    )
+    return found.narrowed(tokens, "aligned phones fit neither form")
+
+
+def require_free_reduction(tokens: pl.DataFrame) -> None:
+    """Refuse an alignment whose dictionary, and not the speech, decided which words reduce."""
+    unlisted = tokens.filter(~pl.col("listed_reduced"))
+    if unlisted.height >= _SIZEABLE and unlisted["reduced"].sum() * _SIZEABLE < unlisted.height:
+        words = tokens.filter("reduced")["word"].value_counts(sort=True)["word"]
+        raise InputError(
+            f"Only {unlisted['reduced'].sum()} of {unlisted.height:,} tokens are reduced outside "
+            "the words that CMUdict itself lists without their stop, so the label would be a word "
+            f"list (reduced here: {listing(words)}).\n"
+            "The corpus must be aligned with reduced variants: give the aligner's dictionary each "
+            "word both with and without its final stop, then ingest the new TextGrids."
+        )
+
+
+def _entry(label: str) -> tuple[object, ...]:
+    word = lexicon.spelling(label)
+    cluster = lexicon.final_cluster(word)
+    if cluster is None:
+        return label, word, bool(lexicon.pronunciations(word)), *[None] * 7
+    return (
+        *(label, word, True, "".join(cluster.phones).lower(), *cluster.phones[-2:]),
+        *(len(cluster.phones), cluster.stress, cluster.morphology, cluster.listed_reduced),
+    )
+
+
+def _realisations(words: pl.DataFrame, phones: pl.DataFrame) -> pl.DataFrame:
+    """The words that were aligned as vowel + C1 + C2 or as vowel + C1, with their parts' times."""
+    word = ("utterance", "word_start")
+
+    def back(column: str, steps: int) -> pl.Expr:
+        return pl.col(column).shift(steps).over(word)
+
+    canonical = (
+        (pl.col("phone") == pl.col("c2"))
+        & (back("phone", 1) == pl.col("c1"))
+        & back("phone", 2).is_in(list(VOWELS))
+    )
+    reduced = (pl.col("phone") == pl.col("c1")) & back("phone", 1).is_in(list(VOWELS))
+    return (
+        phones_of_words(phones, words.drop("label"))
+        .with_columns(
+            fits=canonical | reduced,
+            reduced=reduced,
+            C1_start=pl.when(reduced).then("start").otherwise(back("start", 1)),
+            C1_end=pl.when(reduced).then("end").otherwise(back("end", 1)),
+            C2_start=pl.when(~reduced).then("start"),
+            C2_end=pl.when(~reduced).then("end"),
+        )
+        .filter(pl.struct(word).is_last_distinct())
+        .filter("fits")
+        .with_columns(CC_start="C1_start", CC_end="end")
+    )
