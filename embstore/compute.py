@@ -37,6 +37,7 @@ def cores() -> int:
     return int(joblib.cpu_count(only_physical_cores=True))
 
 
+@cache
 def has_onednn() -> bool:
     return bool(torch.backends.mkldnn.is_available()) and (
         torch.backends.cpu.get_cpu_capability().startswith("AVX")

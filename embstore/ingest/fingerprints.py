@@ -31,7 +31,7 @@ def place_digest(path: Path) -> str:
 
 
 def stamp(path: Path) -> str:
-    """Changes whenever the file does. No tool can set the change time back, as `cp -p` does mtime."""
+    """Changes whenever the file does: `cp -p` can set mtime back, but not ctime."""
     try:
         status = path.stat()
     except OSError as error:

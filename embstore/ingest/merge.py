@@ -19,10 +19,14 @@ class Merged:
 
 
 def earlier_versions(store: Store, corpus: Corpus, sources: pl.DataFrame) -> list[str]:
-    """The corpora in the store that are this one: in the same place, or moved, or realigned."""
-    ours = sources.with_columns(corpus.utterances["recording"])
-    shared = _stored(store).join(ours, on=["recording", "content"], how="semi")["corpus"]
-    return list(dict.fromkeys([sources["corpus"][0], *shared.unique().sort()]))
+    """The corpora in the store that are this one: in the same place, or moved, or realigned.
+
+    Another place counts if most recordings that share a name with ours are the same audio.
+    """
+    ours = corpus.utterances.select("recording", now=sources["content"]).unique()
+    namesakes = _stored(store).unique(["corpus", "recording"]).join(ours, on="recording")
+    alike = namesakes.filter((pl.col("content") == pl.col("now")).mean().over("corpus") >= 0.5)
+    return list(dict.fromkeys([sources["corpus"][0], *alike["corpus"].unique().sort()]))
 
 
 def merge(

@@ -1,7 +1,7 @@
 """Carries out a plan: runs parts, and commits each as it ends."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 
 import polars as pl
@@ -87,7 +87,7 @@ def _run_parts(pipeline: Pipeline, parts: Sequence[Part]) -> Iterator[list[Encod
     at_once = _PARTS_AT_ONCE[pipeline.runner.device.type]
     waiting = list(reversed(parts))
     with compute.thread_pool(at_once) as pool:
-        running = set()
+        running: set[Future[EncodedPart]] = set()
         try:
             while waiting or running:
                 while waiting and len(running) < 2 * at_once:

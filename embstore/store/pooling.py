@@ -1,10 +1,11 @@
 """Means over spans of rows, read in storage order and reduced inside Dask tasks."""
 
 from itertools import pairwise
+from typing import cast
 
-import dask
 import dask.array as da
 import numpy as np
+from dask.delayed import delayed
 from dask.system import CPU_COUNT
 from numpy.typing import NDArray
 
@@ -23,7 +24,7 @@ def lazy_means(
     """The mean of each span as (span, layer, feature), in the order given."""
     frame = (len(columns), array.feature_set.features)
     if not len(starts):
-        return da.from_array(np.empty((0, *frame), np.float32))
+        return cast(da.Array, da.empty((0, *frame), dtype=np.float32))
     order = np.argsort(starts, kind="stable")
     starts, counts = starts[order], counts[order]
     sizes = counts * array.feature_set.frame_bytes
@@ -31,10 +32,9 @@ def lazy_means(
     blocks = []
     for spans in _runs(sizes, task_bytes):
         narrowed = array.narrowed(starts[spans], counts[spans])
-        task = dask.delayed(_means)(narrowed, columns, starts[spans], counts[spans])
+        task = delayed(_means)(narrowed, columns, starts[spans], counts[spans])
         blocks.append(da.from_delayed(task, (len(starts[spans]), *frame), np.float32))
-    means: da.Array = da.concatenate(blocks)[np.argsort(order)]
-    return means
+    return cast(da.Array, da.concatenate(blocks)[np.argsort(order)])
 
 
 def _means(

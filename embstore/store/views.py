@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import dask
 import dask.array as da
 import numpy as np
 import polars as pl
 import xarray as xr
+from dask.delayed import delayed
 from numpy.typing import NDArray
 
 from embstore.schemas.window import RULES, Window
@@ -84,7 +84,7 @@ def _lazy_frames(source: Source) -> da.Array:
     blocks = []
     for start in range(offset, offset + frames, feature_set.shard_frames):
         count = min(feature_set.shard_frames, offset + frames - start)
-        task = dask.delayed(_read_frames)(source.array, source.columns, start, count)
+        task = delayed(_read_frames)(source.array, source.columns, start, count)
         shape = (count, len(source.layers), feature_set.features)
         blocks.append(da.from_delayed(task, shape, np.float32))
     joined: da.Array = da.concatenate(blocks)

@@ -68,7 +68,7 @@ def _speakers(tiers: Sequence[Tier], duration: float, place: str) -> list[Uttera
 
 def _speech(tier: Tier, duration: float, place: str) -> list[Interval]:
     """The tier's intervals without its silences, checked against each other and the audio."""
-    intervals = []
+    intervals: list[Interval] = []
     reached = 0.0
     for start, end, label in tier.intervals:
         if label.lower() in SILENCES:

@@ -4,6 +4,7 @@ import json
 import pickle
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -97,9 +98,12 @@ def _weight_files(folder: Path, hub_id: str | None) -> list[Path]:
 
 def _download(hub_id: str, patterns: list[str], revision: str | None = None) -> Path:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
+    # Every run asks for the settings. Only weights take long enough to deserve a bar.
     try:
-        return Path(snapshot_download(hub_id, revision=revision, allow_patterns=patterns))
+        with disable_progress_bars() if patterns is _SETTINGS else nullcontext():
+            return Path(snapshot_download(hub_id, revision=revision, allow_patterns=patterns))
     except (OSError, ValueError) as error:
         raise InputError(
             f'"{hub_id}" is not a folder, and could not be fetched from the Hugging Face hub. '

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from embstore.ingest.encoders.kernels import Kernels, activation_function
+from embstore.ingest.encoders.kernels import Kernels, Operation, activation_function
 from embstore.ingest.encoders.packing import to_device
 from embstore.schemas.grid import FrameGrid
 
@@ -38,7 +38,9 @@ class Convolutions:
         norms = [getattr(layer, "layer_norm", None) for layer in layers]
         self._group_norm = norms[0] if isinstance(norms[0], nn.GroupNorm) else None
         self._norms = [norm if isinstance(norm, nn.LayerNorm) else None for norm in norms]
-        self._later = [kernels.convolution(layer.conv) for layer in layers[1:]]
+        # The first convolution has weights for each wave, so it is not among these.
+        self._steps: list[Operation] = [nn.Identity()]
+        self._steps += [kernels.convolution(layer.conv) for layer in layers[1:]]
         self._activate = activation_function(activation)
 
     def __call__(self, waves: Sequence[Tensor]) -> Tensor:
@@ -92,7 +94,7 @@ class Convolutions:
 
     def _convolve(self, tiles: Tensor, weights: Tensor, biases: Tensor) -> Tensor:
         outputs = torch.baddbmm(biases, self._patches(tiles).contiguous(), weights)
-        for convolve, norm in zip((nn.Identity(), *self._later), self._norms, strict=True):
+        for convolve, norm in zip(self._steps, self._norms, strict=True):
             outputs = convolve(outputs)
             outputs = self._activate(outputs if norm is None else norm(outputs.float()))
         return outputs

@@ -30,7 +30,7 @@ class Packing:
         if not self._full:
             zeros = rows.new_zeros(shape[0] * shape[1], *rows.shape[1:])
             rows = zeros.index_copy_(0, self._positions, rows)
-        return rows.unflatten(0, shape)
+        return torch.unflatten(rows, 0, shape)
 
     def unpad(self, padded: Tensor) -> Tensor:
         rows = padded.flatten(0, 1)

@@ -34,7 +34,8 @@ class Block:
         self._expand = kernels.linear(expand.weight, expand.bias, activation)
         self._contract = kernels.linear(contract.weight, contract.bias)
         unchanged = (nn.Identity(), nn.Identity())
-        self._before, self._after = (norms, unchanged) if norm_first else (unchanged, norms)
+        self._before: Sequence[Operation] = norms if norm_first else unchanged
+        self._after: Sequence[Operation] = unchanged if norm_first else norms
 
     def __call__(self, rows: Tensor, packing: Packing, wanted: Packing | None = None) -> Tensor:
         """With `wanted`, return only the first rows of each sequence. All rows are still heard."""
@@ -46,8 +47,7 @@ class Block:
             queries = Packing(wanted.lengths, rows.device)
         attended = self._kernels.attend(query, key, value, queries, packing)
         rows = self._after[0](rows + self._mix(attended.flatten(1)))
-        rows = self._after[1](rows + self._contract(self._expand(self._before[1](rows))))
-        return rows
+        return self._after[1](rows + self._contract(self._expand(self._before[1](rows))))
 
 
 def run_blocks(

@@ -1,0 +1,1 @@
+"""Synthetic speech with exact alignments, for the demo."""

@@ -1,0 +1,58 @@
+"""A small corpus in which many voices keep or drop the stops of final clusters at random."""
+
+import random
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import soundfile
+
+from embstore.ingest.corpora.textgrid import Interval, Tier, write_textgrid
+from embstore.ingest.synthetic.espeak import Synthesiser
+from embstore.schemas.errors import EmbstoreError
+from embstore.schemas.lexicon import pronunciations
+
+_VARIANTS = "m1 m2 m3 m4 m5 m6 m7 f1 f2 f3 f4 f5".split()
+_TARGETS = """best test fast list nest guest hand band friend pond sand wind tent paint mint plant
+    hunt point gift raft lift soft desk mask risk lamp camp jump""".split()
+_BEFORE = ["the", "my", "one", "his"]
+_AFTER = ["was", "may", "comes", "again", "makes", "goes", "is", "gave"]
+
+
+def synthesise_corpus(folder: Path, speakers: int = 24, sentences: int = 8) -> None:
+    """Write a folder for each voice, of WAV files and TextGrids. It appears whole or not at all."""
+    synthesiser = Synthesiser()
+    chance = random.Random(0)
+    draft = folder.with_name(f"{folder.name}.unfinished")
+    shutil.rmtree(draft, ignore_errors=True)
+    for speaker in range(speakers):
+        voice = draft / f"voice{speaker + 1:02}"
+        voice.mkdir(parents=True)
+        variant = _VARIANTS[speaker % len(_VARIANTS)]
+        synthesiser.set_voice(variant, chance.randint(140, 190), chance.randint(30, 70))
+        for sentence in range(sentences):
+            words = _phrase(chance) + _phrase(chance)
+            _record(synthesiser, words, voice / f"{voice.name}_{sentence + 1}")
+    draft.rename(folder)
+
+
+def _phrase(chance: random.Random) -> list[tuple[str, Sequence[str]]]:
+    before, target, after = (
+        (word, pronunciations(word)[0]) for word in map(chance.choice, (_BEFORE, _TARGETS, _AFTER))
+    )
+    return [before, (target[0], target[1][:-1]) if chance.random() < 0.5 else target, after]
+
+
+def _record(synthesiser: Synthesiser, words: list[tuple[str, Sequence[str]]], stem: Path) -> None:
+    wave, times = synthesiser.speak([phones for _, phones in words])
+    labels = [phone for _, phones in words for phone in phones]
+    if len(times) != len(labels):
+        raise EmbstoreError(f"This version of eSpeak NG changed the phones of {' '.join(labels)}.")
+    phone_tier = [Interval(*span, label) for span, label in zip(times, labels, strict=True)]
+    word_tier, first = [], 0
+    for word, phones in words:
+        word_tier.append(Interval(times[first][0], times[first + len(phones) - 1][1], word))
+        first += len(phones)
+    soundfile.write(stem.with_suffix(".wav"), wave, synthesiser.rate)
+    tiers = [Tier("words", word_tier), Tier("phones", phone_tier)]
+    write_textgrid(stem.with_suffix(".TextGrid"), tiers, len(wave) / synthesiser.rate)
