@@ -45,7 +45,7 @@ def draw_accuracy_by_layer(scores: pl.DataFrame, chance: float, stem: Path) -> N
             axes.xaxis.set_major_locator(MaxNLocator(13, integer=True))
             axes.set(title=panel["model"][0], xlabel="Layer")
             if position % columns == 0:
-                axes.set_ylabel("Accuracy (%), mean ± SD over folds")
+                axes.set_ylabel("Accuracy (%) ± SD over folds")
         figure.suptitle(scores["experiment"][0])
         figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=5)
         figure.savefig(stem.with_suffix(".png"), dpi=200)

@@ -37,7 +37,9 @@ def draw_sample(store: Store, task: Task, models: list[str], where: str | None, 
     found = find(store, task.tokens)
     if check := _CHECKS.get(task.tokens):
         check(found.tokens)
-    own = [name for name in store.utterances.columns if name not in found.tokens.columns]
+    # An utterance's start and end would pass for the token's own.
+    taken = {*found.tokens.columns, "start", "end"}
+    own = [name for name in store.utterances.columns if name not in taken]
     tokens = found.tokens.join(store.utterances.select("utterance", *own), on="utterance")
     require_columns(tokens, [task.label], "The token table")
     failed = store.failures.filter(pl.col("model").is_in(models))["item"]

@@ -1,0 +1,1 @@
+"""Each benchmark runs embstore beside a baseline, checks that they agree, and gives the ratio."""

@@ -1,0 +1,48 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from embstore.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    """So that ./store and ./results are the test's own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("EMBSTORE_STORE", raising=False)
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run `embstore` and check its exit status. An uncaught exception fails the test."""
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """The folder of a tiny random model of the given kind, which is also its name."""
+    from tests.support.models import save_tiny_model
+
+    folder = tmp_path_factory.mktemp("models")
+    return cache(lambda kind="group-norm": save_tiny_model(kind, folder / kind))
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """Real speech. Tests that ask for it may also download pretrained models."""
+    if not os.environ.get("EMBSTORE_TEST_DATA"):
+        pytest.skip("EMBSTORE_TEST_DATA is not set")
+    return Path(os.environ["EMBSTORE_TEST_DATA"])

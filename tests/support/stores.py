@@ -1,0 +1,61 @@
+"""Stores and annotations that are made up, with no audio or model behind them."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import polars as pl
+
+import embstore
+from embstore.schemas.grid import FrameGrid
+from embstore.schemas.manifest import Model
+from embstore.schemas.tables import INDEX, INTERVALS, UTTERANCES
+from embstore.store.layout import new_feature_set
+from embstore.store.staging import Stager
+from embstore.store.writer import open_writer, private_folder
+from tests.support.corpora import align
+
+WAV2VEC2_GRID = FrameGrid(hop=320, first_centre=200, min_samples=400)
+WHISPER_GRID = FrameGrid(hop=320, first_centre=0, min_samples=1)
+
+
+def annotate(sentences):
+    """Tables for (speaker, words) pairs, with words as `align` takes them."""
+    utterances, rows = [], {"words": [], "phones": []}
+    for number, (speaker, words) in enumerate(sentences):
+        name, tiers = f"u{number:04}", align(words)
+        utterances.append((name, name, speaker, 0.0, tiers["words"][-1][1] + 0.1))
+        for tier, intervals in tiers.items():
+            rows[tier] += [(name, *interval) for interval in intervals]
+    return SimpleNamespace(
+        utterances=pl.DataFrame(utterances, UTTERANCES, orient="row"),
+        **{tier: pl.DataFrame(rows[tier], INTERVALS, orient="row") for tier in rows},
+    )
+
+
+def write_store(root, tables, states, name="made-up", grid=WAV2VEC2_GRID, layers=None):
+    """Add a feature set. `states` maps utterances to (frame, layer, feature) arrays."""
+    _, depth, features = next(iter(states.values())).shape
+    model = Model(name=name, family="wav2vec2", identity=name, origin=name)
+    feature_set = new_feature_set(model, grid, tuple(layers or range(depth)), features)
+    starts = dict(tables["utterances"].select("utterance", "start").rows())
+    with open_writer(root) as writer:
+        writer.put_tables(tables)
+        writer.use_set(feature_set)
+        stager, index = Stager(private_folder(writer.staging), feature_set), []
+        for utterance, values in states.items():
+            first_time = grid.times(round(starts[utterance] * 16_000), 1)[0]
+            index.append((utterance, stager.frames, len(values), first_time, utterance))
+            stager.append(values.astype(np.float16))
+        writer.publish(feature_set.id, [stager.finish(pl.DataFrame(index, INDEX, orient="row"))])
+        writer.commit()
+    return embstore.open(root)
+
+
+def random_states(utterances, layers=3, features=8, grid=WAV2VEC2_GRID, seed=0):
+    random = np.random.default_rng(seed)
+    return {
+        name: random.standard_normal(
+            (grid.count(round(end * 16_000) - round(start * 16_000)), layers, features)
+        ).astype(np.float16)
+        for name, start, end in utterances.select("utterance", "start", "end").rows()
+    }

@@ -1,0 +1,157 @@
+"""One contract for every encoder family."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+from embstore import InputError, compute
+from embstore.ingest import calibration
+from embstore.ingest.encoders import find_encoder
+from embstore.ingest.encoders.kernels import OneDnnKernels
+from embstore.ingest.runner import FLOAT32, Arithmetic, Runner, half_precision_ladder
+from tests.support.corpora import noise
+from tests.support.models import TINY_MODELS, PlainModel, worst_error
+
+CPU = torch.device("cpu")
+ONEDNN = Arithmetic("oneDNN", OneDnnKernels())
+WAVES = [noise(seconds, seed) for seed, seconds in enumerate([20, 1, 0.1, 3.3333])]
+
+needs_onednn = pytest.mark.skipif(not compute.has_onednn(), reason="needs oneDNN")
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def make_runner(folder, arithmetic=FLOAT32, layers=range(4), device="cpu"):
+    encoder = find_encoder(str(folder))
+    return Runner(encoder, encoder.load().to(device), layers, arithmetic)
+
+
+@pytest.mark.parametrize("kind", TINY_MODELS)
+@pytest.mark.parametrize(
+    ("arithmetic", "device", "bound"),
+    [
+        pytest.param(FLOAT32, "cpu", 1e-3, id="float32"),
+        pytest.param(ONEDNN, "cpu", 1e-3, id="onednn", marks=needs_onednn),
+        pytest.param(half_precision_ladder(3)[0], "cpu", 5e-3, id="float16"),
+        pytest.param(half_precision_ladder(3)[0], "cuda", 5e-3, id="cuda", marks=needs_cuda),
+    ],
+)
+def test_a_mixed_batch_equals_plain_transformers(tiny_model, kind, arithmetic, device, bound):
+    plain = PlainModel(tiny_model(kind))
+    batch = make_runner(tiny_model(kind), arithmetic, device=device).encode(WAVES)
+    for states, wave in zip(batch, WAVES, strict=True):
+        assert worst_error(states.transpose(1, 0, 2), plain(wave)) < bound
+
+
+@pytest.mark.parametrize("kind", TINY_MODELS)
+@pytest.mark.parametrize("layers", [[0], [1, 2]])
+def test_stopping_early_gives_the_same_layers(tiny_model, kind, layers):
+    (states,) = make_runner(tiny_model(kind), layers=layers).encode(WAVES[1:2])
+    plain = PlainModel(tiny_model(kind))(WAVES[1])
+    assert worst_error(states.transpose(1, 0, 2), plain[layers]) < 1e-3
+
+
+@pytest.mark.parametrize("kind", TINY_MODELS)
+def test_frame_counts_are_the_models_own(tiny_model, kind):
+    grid, plain = find_encoder(str(tiny_model(kind))).grid, PlainModel(tiny_model(kind))
+    for samples in (grid.min_samples, 719, 720, 960, 961, 5520):
+        assert grid.count(samples) == plain(WAVES[1][:samples]).shape[1]
+    assert grid.count(grid.min_samples - 1) == 0
+
+
+def test_frame_times_follow_the_configuration(tiny_model):
+    assert find_encoder(str(tiny_model())).grid.times(0, 2).tolist() == [0.0125, 0.0325]
+    assert find_encoder(str(tiny_model("whisper"))).grid.times(0, 2).tolist() == [0, 0.02]
+
+
+def test_a_batch_is_halved_after_running_out_of_memory(tiny_model):
+    runner = make_runner(tiny_model())
+    expected, network, attempts = runner.encode(WAVES), runner._network, []
+
+    def cramped(waves, last_layer):
+        attempts.append(len(waves))
+        if len(waves) > 2:
+            raise torch.OutOfMemoryError
+        return network(waves, last_layer)
+
+    runner._network = cramped
+    for _ in range(2):
+        for states, whole in zip(runner.encode(WAVES), expected, strict=True):
+            np.testing.assert_allclose(states, whole, atol=5e-3)
+    assert attempts == [4, 2, 2, 2, 2]
+
+
+def calibrate(folder, candidates):
+    with compute.lanes(CPU) as lanes:
+        encoder = find_encoder(str(folder))
+        return calibration.calibrate(encoder, range(4), WAVES[1:], CPU, candidates, lanes)
+
+
+def altered(source, folder, change):
+    shutil.copytree(source, folder)
+    weights = safetensors.torch.load_file(folder / "model.safetensors")
+    change(weights)
+    safetensors.torch.save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    return folder
+
+
+def test_calibration_raises_precision_until_the_bound_holds(tiny_model, monkeypatch):
+    ladder = half_precision_ladder(3)
+    monkeypatch.setitem(calibration.ERROR_BOUNDS, "cpu", 5e-3)
+    assert calibrate(tiny_model(), ladder)[1].arithmetic == "float16 products"
+    monkeypatch.setitem(calibration.ERROR_BOUNDS, "cpu", 4e-4)
+    runner, check = calibrate(tiny_model(), ladder)
+    assert (runner.arithmetic, check.utterances) == (FLOAT32, 3)
+    assert 0 < check.error < 4e-4
+    monkeypatch.setitem(calibration.ERROR_BOUNDS, "cpu", 1e-6)
+    with pytest.raises(InputError, match="even in float32"):
+        calibrate(tiny_model(), ladder)
+
+
+def test_a_product_that_overflows_float16_is_redone_in_float32(tiny_model, tmp_path):
+    name = "wav2vec2.encoder.layers.1.feed_forward.output_dense.weight"
+    folder = altered(tiny_model(), tmp_path / "loud", lambda weights: weights[name].mul_(1e6))
+    (states,) = make_runner(folder, half_precision_ladder(3)[0]).encode(WAVES[1:2])
+    assert worst_error(states.transpose(1, 0, 2), PlainModel(folder)(WAVES[1])) < 1e-3
+
+
+def test_a_model_whose_layers_overflow_float16_is_refused(tiny_model, tmp_path):
+    name = "wav2vec2.encoder.layers.2.final_layer_norm.weight"
+    folder = altered(tiny_model(), tmp_path / "loud", lambda weights: weights[name].mul_(1e6))
+    with pytest.raises(InputError, match="not finite in float16"):
+        calibrate(folder, [FLOAT32])
+
+
+def test_missing_weights_are_never_left_random(tiny_model, tmp_path):
+    name = "wav2vec2.encoder.layers.1.attention.q_proj.weight"
+    folder = altered(tiny_model(), tmp_path / "gappy", lambda weights: weights.pop(name))
+    with pytest.raises(InputError, match=r"lacks encoder weights.*q_proj"):
+        make_runner(folder)
+
+
+def test_weights_may_be_a_bin_file_but_its_code_is_never_run(tiny_model, tmp_path):
+    folder = shutil.copytree(tiny_model(), tmp_path / "pickled")
+    torch.save(
+        safetensors.torch.load_file(folder / "model.safetensors"), folder / "pytorch_model.bin"
+    )
+    (folder / "model.safetensors").unlink()
+    expected = make_runner(tiny_model()).encode(WAVES[1:2])
+    np.testing.assert_allclose(make_runner(folder).encode(WAVES[1:2]), expected, atol=5e-3)
+
+    class Code:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    torch.save({"weight": Code()}, folder / "pytorch_model.bin")
+    with pytest.raises(InputError, match="do not load"):
+        make_runner(folder)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_another_architecture_is_refused_by_name(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "bert"}))
+    with pytest.raises(InputError, match='architecture "bert"'):
+        find_encoder(str(tmp_path))

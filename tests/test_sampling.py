@@ -1,0 +1,54 @@
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from embstore import InputError
+from embstore.probes.folds import speaker_folds
+from embstore.probes.sampling import balance, cap
+
+
+def random_tokens(seed, count=400, speakers=20):
+    random = np.random.default_rng(seed)
+    return pl.DataFrame(
+        {
+            "token": [f"t{number}" for number in range(count)],
+            "speaker": (random.zipf(1.3, count) % speakers).astype(str),
+            "cluster": random.choice(["nd", "st"], count),
+            "reduced": random.random(count) < 0.35,
+        }
+    )
+
+
+def test_a_cap_spreads_over_speakers_and_ignores_row_order():
+    tokens = random_tokens(0)
+    capped = cap(tokens, ["cluster"], 12, seed=1)
+    sizes = capped.group_by("cluster").agg(pl.len(), pl.col("speaker").n_unique())
+    assert sizes.drop("cluster").rows() == [(12, 12), (12, 12)]
+    assert cap(tokens.reverse(), ["cluster"], 12, seed=1).equals(capped)
+    assert not cap(tokens, ["cluster"], 12, seed=2).equals(capped)
+
+
+def test_balancing_keeps_as_much_as_it_can():
+    tokens = random_tokens(0).filter((pl.col("cluster") == "nd") | pl.col("reduced"))
+    rarer = tokens.filter(cluster="nd", reduced=True).height
+    sizes = balance(tokens, "reduced", ["cluster"], 1).group_by("cluster", "reduced").len()
+    assert sorted(sizes.rows()) == [("nd", False, rarer), ("nd", True, rarer)]
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10_000), st.integers(8, 60))
+def test_no_speaker_is_on_both_sides_of_a_fold(seed, speakers):
+    tokens = random_tokens(seed, speakers=speakers)
+    folds = speaker_folds(tokens["reduced"], tokens["speaker"], 4, seed)
+    for fold in range(1, 5):
+        test, train = tokens.filter(folds == fold), tokens.filter(folds != fold)
+        assert not set(test["speaker"]) & set(train["speaker"])
+        assert set(test["reduced"]) == {True, False}
+
+
+def test_too_few_speakers_is_an_error_with_the_counts():
+    tokens = random_tokens(0, speakers=3)
+    with pytest.raises(InputError, match="400 tokens from 3 speakers"):
+        speaker_folds(tokens["reduced"], tokens["speaker"], 4, 0)
