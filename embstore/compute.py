@@ -1,5 +1,8 @@
 """The device, the matrix kernels and the executors that ingest and probes share."""
 
+import ctypes
+import gc
+import platform
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -73,6 +76,14 @@ def onednn_is_faster() -> bool:
     packed = pack_for_onednn(weight)
     onednn = _best_time(lambda: onednn_linear(inputs, packed))
     return onednn < _best_time(lambda: torch.nn.functional.linear(inputs, weight))
+
+
+def release_memory() -> None:
+    """Hand back what a finished model held, which allocators would keep beside the next one."""
+    gc.collect()
+    torch.cuda.empty_cache()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def lane_count(device: torch.device) -> int:

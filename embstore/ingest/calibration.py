@@ -20,12 +20,13 @@ ERROR_BOUNDS = {"cpu": 1e-3, "cuda": 5e-3}
 _HEADROOM = 0.7
 """The share of the bound that a sample may use, since other utterances can be worse."""
 # Utterances and seconds of each. float32 errs alike on any audio, and float16 does not.
-_SAMPLE_SIZES = {"cpu": (3, 3), "cuda": (12, 30)}
+_SAMPLE_SIZES = {"cpu": (4, 3), "cuda": (12, 30)}
 
 
-def sample_waves(pieces: Sequence[Piece], device: torch.device) -> list[Wave]:
+def sample_waves(pieces: Sequence[Piece], encoder: Encoder, device: torch.device) -> list[Wave]:
     """A few pieces, from the shortest to the longest."""
     count, seconds = _SAMPLE_SIZES[device.type]
+    count //= 2 if encoder.pads else 1
     by_length = sorted(pieces, key=lambda piece: piece.samples)
     waves = []
     for group in np.array_split(np.arange(len(pieces)), count):
@@ -61,8 +62,9 @@ def calibrate(
 
     for arithmetic in candidates:
         runner = Runner(encoder, module, layers, arithmetic)
-        # Pairs, so that the check covers batching too and still has work for several lanes.
-        batches = lanes.map(runner.encode, [waves[at : at + 2] for at in range(0, len(waves), 2)])
+        # Two batches, so that the check covers batching and has work for more than one lane.
+        middle = (len(waves) + 1) // 2
+        batches = lanes.map(runner.encode, filter(None, (waves[:middle], waves[middle:])))
         states = [torch.from_numpy(each) for batch in batches for each in batch]
         errors = [
             _relative_error(fast, plain)

@@ -45,6 +45,7 @@ def run_ingest(
                 failures = failures.vstack(pl.DataFrame(rows, FAILURES, orient="row"))
                 failures = failures.unique(["item", "model"], maintain_order=True)
                 commit()
+            compute.release_memory()
     return failures.drop("corpus")
 
 
@@ -55,7 +56,7 @@ def _run_job(
     feature_set = job.feature_set
     parts = plan_parts(job.todo, job.encoder, feature_set, device.type)
     pieces = [piece for part in parts for batch in part for piece in batch]
-    waves = sample_waves(pieces, device)
+    waves = sample_waves(pieces, job.encoder, device)
     if not waves:
         if job.present:  # These may be earlier weights, coming back into use.
             writer.use_set(feature_set)
