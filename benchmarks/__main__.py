@@ -1,10 +1,11 @@
 from importlib import import_module
+from pathlib import Path
 
 import click
 
 from embstore.compute import cores, pick_device
 
-BENCHMARKS = ("ingest", "mlp")
+BENCHMARKS = sorted({path.stem for path in Path(__file__).parent.glob("[!_]*.py")} - {"harness"})
 
 
 @click.command()

@@ -12,6 +12,7 @@ from transformers import (
     WhisperFeatureExtractor,
     WhisperModel,
 )
+from transformers.utils import logging
 
 import embstore
 from benchmarks.harness import report, timed_alone
@@ -55,6 +56,8 @@ def _write_corpus(folder: Path, count: int) -> float:
 
 @torch.inference_mode()
 def _plain_loop(name: str, folder: Path, device: torch.device) -> None:
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     if "whisper" in name:
         extract = WhisperFeatureExtractor.from_pretrained(name)
         model = WhisperModel.from_pretrained(name, dtype=torch.float32).encoder.to(device)

@@ -1,20 +1,29 @@
 """The `embstore` command. Commands parse, call and print, and import what they need when run."""
 
+import pkgutil
+from importlib import import_module
 from typing import Any
 
 import click
 
-from embstore.cli.demo import demo
-from embstore.cli.info import info
-from embstore.cli.ingest import ingest
-from embstore.cli.probe import probe
 from embstore.schemas.errors import EmbstoreError
 
 
 class _Commands(click.Group):
-    """The one place where errors become messages. Any other exception is a bug."""
+    """Each module of this package that has a command of its own name gives one."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        names = (module.name for module in pkgutil.iter_modules(__path__))
+        return [name for name in names if self.get_command(ctx, name)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if all(module.name != cmd_name for module in pkgutil.iter_modules(__path__)):
+            return None
+        command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name, None)
+        return command if isinstance(command, click.Command) else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        """The one place where errors become messages. Any other exception is a bug."""
         try:
             return super().invoke(ctx)
         except EmbstoreError as error:
@@ -26,7 +35,7 @@ class _Commands(click.Group):
             raise click.ClickException(f"{place}{error.strerror or error}.") from error
 
 
-@click.group(cls=_Commands, commands=[demo, info, ingest, probe])
+@click.group(cls=_Commands)
 @click.version_option(package_name="embstore")
 def main() -> None:
     """Run speech encoders over a corpus once, then probe any time window from the store."""

@@ -2,11 +2,12 @@ from __future__ import annotations
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from embstore.cli import options
+from embstore.cli.corpus_options import corpus_options, read
 from embstore.cli.terminal import print_failures, print_table, progress, say
 from embstore.schemas.errors import counted
 from embstore.schemas.layers import format_layers
@@ -18,7 +19,7 @@ DEFAULT_MODELS = ("facebook/wav2vec2-base", "openai/whisper-small")
 
 
 @click.command()
-@click.argument("corpus", type=click.Path(exists=True, path_type=Path))
+@corpus_options
 @options.store
 @click.option(
     "--model",
@@ -37,7 +38,6 @@ DEFAULT_MODELS = ("facebook/wav2vec2-base", "openai/whisper-small")
 @click.option("--prune", is_flag=True, help="Drop stored utterances that the corpus no longer has.")
 @click.option("--dry-run", is_flag=True, help="Say what would be written, and stop.")
 def ingest(
-    corpus: Path,
     location: str,
     models: tuple[str, ...],
     layers: tuple[int, ...] | None,
@@ -46,13 +46,13 @@ def ingest(
     device: str,
     prune: bool,
     dry_run: bool,
+    **reading: Any,
 ) -> None:
     """Encode what the store lacks of CORPUS.
 
     CORPUS is a folder of audio, with or without TextGrids, or a table with an audio column.
     """
     from embstore.compute import pick_device
-    from embstore.ingest.corpora import read_corpus
     from embstore.ingest.encoders import find_encoder
     from embstore.ingest.plan import plan_ingest
     from embstore.ingest.run import run_ingest
@@ -61,7 +61,7 @@ def ingest(
 
     chosen_device = pick_device(device)
     plan = plan_ingest(
-        read_corpus(corpus),
+        read(**reading),
         Path(location),
         [find_encoder(model) for model in dict.fromkeys(models)],
         layers=layers,
