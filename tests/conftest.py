@@ -17,6 +17,8 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
     """So that ./store and ./results are the test's own."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("EMBSTORE_STORE", raising=False)
+    # Programs that a test starts must run this checkout, whichever one is installed.
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent.parent))
 
 
 @pytest.fixture(scope="session")

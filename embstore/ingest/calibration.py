@@ -12,6 +12,7 @@ from embstore.ingest.parts import Piece
 from embstore.ingest.runner import Arithmetic, Runner
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import SAMPLE_RATE
+from embstore.schemas.layers import Layer, layer_number
 from embstore.schemas.manifest import AccuracyCheck
 
 ERROR_BOUNDS = {"cpu": 1e-3, "cuda": 5e-3}
@@ -40,7 +41,7 @@ def sample_waves(pieces: Sequence[Piece], encoder: Encoder, device: torch.device
 
 def calibrate(
     encoder: Encoder,
-    layers: Sequence[int],
+    layers: Sequence[Layer],
     waves: Sequence[Wave],
     device: torch.device,
     candidates: Sequence[Arithmetic],
@@ -49,10 +50,11 @@ def calibrate(
     """Load the encoder, and take the first arithmetic that is well within the error bound."""
     module = encoder.load().to(device)
     name, bound = encoder.checkpoint.model.name, ERROR_BOUNDS[device.type]
+    numbers = [layer_number(layer) for layer in layers]
     # cuDNN's default would round the convolutions, the reference's included, to ten bits.
     torch.backends.cudnn.allow_tf32 = False
     references = list(
-        lanes.map(lambda wave: encoder.reference(module, wave)[:, list(layers)].cpu(), waves)
+        lanes.map(lambda wave: encoder.reference(module, wave)[:, numbers].cpu(), waves)
     )
     storable = [bool(each.half().isfinite().all()) for each in references]
     if not any(storable):
@@ -61,7 +63,7 @@ def calibrate(
         )
 
     for arithmetic in candidates:
-        runner = Runner(encoder, module, layers, arithmetic)
+        runner = Runner(encoder, module, numbers, arithmetic)
         # Two batches, so that the check covers batching and has work for more than one lane.
         middle = (len(waves) + 1) // 2
         batches = lanes.map(runner.encode, filter(None, (waves[:middle], waves[middle:])))

@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import polars as pl
 
 from embstore.ingest.audio import Wave, read_span
@@ -29,7 +30,7 @@ _PART_BYTES = 2**30
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """An utterance to encode. `start` and `stop` are samples of the recording."""
+    """An utterance or a clip to encode. `start` and `stop` are samples of the recording."""
 
     utterance: str
     audio: str
@@ -38,6 +39,11 @@ class Task:
     stamp: str
     start: int
     stop: int
+    samples: int
+    """Its length with any zeros that are added."""
+    first: int
+    count: int
+    """`count` of its frames are stored, from the `first`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,16 +59,20 @@ class Piece:
     def samples(self) -> int:
         return self.stop - self.start
 
+    @property
+    def frames(self) -> int:
+        return int(self.kept.stop - self.kept.start)
+
     def decode(self) -> Wave | InputError:
         """The failure is returned, so that it does not stop the pieces around it."""
         path = Path(self.task.path)
         try:
-            wave = read_span(path, self.start, self.stop, self.task.channel)
+            wave = read_span(path, self.start, min(self.stop, self.task.stop), self.task.channel)
             if stamp(path) != self.task.stamp:
                 return InputError(f"{path.name} changed during the ingest. Run it again.")
         except InputError as error:
             return error
-        return wave
+        return np.pad(wave, (0, self.samples - len(wave)))
 
 
 Batch = list[Piece]
@@ -77,18 +87,18 @@ def plan_parts(
     size = encoder.depth * encoder.features**2 / _BASE_SIZE
     batch_cost = _BATCH_SECONDS[device_type] * SAMPLE_RATE
     part_cost = _PART_SECONDS[device_type] * SAMPLE_RATE / max(1, size)
-    part_samples = _PART_BYTES / feature_set.frame_bytes * encoder.grid.hop
+    part_frames = _PART_BYTES / feature_set.frame_bytes
 
     def share_of_part(pieces: list[Piece]) -> float:
         return sum(
-            max(encoder.cost(piece.samples) / part_cost, piece.samples / part_samples)
+            max(encoder.cost(piece.samples) / part_cost, piece.frames / part_frames)
             for piece in pieces
         )
 
     rows = todo.sort("speaker", "recording", "start").select(Task.__slots__).iter_rows()
     parts = []
     for group in _pack((cut(Task(*row), encoder) for row in rows), share_of_part):
-        group.sort(key=lambda pieces: pieces[0].task.start - pieces[0].task.stop)
+        group.sort(key=lambda pieces: -pieces[0].task.samples)
         pieces = (piece for each in group for piece in each)
         parts.append(list(_pack(pieces, lambda piece: encoder.cost(piece.samples) / batch_cost)))
     return parts
@@ -96,20 +106,21 @@ def plan_parts(
 
 def cut(task: Task, encoder: Encoder) -> list[Piece]:
     """One piece if the encoder can hear it whole, else even pieces on the utterance's grid."""
-    grid, samples = encoder.grid, task.stop - task.start
-    frames = grid.count(samples)
-    if samples <= encoder.max_samples:
-        return [Piece(task, task.start, task.stop, slice(0, frames))]
+    grid, last = encoder.grid, task.start + task.samples
+    if task.samples <= encoder.max_samples:
+        return [Piece(task, task.start, last, slice(task.first, task.first + task.count))]
+    frames = grid.count(task.samples)
     span = max(grid.min_samples, grid.hop)
     heard = (encoder.max_samples - span) // grid.hop
     context = (encoder.max_samples // grid.hop) // _CONTEXT_SHARE
     count = -(-frames // (heard - 2 * context))
     pieces = []
     for first, stop in pairwise(frames * number // count for number in range(count + 1)):
-        lead = min(first, context)
-        start = task.start + (first - lead) * grid.hop
-        end = min(task.stop, task.start + (stop + context - 1) * grid.hop + span)
-        pieces.append(Piece(task, start, end, slice(lead, lead + stop - first)))
+        lead = max(0, first - context)
+        end = min(last, task.start + (stop + context - 1) * grid.hop + span)
+        kept = slice(max(first, task.first) - lead, min(stop, task.first + task.count) - lead)
+        if kept.start < kept.stop:
+            pieces.append(Piece(task, task.start + lead * grid.hop, end, kept))
     return pieces
 
 

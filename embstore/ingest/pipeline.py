@@ -60,15 +60,15 @@ class Pipeline:
                         stager.append(result[piece.kept])
                     except InputError as error:
                         failures[piece.task.utterance] = str(error)
-                    self.advance(piece.kept.stop - piece.kept.start)
+                    self.advance(piece.frames)
 
         grid = self.feature_set.grid
         rows = [
             (
                 task.utterance,
                 offset,
-                grid.count(task.stop - task.start),
-                (task.start + grid.first_centre) / SAMPLE_RATE,
+                task.count,
+                (task.start + grid.first_centre + task.first * grid.hop) / SAMPLE_RATE,
                 task.audio,
             )
             for task, offset in offsets.items()

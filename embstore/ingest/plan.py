@@ -149,6 +149,8 @@ def _job(store: Store, encoder: Encoder, feature_set: FeatureSet, selected: pl.D
     missing = selected.filter(~among("audio", store.index(feature_set)["audio"]))
     short = pl.col("stop") - pl.col("start") < encoder.grid.min_samples
     present = selected.height - missing.height
+    samples = (missing["stop"] - missing["start"]).to_numpy()
+    missing = missing.with_columns(samples=samples, first=0, count=encoder.grid.counts(samples))
     return Job(encoder, feature_set, missing.filter(~short), missing.filter(short), present)
 
 

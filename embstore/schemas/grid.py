@@ -26,7 +26,10 @@ class FrameGrid(BaseModel, frozen=True):
 
     def count(self, samples: int) -> int:
         """How many frames this much audio gives."""
-        return max(0, (samples - self.min_samples) // self.hop + 1)
+        return int(self.counts(np.asarray(samples)))
+
+    def counts(self, samples: Integers) -> Integers:
+        return np.maximum(0, (samples - self.min_samples) // self.hop + 1)
 
     def times(self, start_sample: int, frames: int) -> NDArray[np.float64]:
         """The centres of an utterance's frames, in seconds on the recording's clock."""

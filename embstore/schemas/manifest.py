@@ -8,9 +8,13 @@ from pydantic import BaseModel
 
 from embstore.schemas.errors import StoreError
 from embstore.schemas.grid import FrameGrid
+from embstore.schemas.layers import Layer
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
+
+Context = Literal["utterance", "clip", "cutoff"]
+"""What was heard: an utterance, a token's part alone, or an utterance up to a window's end."""
 
 
 class Record(BaseModel, frozen=True, extra="forbid"):
@@ -32,13 +36,23 @@ class Model(Record, frozen=True):
     """An encoder as the store knows it."""
 
     name: str
+    """With its variant after a colon, if it is one: "wav2vec2-base:untrained"."""
     family: str
+    kind: Literal["trained", "untrained", "acoustic"] = "trained"
     identity: str
     """A digest of the weights, the configuration and the preprocessing."""
     origin: str
     """A digest of where it came from, which tells a retrained model from a namesake."""
     hub_id: str | None = None
     revision: str | None = None
+
+    @property
+    def request(self) -> str:
+        """What `ingest --model` takes for it. A store does not know where a folder was."""
+        name, colon, variant = self.name.partition(":")
+        source = self.family if self.kind == "acoustic" else self.hub_id or f"FOLDER/{name}"
+        alias = "" if source.rpartition("/")[2] == name else f"{name}="
+        return f"{alias}{source}{colon}{variant}"
 
 
 class AccuracyCheck(Record, frozen=True):
@@ -57,9 +71,13 @@ class FeatureSet(Record, frozen=True):
     id: str
     model: Model
     grid: FrameGrid
-    layers: tuple[int, ...]
+    layers: tuple[Layer, ...]
     features: int
-    context: Literal["utterance"] = "utterance"
+    context: Context = "utterance"
+    padded_to: int = 0
+    """The number of samples to which shorter clips were filled up with zeros."""
+    has_gaps: bool = False
+    """Whether a value can be undefined, as a formant can. It is then NaN."""
     precision: Literal["float16"] = "float16"
     retired: bool = False
     """Whether other weights have since been ingested under the model's name."""

@@ -59,21 +59,23 @@ class Window:
     def __str__(self) -> str:
         return self.text
 
+    @property
+    def is_whole_part(self) -> bool:
+        return self.high - self.low == 1 and self.samples is None
+
+    def stop(self, start: Integers, end: Integers) -> Integers:
+        """The first sample after the window, for parts from `start` to `end`."""
+        return _ceil_div(self._edges(start, end)[1], self._ticks)
+
     def select(self, start: Integers, end: Integers, frames: Integers, grid: FrameGrid) -> Frames:
         """Choose frames for parts given in samples from the start of utterances of `frames`."""
-        # In these ticks every edge and centre is a whole number, so nothing is rounded.
-        fractions = (self.low, self.high, self.samples or Fraction(1))
-        ticks = 2 * lcm(*(fraction.denominator for fraction in fractions))
+        ticks = self._ticks
         first_centre, hop = int(grid.first_centre * ticks), grid.hop * ticks
 
         def first_frame_from(time: Integers) -> Integers:
             return np.clip(_ceil_div(time - first_centre, hop), 0, frames)
 
-        low = start * ticks + (end - start) * int(self.low * ticks)
-        high = start * ticks + (end - start) * int(self.high * ticks)
-        if self.samples is not None:
-            high = np.minimum(high, low + int(self.samples * ticks))
-
+        low, high = self._edges(start, end)
         first, stop = first_frame_from(low), first_frame_from(high)
         part_first, part_stop = first_frame_from(start * ticks), first_frame_from(end * ticks)
         inside, in_part = stop > first, part_stop > part_first
@@ -88,6 +90,20 @@ class Window:
             count=np.where(inside, stop - first, 1),
             rule=np.select([inside, in_part], [0, 1], 2),
         )
+
+    @property
+    def _ticks(self) -> int:
+        """To a sample. In these every edge and centre is a whole number, so nothing is rounded."""
+        fractions = (self.low, self.high, self.samples or Fraction(1))
+        return 2 * lcm(*(fraction.denominator for fraction in fractions))
+
+    def _edges(self, start: Integers, end: Integers) -> tuple[Integers, Integers]:
+        ticks = self._ticks
+        low = start * ticks + (end - start) * int(self.low * ticks)
+        high = start * ticks + (end - start) * int(self.high * ticks)
+        if self.samples is not None:
+            high = np.minimum(high, low + int(self.samples * ticks))
+        return low, high
 
 
 def _ceil_div(numerator: Integers, denominator: int) -> Integers:

@@ -25,6 +25,7 @@ def open_array(kvstore: dict[str, Any], feature_set: FeatureSet, shards: int) ->
         "kvstore": kvstore,
         "metadata": layout.array_metadata(feature_set, shards),
         "fill_missing_data_reads": False,
+        "store_data_equal_to_fill_value": feature_set.has_gaps,
     }
     return ts.open(spec, open=True, assume_metadata=True).result()
 

@@ -5,6 +5,7 @@ import secrets
 from typing import Any
 
 from embstore.schemas.grid import FrameGrid
+from embstore.schemas.layers import Layer
 from embstore.schemas.manifest import FeatureSet, Model
 
 HIERARCHY = "features.zarr"
@@ -20,7 +21,7 @@ _CHECKSUM_BYTES = 4
 
 
 def new_feature_set(
-    model: Model, grid: FrameGrid, layers: tuple[int, ...], features: int
+    model: Model, grid: FrameGrid, layers: tuple[Layer, ...], features: int, **settings: Any
 ) -> FeatureSet:
     # A window is a few frames, so chunks are too, unless that would make them tiny to fetch.
     fitting = min(64, max(4, _CHUNK_BYTES // (len(layers) * features * 2)))
@@ -34,6 +35,7 @@ def new_feature_set(
         features=features,
         chunk_frames=chunk_frames,
         shard_frames=chunk_frames * _CHUNKS_PER_SHARD,
+        **settings,
     )
 
 

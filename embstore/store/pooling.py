@@ -48,11 +48,18 @@ def _means(
     ]
     owners, firsts, lengths = np.array(pieces).T
     sums = np.zeros((len(starts), len(columns), array.feature_set.features), np.float32)
+    has_gaps = array.feature_set.has_gaps
+    defined = np.zeros_like(sums) if has_gaps else counts[:, None, None].astype(np.float32)
     for run in _runs(lengths, slab):
         rows = array.read(firsts[run], lengths[run])
         for span, piece in zip(owners[run], np.split(rows, lengths[run].cumsum()), strict=False):
-            sums[span] += piece[:, columns].sum(axis=0, dtype=np.float32)
-    sums /= counts[:, None, None].astype(np.float32)
+            values = piece[:, columns]
+            if has_gaps:
+                defined[span] += (~np.isnan(values)).sum(axis=0)
+                values = np.nan_to_num(values)
+            sums[span] += values.sum(axis=0, dtype=np.float32)
+    with np.errstate(invalid="ignore"):  # A feature that no frame defines stays undefined.
+        sums /= defined
     return sums
 
 

@@ -8,7 +8,7 @@ from embstore.schemas.tokens import ROUNDING_SECONDS, parts, reject_rows
 
 
 def locate(tokens: pl.DataFrame, utterances: pl.DataFrame, part: str) -> pl.DataFrame:
-    """Return `token`, its utterance's first sample `origin`, and `start` and `end` from there."""
+    """`token, utterance`, that one's first sample `origin` and `length`, and the part within it."""
     if part not in parts(tokens):
         raise InputError(
             f'The tokens have no part "{part}". Their parts are {listing(parts(tokens), 20)}.'
@@ -41,7 +41,9 @@ def locate(tokens: pl.DataFrame, utterances: pl.DataFrame, part: str) -> pl.Data
     origin = to_samples(pl.col("first"))
     return spans.select(
         "token",
+        "utterance",
         origin=origin,
+        length=to_samples(pl.col("last")) - origin,
         start=to_samples(pl.lit(start)) - origin,
         end=to_samples(pl.lit(end)) - origin,
     )

@@ -40,8 +40,8 @@ class Stager:
         self._buffer = np.empty(shape, np.float16)
 
     def append(self, states: States) -> None:
-        """Raises InputError, and takes nothing, unless every value is finite."""
-        if not all_finite(states):
+        """Raises InputError, and takes nothing, unless every defined value is finite."""
+        if not all_finite(states[~np.isnan(states)] if self._set.has_gaps else states):
             raise InputError("The model gives a value for it that is not finite in float16.")
         size = self._set.shard_frames
         while len(states):

@@ -1,7 +1,7 @@
 """The lazy xarray views that a store returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -10,69 +10,78 @@ import xarray as xr
 from dask.delayed import delayed
 from numpy.typing import NDArray
 
+from embstore.schemas.errors import InputError
+from embstore.schemas.layers import Layer, format_layers
 from embstore.schemas.window import RULES, Window
 from embstore.store.array import HiddenArray
 from embstore.store.pooling import lazy_means
+from embstore.store.sources import Source
 
 
-@dataclass(frozen=True)
-class Source:
-    """Some layers of one feature set, with the index row of each token's utterance."""
-
-    array: HiddenArray
-    layers: list[int]
-    index: pl.DataFrame
-
-    @property
-    def columns(self) -> list[int]:
-        return [self.array.feature_set.layers.index(layer) for layer in self.layers]
-
-
-def hidden_view(sources: Sequence[Source], span: pl.DataFrame, layers: list[int]) -> xr.DataArray:
+def hidden_view(sources: Sequence[Source], span: pl.DataFrame, layers: list[Layer]) -> xr.DataArray:
     feature_set = sources[0].array.feature_set
+    if not _share_a_grid(sources):
+        raise InputError(
+            f"Layers {format_layers(layers)} of {feature_set.name} have frames at different times. "
+            "Ask for one convolution at a time, with layers=."
+        )
     values = _join_layers([_lazy_frames(source) for source in sources], sources, layers)
     times = feature_set.grid.times(span["origin"].item(), values.shape[0])
     return xr.DataArray(
         values.transpose(1, 0, 2),
         dims=("layer", "time", "feature"),
-        coords={"layer": layers, "time": ("time", times, {"units": "s"})},
+        coords={"layer": _labels(layers), "time": ("time", times, {"units": "s"})},
         name=feature_set.name,
         attrs={"utterance": span["token"].item()},
     )
 
 
 def pooled_view(
-    sources: Sequence[Source], spans: pl.DataFrame, window: Window, layers: list[int]
+    sources: Sequence[Source], spans: pl.DataFrame, window: Window, layers: list[Layer]
 ) -> xr.DataArray:
-    feature_set = sources[0].array.feature_set
-    frames = window.select(
-        spans["start"].to_numpy(),
-        spans["end"].to_numpy(),
-        sources[0].index["frames"].to_numpy(),
-        feature_set.grid,
-    )
     means = [
-        lazy_means(
-            each.array, each.columns, each.index["offset"].to_numpy() + frames.first, frames.count
-        )
-        for each in sources
+        lazy_means(each.array, each.columns, each.starts, each.frames.count) for each in sources
     ]
     return xr.DataArray(
         _join_layers(means, sources, layers),
         dims=("token", "layer", "feature"),
         coords={
             "token": spans["token"].to_numpy(),
-            "layer": layers,
-            "first_frame": ("token", frames.first),
-            "frames": ("token", frames.count),
-            "rule": ("token", np.array(RULES, object)[frames.rule]),
+            "layer": _labels(layers),
+            **_frame_coordinates(sources, layers),
         },
-        name=feature_set.name,
+        name=sources[0].array.feature_set.name,
         attrs={"window": window.text},
     )
 
 
-def _join_layers(arrays: list[da.Array], sources: Sequence[Source], layers: list[int]) -> da.Array:
+def _share_a_grid(sources: Sequence[Source]) -> bool:
+    return len({source.array.feature_set.grid for source in sources}) == 1
+
+
+def _labels(layers: list[Layer]) -> NDArray[Any]:
+    return np.array(layers, object if any(isinstance(layer, str) for layer in layers) else int)
+
+
+def _frame_coordinates(sources: Sequence[Source], layers: list[Layer]) -> dict[str, Any]:
+    """For each token, and for each layer too where their frames differ."""
+    by_layer = {layer: source.frames for source in sources for layer in source.layers}
+    chosen = [
+        (by_layer[layer].first, by_layer[layer].count, by_layer[layer].rule) for layer in layers
+    ]
+    shared = _share_a_grid(sources)
+    first, count, rule = chosen[0] if shared else np.stack(chosen, axis=-1)
+    dims = ("token",) if shared else ("token", "layer")
+    return {
+        "first_frame": (dims, first),
+        "frames": (dims, count),
+        "rule": (dims, np.array(RULES, object)[rule]),
+    }
+
+
+def _join_layers(
+    arrays: list[da.Array], sources: Sequence[Source], layers: list[Layer]
+) -> da.Array:
     joined: da.Array = da.concatenate(arrays, axis=1)
     stored = [layer for source in sources for layer in source.layers]
     return joined if stored == layers else joined[:, [stored.index(layer) for layer in layers]]
@@ -80,7 +89,7 @@ def _join_layers(arrays: list[da.Array], sources: Sequence[Source], layers: list
 
 def _lazy_frames(source: Source) -> da.Array:
     feature_set = source.array.feature_set
-    offset, frames = source.index.select("offset", "frames").row(0)
+    offset, frames = source.starts.item(), source.frames.count.item()
     blocks = []
     for start in range(offset, offset + frames, feature_set.shard_frames):
         count = min(feature_set.shard_frames, offset + frames - start)

@@ -13,9 +13,11 @@ import numpy as np
 import polars as pl
 import zarr
 
+from embstore.schemas.layers import layer_number
 from embstore.schemas.manifest import MANIFEST, AccuracyCheck, FeatureSet, Manifest, TableFile
 from embstore.schemas.tables import INDEX, SHARDS
 from embstore.store import layout
+from embstore.store.clips import joined_key, split_key
 from embstore.store.durable import sync, write_atomically
 from embstore.store.files import Files
 from embstore.store.lock import write_lock
@@ -131,9 +133,11 @@ class Writer:
 
     def _relink(self, feature_set: FeatureSet, sources: pl.DataFrame) -> None:
         """Features belong to audio, not to names: give each utterance the rows of its audio."""
-        before = self._files.read_table(feature_set.index, INDEX).sort("offset", "utterance")
-        rows = before.drop("utterance").unique("audio", keep="first")
-        after = sources.join(rows, on="audio").select(INDEX.names()).sort("offset", "utterance")
+        order = ("offset", "utterance")
+        before = self._files.read_table(feature_set.index, INDEX).sort(order)
+        rows = split_key(before).drop("utterance").unique(["audio", "clip"], keep="first")
+        after = sources.join(rows, on="audio").with_columns(joined_key())
+        after = after.select(INDEX.names()).sort(order)
         if not after.equals(before):
             index = self._append("index", (), after)
             self._update(feature_set, index=index, frames=int(after["frames"].sum()))
@@ -167,7 +171,7 @@ class Writer:
         group = hierarchy.create_group(feature_set.id)
         group.create_array(
             "layer",
-            data=np.array(feature_set.layers, np.int32),
+            data=np.array([layer_number(layer) for layer in feature_set.layers], np.int32),
             dimension_names=["layer"],
             compressors=None,
             fill_value=-1,
