@@ -133,7 +133,8 @@ def test_changed_audio_is_never_served_from_old_features(ingest, corpus, tiny_mo
 def test_new_annotations_names_and_places_cost_no_encoding(ingest, corpus, tiny_model):
     ingest(corpus)
     before = stored_frames()
-    write_aligned(corpus / "ann/a.wav", 1, align(["tess:T EH1 S"]))
+    grid = corpus / "ann/a.TextGrid"
+    grid.write_text(grid.read_text().replace('"test"', '"tess"'))
     for suffix in ("wav", "TextGrid"):
         (corpus / f"bob/c.{suffix}").rename(corpus / f"bob/d.{suffix}")
     ingest(corpus)
