@@ -3,13 +3,14 @@
 import ctypes
 import gc
 import platform
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
-from typing import TypeVar
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import joblib
 import torch
@@ -17,6 +18,9 @@ from joblib.externals.loky import ProcessPoolExecutor
 from torch import Tensor
 
 from embstore.schemas.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -26,13 +30,39 @@ _MAX_CPU_LANES = 4
 
 
 def pick_device(name: str = "auto") -> torch.device:
+    """A device of this machine, or of the workers if there is a cluster."""
+    client = current_client()
+    gpus = client.submit(_gpu_count, pure=False).result() if client else _gpu_count()
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+        name = "cuda" if gpus else "cpu"
+    present = ["cpu", *(f"cuda:{index}" for index in range(gpus))]
     name = "cuda:0" if name == "cuda" else name
     if name not in present:
-        raise InputError(f'There is no device "{name}" here. Choose auto, {", ".join(present)}.')
+        place = "on the workers" if client else "here"
+        raise InputError(f'There is no device "{name}" {place}. Choose auto, {", ".join(present)}.')
     return torch.device(name)
+
+
+def pick_devices(names: str = "auto") -> list[torch.device]:
+    """From a list such as "cuda:0,cuda:1"."""
+    devices = list(dict.fromkeys(pick_device(name.strip()) for name in names.split(",")))
+    if len({device.type for device in devices}) > 1:
+        raise InputError(f'"{names}" mixes the CPU with a GPU. Name one kind of device.')
+    if len(devices) > 1 and current_client():
+        raise InputError("On a cluster, start a worker for each GPU and use --device cuda.")
+    return devices
+
+
+def current_client() -> "Client | None":
+    """The client of the Dask cluster in use, if there is one."""
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import default_client
+
+    try:
+        return cast("Client", default_client())
+    except ValueError:
+        return None
 
 
 def cores() -> int:
@@ -123,6 +153,10 @@ def fit_workers(device: torch.device) -> Iterator[tuple[Executor, int]]:
 
     On a CPU each task has one core, so its result does not depend on how many there are.
     """
+    if client := current_client():
+        with _ClusterLanes(client, device) as cluster:
+            yield cluster, max(1, sum(client.nthreads().values()))
+        return
     if device.type == "cuda" or cores() <= _MAX_CPU_LANES:
         with lanes(device) as pool:
             yield pool, lane_count(device)
@@ -153,6 +187,32 @@ def map_ahead(
     finally:
         for future in pending:
             future.cancel()
+
+
+class _ClusterLanes(Executor):
+    """Runs each task on a Dask worker, set up as a lane of this machine would be."""
+
+    def __init__(self, client: "Client", device: torch.device) -> None:
+        self._executor: Executor = client.get_executor(pure=False)
+        self._device = device
+
+    def submit(
+        self, function: Callable[..., _Result], /, *args: Any, **named: Any
+    ) -> Future[_Result]:
+        return self._executor.submit(_in_lane, self._device, partial(function, *args, **named))
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._executor.shutdown(wait=False)  # This cancels whatever is left.
+
+
+def _in_lane(device: torch.device, task: Callable[[], _Result]) -> _Result:
+    # On a thread of its own, so that the worker's next task does not inherit a lane's settings.
+    with thread_pool(1, lambda: _start_lane(device, 1)) as lane:
+        return lane.submit(task).result()
+
+
+def _gpu_count() -> int:
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
 def _start_lane(device: torch.device, threads: int) -> None:

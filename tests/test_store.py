@@ -197,3 +197,43 @@ def test_reading_needs_no_model_libraries(store):
         "assert not {'torch', 'transformers'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+PLAIN_STATISTICS = {
+    "mean": lambda frames: np.nanmean(frames, 0),
+    "std": lambda frames: np.nanstd(frames, 0),
+    "max": lambda frames: np.nanmax(frames, 0),
+    "centre": lambda frames: frames[(len(frames) - 1) // 2],
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*(empty slice|All-NaN|Degrees of freedom)")
+@pytest.mark.parametrize("has_gaps", [False, True])
+@pytest.mark.parametrize("statistic", [*PLAIN_STATISTICS, "frames"])
+def test_each_statistic_equals_numpys(tmp_path, statistic, has_gaps, monkeypatch):
+    monkeypatch.setattr(pooling, "_SLAB_BYTES", 512)
+    monkeypatch.setattr(pooling, "_CHUNK_BYTES", 2048)
+    states = {name: STATES[name][:500] + np.float16(300) for name in "ab"}
+    if has_gaps:
+        states = {name: np.where(each > 300, np.nan, each) for name, each in states.items()}
+    store = write_store(tmp_path / "s", {"utterances": TABLE}, states, has_gaps=has_gaps)
+    tokens = random_tokens(40).filter(pl.col("utterance") != "c")
+    means = store.pool("made-up", tokens, "P")
+    pooled = store.pool("made-up", tokens, "P", layers=[2, 0], statistic=statistic).values
+    for row, mean, name in zip(pooled, means, tokens["utterance"], strict=True):
+        frames = states[name][int(mean["first_frame"]) :][: int(mean["frames"]), [2, 0]]
+        if statistic == "frames":
+            np.testing.assert_array_equal(row[:, : len(frames)], frames.swapaxes(0, 1))
+            assert np.isnan(row[:, len(frames) :]).all()
+        else:
+            expected = PLAIN_STATISTICS[statistic](frames.astype(np.float64))
+            np.testing.assert_allclose(row, expected, rtol=1e-6)
+
+
+def test_windows_of_one_length_need_no_padding(store):
+    tokens = pl.DataFrame({"utterance": ["a", "b"], "start": [0.1, 2.0], "end": [0.2, 2.1]})
+    frames = store.pool("made-up", tokens, "token", statistic="frames")
+    assert dict(frames.sizes) == {"token": 2, "layer": 3, "frame": 5, "feature": 8}
+    assert frames.notnull().all()
+    with pytest.raises(InputError, match="Choose mean, std"):
+        store.pool("made-up", tokens, "token", statistic="median")

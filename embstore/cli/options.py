@@ -1,11 +1,14 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
+from embstore.cli.scheduler import connected
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import parse_layers
 
@@ -45,3 +48,16 @@ def layers(default: str) -> Callable[[Any], Any]:
         metavar="LIST",
         help=f"Such as 9, 1-12 or 0,6,10-12. Default: {default}.",
     )
+
+
+def scheduler(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds --scheduler. While the command runs, that cluster's client is the current one."""
+
+    @wraps(command)
+    def on_the_cluster(*arguments: Any, scheduler: str | None = None, **named: Any) -> None:
+        with nullcontext() if scheduler is None else connected(scheduler):
+            command(*arguments, **named)
+
+    return click.option(
+        "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."
+    )(on_the_cluster)

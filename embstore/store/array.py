@@ -40,6 +40,8 @@ class HiddenArray:
 
     def narrowed(self, starts: Integers, counts: Integers) -> Self:
         """The same array, with only the records that these spans of rows need."""
+        if not len(starts):
+            return self
         size = self.feature_set.shard_frames
         first, last = starts.min() // size, ((starts + counts).max() - 1) // size
         return replace(self, shards=self.shards.filter(pl.col("position").is_between(first, last)))

@@ -1,69 +1,107 @@
-"""Means over spans of rows, read in storage order and reduced inside Dask tasks."""
+"""Statistics of spans of rows, read in storage order and reduced inside Dask tasks."""
 
-from itertools import pairwise
-from typing import cast
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
+from math import prod
+from operator import itemgetter
+from typing import Self, cast
 
 import dask.array as da
 import numpy as np
 from dask.delayed import delayed
 from dask.system import CPU_COUNT
-from numpy.typing import NDArray
 
 from embstore.schemas.grid import Integers
 from embstore.store.array import HiddenArray
+from embstore.store.statistics import REDUCERS, Floats, Statistic
 
 _SLAB_BYTES = 16 * 2**20
 """How much a task reads at a time, which bounds its memory however long a window is."""
 _TASK_BYTES = 256 * 2**20
-"""How much a task reads in all, unless a single window is longer."""
+"""How much a task reads and returns in all, unless a single window is longer."""
+_CHUNK_BYTES = 512 * 2**20
+"""The size of a chunk of the result. Within one, each stored chunk is read once."""
 
 
-def lazy_means(
-    array: HiddenArray, columns: list[int], starts: Integers, counts: Integers
-) -> da.Array:
-    """The mean of each span as (span, layer, feature), in the order given."""
-    frame = (len(columns), array.feature_set.features)
-    if not len(starts):
-        return cast(da.Array, da.empty((0, *frame), dtype=np.float32))
-    order = np.argsort(starts, kind="stable")
-    starts, counts = starts[order], counts[order]
-    sizes = counts * array.feature_set.frame_bytes
-    task_bytes = int(np.clip(sizes.sum() // CPU_COUNT + 1, _SLAB_BYTES, _TASK_BYTES))
-    blocks = []
-    for spans in _runs(sizes, task_bytes):
-        narrowed = array.narrowed(starts[spans], counts[spans])
-        task = delayed(_means)(narrowed, columns, starts[spans], counts[spans])
-        blocks.append(da.from_delayed(task, (len(starts[spans]), *frame), np.float32))
-    return cast(da.Array, da.concatenate(blocks)[np.argsort(order)])
+@dataclass(frozen=True)
+class Pooling:
+    """A statistic of some layers over spans of rows. It can be sent to a Dask worker."""
+
+    array: HiddenArray
+    columns: list[int]
+    starts: Integers
+    counts: Integers
+    statistic: Statistic
+    longest: int
+    """The number of frames to which the statistic "frames" is filled up."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        frames = [self.longest] if self.statistic == "frames" else []
+        return (len(self.starts), len(self.columns), *frames, self.array.feature_set.features)
+
+    @property
+    def vector_bytes(self) -> int:
+        """Of one span's result."""
+        return 4 * prod(self.shape[1:])
+
+    def take(self, spans: slice | Integers) -> Self:
+        starts, counts = self.starts[spans], self.counts[spans]
+        return replace(
+            self, array=self.array.narrowed(starts, counts), starts=starts, counts=counts
+        )
+
+    def lazy(self) -> da.Array:
+        """The result, in the order of the spans."""
+        if not len(self.starts):
+            return cast(da.Array, da.empty(self.shape, dtype=np.float32))
+        chunks = runs(np.full(len(self.starts), self.vector_bytes), _CHUNK_BYTES)
+        return cast(da.Array, da.concatenate([self.take(spans)._lazy_chunk() for spans in chunks]))
+
+    def compute(self) -> Floats:
+        """The result, on this thread."""
+        result = np.empty(self.shape, np.float32)
+        reduce, has_gaps = REDUCERS[self.statistic], self.array.feature_set.has_gaps
+        with np.errstate(invalid="ignore"):  # A feature that no frame defines stays undefined.
+            for span, pieces in groupby(self._pieces(), itemgetter(0)):
+                reduce(map(itemgetter(1), pieces), result[span], has_gaps)
+        return result
+
+    def _lazy_chunk(self) -> da.Array:
+        order = np.argsort(self.starts, kind="stable")
+        sizes = self.counts[order] * self.array.feature_set.frame_bytes + self.vector_bytes
+        task_bytes = int(np.clip(sizes.sum() // CPU_COUNT + 1, _SLAB_BYTES, _TASK_BYTES))
+        shares = [order[spans] for spans in runs(sizes, task_bytes)]
+        tasks = [delayed(self.take(spans).compute, pure=False)() for spans in shares]
+        gathered = delayed(_gather)(self.shape, shares, tasks)
+        return cast(da.Array, da.from_delayed(gathered, self.shape, np.float32))
+
+    def _pieces(self) -> Iterator[tuple[int, Floats]]:
+        """Each span's number and frames, in several pieces if it is longer than a slab."""
+        slab = max(1, _SLAB_BYTES // self.array.feature_set.frame_bytes)
+        spans = zip(self.starts.tolist(), self.counts.tolist(), strict=True)
+        pieces = [
+            (span, first, min(slab, start + count - first))
+            for span, (start, count) in enumerate(spans)
+            for first in range(start, start + count, slab)
+        ]
+        owners, firsts, lengths = np.array(pieces).T
+        for run in runs(lengths, slab):
+            rows = self.array.read(firsts[run], lengths[run])
+            edges = pairwise([0, *lengths[run].cumsum().tolist()])
+            for span, (first, stop) in zip(owners[run].tolist(), edges, strict=True):
+                yield span, rows[first:stop, self.columns].astype(np.float32)
 
 
-def _means(
-    array: HiddenArray, columns: list[int], starts: Integers, counts: Integers
-) -> NDArray[np.float32]:
-    slab = max(1, _SLAB_BYTES // array.feature_set.frame_bytes)
-    pieces = [
-        (span, first, min(slab, start + count - first))
-        for span, (start, count) in enumerate(zip(starts.tolist(), counts.tolist(), strict=True))
-        for first in range(start, start + count, slab)
-    ]
-    owners, firsts, lengths = np.array(pieces).T
-    sums = np.zeros((len(starts), len(columns), array.feature_set.features), np.float32)
-    has_gaps = array.feature_set.has_gaps
-    defined = np.zeros_like(sums) if has_gaps else counts[:, None, None].astype(np.float32)
-    for run in _runs(lengths, slab):
-        rows = array.read(firsts[run], lengths[run])
-        for span, piece in zip(owners[run], np.split(rows, lengths[run].cumsum()), strict=False):
-            values = piece[:, columns]
-            if has_gaps:
-                defined[span] += (~np.isnan(values)).sum(axis=0)
-                values = np.nan_to_num(values)
-            sums[span] += values.sum(axis=0, dtype=np.float32)
-    with np.errstate(invalid="ignore"):  # A feature that no frame defines stays undefined.
-        sums /= defined
-    return sums
-
-
-def _runs(sizes: Integers, limit: int) -> list[slice]:
-    """Cut a sequence into runs whose sizes add up to about the limit."""
+def runs(sizes: Integers, limit: int) -> list[slice]:
+    """Cut a sequence into runs that pass the limit by less than their last item's size."""
     cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // limit)) + 1
     return [slice(*edges) for edges in pairwise([0, *cuts.tolist(), len(sizes)])]
+
+
+def _gather(shape: tuple[int, ...], shares: list[Integers], blocks: list[Floats]) -> Floats:
+    result = np.empty(shape, np.float32)
+    for spans, block in zip(shares, blocks, strict=True):
+        result[spans] = block
+    return result

@@ -19,9 +19,12 @@ from embstore.schemas.tokens import complete_tokens
 from embstore.schemas.window import Window
 from embstore.store.files import Files
 from embstore.store.spans import locate
+from embstore.store.statistics import parse_statistic
 
 if TYPE_CHECKING:
     import xarray as xr
+
+    from embstore.store.views import Selection
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,15 +104,39 @@ class Store:
         return hidden_view(sources, span, chosen)
 
     def pool(
-        self, model: str, tokens: pl.DataFrame, window: str, *, layers: Layers | None = None
+        self,
+        model: str,
+        tokens: pl.DataFrame,
+        window: str,
+        *,
+        layers: Layers | None = None,
+        statistic: str = "mean",
     ) -> xr.DataArray:
-        """The mean of each token's window as a lazy float32 (token, layer, feature) array."""
+        """A statistic of each token's window as a lazy float32 (token, layer, feature) array.
+
+        It is "mean", "std", "max", "centre" or "frames". The last gives (token, layer, frame,
+        feature), with NaN after the end of a window that is shorter than the longest.
+        """
+        return self.select(model, tokens, window, layers=layers, statistic=statistic).view()
+
+    def select(
+        self,
+        model: str,
+        tokens: pl.DataFrame,
+        window: str,
+        *,
+        layers: Layers | None = None,
+        statistic: str = "mean",
+    ) -> Selection:
+        """Check what `pool` is asked for, and find its frames without reading any."""
         from embstore.store.sources import find_sources
-        from embstore.store.views import pooled_view
+        from embstore.store.views import Selection
 
         parsed, chosen = Window.parse(window), self._choose(model, layers)
-        spans = locate(complete_tokens(tokens, self.utterances), self.utterances, parsed.part)
-        return pooled_view(find_sources(self, model, chosen, spans, parsed), spans, parsed, chosen)
+        tokens = complete_tokens(tokens, self.utterances)
+        spans = locate(tokens, self.utterances, parsed.part)
+        sources = find_sources(self, model, chosen, spans, parsed)
+        return Selection(sources, tokens, parsed, chosen, parse_statistic(statistic))
 
     def sets(self, model: str) -> list[FeatureSet]:
         """The feature sets of a model, given by its name, hub id or folder."""

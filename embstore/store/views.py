@@ -1,6 +1,8 @@
 """The lazy xarray views that a store returns."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import dask.array as da
@@ -14,8 +16,9 @@ from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer, format_layers
 from embstore.schemas.window import RULES, Window
 from embstore.store.array import HiddenArray
-from embstore.store.pooling import lazy_means
+from embstore.store.pooling import Pooling
 from embstore.store.sources import Source
+from embstore.store.statistics import Statistic
 
 
 def hidden_view(sources: Sequence[Source], span: pl.DataFrame, layers: list[Layer]) -> xr.DataArray:
@@ -36,23 +39,48 @@ def hidden_view(sources: Sequence[Source], span: pl.DataFrame, layers: list[Laye
     )
 
 
-def pooled_view(
-    sources: Sequence[Source], spans: pl.DataFrame, window: Window, layers: list[Layer]
-) -> xr.DataArray:
-    means = [
-        lazy_means(each.array, each.columns, each.starts, each.frames.count) for each in sources
-    ]
-    return xr.DataArray(
-        _join_layers(means, sources, layers),
-        dims=("token", "layer", "feature"),
-        coords={
-            "token": spans["token"].to_numpy(),
-            "layer": _labels(layers),
-            **_frame_coordinates(sources, layers),
-        },
-        name=sources[0].array.feature_set.name,
-        attrs={"window": window.text},
-    )
+@dataclass(frozen=True)
+class Selection:
+    """The frames that a token table's windows take, and the statistic wanted of them."""
+
+    sources: Sequence[Source]
+    tokens: pl.DataFrame
+    window: Window
+    layers: list[Layer]
+    statistic: Statistic
+
+    @property
+    def model(self) -> str:
+        return self.sources[0].array.feature_set.name
+
+    @cached_property
+    def poolings(self) -> list[Pooling]:
+        longest = max(int(each.frames.count.max(initial=0)) for each in self.sources)
+        poolings = []
+        for each in self.sources:
+            starts, counts = each.starts, each.frames.count
+            if self.statistic == "centre":
+                starts, counts = starts + (counts - 1) // 2, np.ones_like(counts)
+            poolings.append(
+                Pooling(each.array, each.columns, starts, counts, self.statistic, longest)
+            )
+        return poolings
+
+    def view(self, rows: slice = slice(None)) -> xr.DataArray:
+        """The lazy result for some of the tokens, which costs nothing for the others."""
+        parts = [pooling.take(rows).lazy() for pooling in self.poolings]
+        frame = ["frame"] if self.statistic == "frames" else []
+        return xr.DataArray(
+            _join_layers(parts, self.sources, self.layers),
+            dims=("token", "layer", *frame, "feature"),
+            coords={
+                "token": self.tokens["token"][rows].to_numpy(),
+                "layer": _labels(self.layers),
+                **_frame_coordinates(self.sources, self.layers, rows),
+            },
+            name=self.model,
+            attrs={"window": self.window.text, "statistic": self.statistic},
+        )
 
 
 def _share_a_grid(sources: Sequence[Source]) -> bool:
@@ -63,12 +91,13 @@ def _labels(layers: list[Layer]) -> NDArray[Any]:
     return np.array(layers, object if any(isinstance(layer, str) for layer in layers) else int)
 
 
-def _frame_coordinates(sources: Sequence[Source], layers: list[Layer]) -> dict[str, Any]:
+def _frame_coordinates(
+    sources: Sequence[Source], layers: list[Layer], rows: slice
+) -> dict[str, Any]:
     """For each token, and for each layer too where their frames differ."""
     by_layer = {layer: source.frames for source in sources for layer in source.layers}
-    chosen = [
-        (by_layer[layer].first, by_layer[layer].count, by_layer[layer].rule) for layer in layers
-    ]
+    frames = (by_layer[layer] for layer in layers)
+    chosen = [(each.first[rows], each.count[rows], each.rule[rows]) for each in frames]
     shared = _share_a_grid(sources)
     first, count, rule = chosen[0] if shared else np.stack(chosen, axis=-1)
     dims = ("token",) if shared else ("token", "layer")

@@ -32,11 +32,11 @@ def annotate(sentences):
     )
 
 
-def write_store(root, tables, states, name="made-up", grid=WAV2VEC2_GRID, layers=None):
+def write_store(root, tables, states, name="made-up", grid=WAV2VEC2_GRID, layers=None, **settings):
     """Add a feature set. `states` maps utterances to (frame, layer, feature) arrays."""
     _, depth, features = next(iter(states.values())).shape
     model = Model(name=name, family="wav2vec2", identity=name, origin=name)
-    feature_set = new_feature_set(model, grid, tuple(layers or range(depth)), features)
+    feature_set = new_feature_set(model, grid, tuple(layers or range(depth)), features, **settings)
     starts = dict(tables["utterances"].select("utterance", "start").rows())
     with open_writer(root) as writer:
         writer.put_tables(tables)
