@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import cache
 
 import numpy as np
 import pytest
@@ -24,6 +25,11 @@ needs_onednn = pytest.mark.skipif(not compute.has_onednn(), reason="needs oneDNN
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
+@cache
+def plain_states(folder):
+    return list(map(PlainModel(folder), WAVES))
+
+
 def make_runner(folder, arithmetic=FLOAT32, layers=range(4), device="cpu"):
     encoder = find_encoder(str(folder))
     return Runner(encoder, encoder.load().to(device), layers, arithmetic)
@@ -40,18 +46,24 @@ def make_runner(folder, arithmetic=FLOAT32, layers=range(4), device="cpu"):
     ],
 )
 def test_a_mixed_batch_equals_plain_transformers(tiny_model, kind, arithmetic, device, bound):
-    plain = PlainModel(tiny_model(kind))
     batch = make_runner(tiny_model(kind), arithmetic, device=device).encode(WAVES)
-    for states, wave in zip(batch, WAVES, strict=True):
-        assert worst_error(states.transpose(1, 0, 2), plain(wave)) < bound
+    for states, plain in zip(batch, plain_states(tiny_model(kind)), strict=True):
+        assert worst_error(states.transpose(1, 0, 2), plain) < bound
 
 
 @pytest.mark.parametrize("kind", TINY_MODELS)
-@pytest.mark.parametrize("layers", [[0], [1, 2]])
-def test_stopping_early_gives_the_same_layers(tiny_model, kind, layers):
-    (states,) = make_runner(tiny_model(kind), layers=layers).encode(WAVES[1:2])
+def test_the_reference_of_the_check_is_plain_transformers(tiny_model, kind):
+    encoder = find_encoder(str(tiny_model(kind)))
+    layers = encoder.reference(encoder.load(), WAVES[1])
+    assert worst_error(torch.stack(list(layers.values())), plain_states(tiny_model(kind))[1]) < 1e-5
+
+
+@pytest.mark.parametrize("kind", TINY_MODELS)
+def test_stopping_early_gives_the_same_layers(tiny_model, kind):
     plain = PlainModel(tiny_model(kind))(WAVES[1])
-    assert worst_error(states.transpose(1, 0, 2), plain[layers]) < 1e-3
+    for layers in ([0], [1, 2]):
+        (states,) = make_runner(tiny_model(kind), layers=layers).encode(WAVES[1:2])
+        assert worst_error(states.transpose(1, 0, 2), plain[layers]) < 1e-3
 
 
 @pytest.mark.parametrize("kind", TINY_MODELS)

@@ -109,7 +109,7 @@ def test_further_layers_are_a_further_set(ingest, corpus, tiny_model):
     ingest(corpus)
     assert [each.layers for each in embstore.open().manifest.sets] == [(2,), (0, 1, 3)]
     assert_stored_is_plain(tiny_model(), corpus / "ann/a.wav")
-    assert "layers 0-3, and not 4" in ingest(corpus, "--layers", "4", status=1).stderr
+    assert "layers conv0-conv6,0-3, and not 4" in ingest(corpus, "--layers", "4", status=1).stderr
 
 
 def test_changed_audio_is_never_served_from_old_features(ingest, corpus, tiny_model):

@@ -1,6 +1,8 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +12,13 @@ from embstore.cli import options
 from embstore.cli.corpus_options import corpus_options, read
 from embstore.cli.terminal import print_failures, print_table, progress, say
 from embstore.schemas.errors import counted
-from embstore.schemas.layers import format_layers
+from embstore.schemas.layers import Layer, format_layers
 
 if TYPE_CHECKING:
-    from embstore.ingest.plan import Job, Plan
+    from embstore.ingest.jobs import Job
+    from embstore.ingest.plan import Plan
+    from embstore.schemas.need import Need
+    from embstore.schemas.tables import Annotations
 
 DEFAULT_MODELS = ("facebook/wav2vec2-base", "openai/whisper-small")
 
@@ -25,11 +30,20 @@ DEFAULT_MODELS = ("facebook/wav2vec2-base", "openai/whisper-small")
     "--model",
     "models",
     multiple=True,
-    default=DEFAULT_MODELS,
     metavar="[NAME=]ID",
-    help=f"A hub id or a folder. Repeat for several. Default: {' and '.join(DEFAULT_MODELS)}.",
+    help="A hub id or a folder: see embstore models. Repeat for several. "
+    f"Default: {' and '.join(DEFAULT_MODELS)}, or the study's.",
 )
-@options.layers("all")
+@options.layers("0 and every block, or from 1 with --for and --tokens")
+@click.option("--for", "study", metavar="STUDY", help="Encode only what this study will use.")
+@click.option("--tokens", metavar="ccr|FILE", help="Encode only the speech around these tokens.")
+@click.option(
+    "--window",
+    "windows",
+    multiple=True,
+    metavar="WINDOW",
+    help="With --tokens, the windows to make clips for. Repeat for several.",
+)
 @click.option("--where", metavar="SQL", help="Encode only the utterances for which this is true.")
 @click.option(
     "--metadata", type=options.EXISTING_FILE, help="A table of speakers or other columns."
@@ -40,7 +54,10 @@ DEFAULT_MODELS = ("facebook/wav2vec2-base", "openai/whisper-small")
 def ingest(
     location: str,
     models: tuple[str, ...],
-    layers: tuple[int, ...] | None,
+    layers: tuple[Layer, ...] | None,
+    study: str | None,
+    tokens: str | None,
+    windows: tuple[str, ...],
     where: str | None,
     metadata: Path | None,
     device: str,
@@ -59,11 +76,18 @@ def ingest(
     from embstore.schemas.grid import SAMPLE_RATE
     from embstore.schemas.sheets import read_sheet
 
+    if study and tokens:
+        raise click.UsageError("Give --for or --tokens, and not both.")
+    if windows and not tokens:
+        raise click.UsageError("--window goes with --tokens.")
+    named = list(dict.fromkeys(models or (() if study else DEFAULT_MODELS)))
     chosen_device = pick_device(device)
     plan = plan_ingest(
         read(**reading),
         Path(location),
-        [find_encoder(model) for model in dict.fromkeys(models)],
+        [] if study or tokens else [find_encoder(model) for model in named],
+        needs=partial(_needs, study, tokens, windows, named),
+        sheet=read_sheet(Path(tokens)) if tokens and Path(tokens).is_file() else None,
         layers=layers,
         where=where,
         metadata=read_sheet(metadata) if metadata else None,
@@ -92,6 +116,28 @@ def ingest(
         raise SystemExit(1)
 
 
+def _needs(
+    study: str | None,
+    tokens: str | None,
+    windows: Sequence[str],
+    models: Sequence[str],
+    annotations: Annotations,
+) -> list[Need]:
+    """`probes` says which spans a question calls for, since `ingest` knows no phonology."""
+    from embstore.schemas.need import Need
+
+    if study:
+        from embstore.probes.needs import study_needs
+
+        return study_needs(annotations, study, models)
+    if tokens:
+        from embstore.probes.finders import find
+
+        found = find(annotations, tokens).tokens
+        return [Need(model, None, found, windows) for model in models]
+    return []
+
+
 def _print_plan(plan: Plan) -> None:
     utterances = plan.update.corpus.utterances
     hours = float((utterances["end"] - utterances["start"]).sum()) / 3600
@@ -106,7 +152,8 @@ def _print_plan(plan: Plan) -> None:
             [
                 job.feature_set.model.name,
                 format_layers(job.feature_set.layers),
-                f"{job.todo.height:,}",
+                f"{job.todo.height:,}"
+                + ("" if job.feature_set.context == "utterance" else " clips"),
                 f"{job.todo['speaker'].n_unique():,}",
                 f"{job.seconds / 3600:,.2f}",
                 f"{job.bytes / 1e9:,.2f}",

@@ -49,13 +49,19 @@ def calibrate(
 ) -> tuple[Runner, AccuracyCheck]:
     """Load the encoder, and take the first arithmetic that is well within the error bound."""
     module = encoder.load().to(device)
-    name, bound = encoder.checkpoint.model.name, ERROR_BOUNDS[device.type]
+    name, bound = encoder.model.name, ERROR_BOUNDS[device.type]
     numbers = [layer_number(layer) for layer in layers]
     # cuDNN's default would round the convolutions, the reference's included, to ten bits.
     torch.backends.cudnn.allow_tf32 = False
-    references = list(
-        lanes.map(lambda wave: encoder.reference(module, wave)[:, numbers].cpu(), waves)
-    )
+
+    def defined(states: torch.Tensor) -> torch.Tensor:
+        return states.nan_to_num(0) if encoder.has_gaps else states
+
+    def reference(wave: Wave) -> torch.Tensor:
+        outputs = encoder.reference(module, wave)
+        return defined(torch.stack([outputs[number] for number in numbers], dim=1).cpu())
+
+    references = list(lanes.map(reference, waves))
     storable = [bool(each.half().isfinite().all()) for each in references]
     if not any(storable):
         raise InputError(
@@ -67,7 +73,7 @@ def calibrate(
         # Two batches, so that the check covers batching and has work for more than one lane.
         middle = (len(waves) + 1) // 2
         batches = lanes.map(runner.encode, filter(None, (waves[:middle], waves[middle:])))
-        states = [torch.from_numpy(each) for batch in batches for each in batch]
+        states = [defined(torch.from_numpy(each)) for batch in batches for each in batch]
         errors = [
             _relative_error(fast, plain)
             for fast, plain, usable in zip(states, references, storable, strict=True)

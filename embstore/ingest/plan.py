@@ -1,53 +1,37 @@
 """What an ingest will do, worked out without writing anything."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from embstore.ingest.corpora.corpus import Corpus
+from embstore.ingest.encoders import find_encoder
 from embstore.ingest.encoders.encoder import Encoder
+from embstore.ingest.excerpts import around_tokens, refuse_token_sheet
+from embstore.ingest.jobs import Demand, Job, plan_jobs
 from embstore.ingest.update import CorpusUpdate, corpus_update
-from embstore.schemas.errors import InputError, StoreError, listing
+from embstore.schemas.errors import InputError, StoreError, counted, listing
 from embstore.schemas.grid import SAMPLE_RATE
-from embstore.schemas.layers import format_layers
-from embstore.schemas.manifest import FeatureSet, Manifest
-from embstore.schemas.tables import FAILURES, among, filter_rows
+from embstore.schemas.layers import Layer, parse_layers
+from embstore.schemas.manifest import Manifest
+from embstore.schemas.need import Need
+from embstore.schemas.tables import FAILURES, Annotations, among, filter_rows
+from embstore.schemas.tokens import complete_tokens
+from embstore.schemas.window import Window
+from embstore.store.clips import split_key
 from embstore.store.files import Files
-from embstore.store.layout import new_feature_set
 from embstore.store.lock import require_store_or_empty
 from embstore.store.reader import Store
+from embstore.store.spans import locate
+
+__all__ = ["Job", "Plan", "plan_ingest"]
 
 _DISK_MARGIN = 1.02
 """For chunks that are not full, shard indexes and tables."""
-
-
-@dataclass(frozen=True)
-class Job:
-    """The utterances that one feature set lacks."""
-
-    encoder: Encoder
-    feature_set: FeatureSet
-    todo: pl.DataFrame
-    too_short: pl.DataFrame
-    present: int
-    """How many of the selected utterances it has already."""
-
-    @cached_property
-    def frames(self) -> int:
-        grid = self.feature_set.grid
-        return sum(grid.count(samples) for samples in self.todo["stop"] - self.todo["start"])
-
-    @property
-    def seconds(self) -> float:
-        return int((self.todo["stop"] - self.todo["start"]).sum()) / SAMPLE_RATE
-
-    @property
-    def bytes(self) -> int:
-        return self.frames * self.feature_set.frame_bytes
 
 
 @dataclass(frozen=True)
@@ -73,45 +57,114 @@ class Plan:
             )
 
 
+@dataclass(frozen=True)
+class _Tables:
+    utterances: pl.DataFrame
+    words: pl.DataFrame
+    phones: pl.DataFrame
+
+
 def plan_ingest(
     corpus: Corpus,
     root: Path,
-    encoders: Sequence[Encoder],
+    encoders: Sequence[Encoder] = (),
     *,
-    layers: Sequence[int] | None = None,
+    needs: Callable[[Annotations], Sequence[Need]] = lambda annotations: (),
+    sheet: pl.DataFrame | None = None,
+    layers: Sequence[Layer] | None = None,
     where: str | None = None,
     metadata: pl.DataFrame | None = None,
     prune: bool = False,
+    **storage: Any,
 ) -> Plan:
+    """Plan for `encoders` on every utterance, and for whatever `needs` finds in the tables.
+
+    `sheet` has tokens to which long recordings without annotations are cut down.
+    """
     root = root.expanduser().resolve()
     require_store_or_empty(root)
     store = Store(Files(root), Files(root).read_manifest() or Manifest())
+    refuse_token_sheet(corpus)
+    if sheet is not None:
+        corpus = around_tokens(corpus, sheet, store.utterances)
     update = corpus_update(store, corpus, metadata, prune=prune)
     chosen = filter_rows(update.corpus.utterances, where)["utterance"]
     selected = update.tasks.filter(among("utterance", chosen))
 
-    names = [encoder.checkpoint.model.name for encoder in encoders]
+    tables = _Tables(*(update.tables[name] for name in ("utterances", "words", "phones")))
+    needed = needs(tables)
+    demands = [Demand(each, set(layers or range(each.depth + 1)), selected) for each in encoders]
+    demands += [
+        _demand([need for need in needed if need.model == model], layers, tables, selected)
+        for model in dict.fromkeys(need.model for need in needed)
+    ]
+    names = [demand.encoder.model.name for demand in demands]
     if repeated := sorted({name for name in names if names.count(name) > 1}):
         raise InputError(
             f"Two models have the name {listing(repeated)}. Name one with --model NAME=MODEL."
         )
-    notes = update.notes + [note for each in encoders for note in _check_name(store, each)]
-    jobs = [
-        _job(store, encoder, feature_set, selected)
-        for encoder in encoders
-        for feature_set in _feature_sets(store, encoder, layers)
+    notes = update.notes + _superseded(store, update) + _elsewhere(needed, tables, update)
+    notes += [note for demand in demands for note in _check_name(store, demand.encoder)]
+
+    jobs = [job for demand in demands for job in plan_jobs(store, demand, **storage)]
+    failures = pl.concat([update.failures, *map(_too_short, jobs)])
+    failures = failures.unique(["item", "model"], maintain_order=True)
+    earlier = update.earlier_failures
+    for demand in demands:
+        same_model = pl.col("model").eq_missing(demand.encoder.model.name)
+        earlier = earlier.filter(~(same_model & among("item", demand.tasks["utterance"])))
+    return Plan(root, store.manifest, update, jobs, failures, earlier, notes)
+
+
+def _demand(
+    needs: Sequence[Need], layers: Sequence[Layer] | None, tables: _Tables, selected: pl.DataFrame
+) -> Demand:
+    """All that is needed of one model. `layers` overrides what the needs say."""
+    encoder = find_encoder(needs[0].model)
+    default = range(min(1, encoder.depth), encoder.depth + 1)
+    wanted = {
+        layer
+        for need in needs
+        for layer in layers or parse_layers(default if need.layers is None else need.layers)
+    }
+    tokens = [complete_tokens(need.tokens, tables.utterances) for need in needs]
+    windows = [
+        (locate(table, tables.utterances, window.part), window)
+        for need, table in zip(needs, tokens, strict=True)
+        for window in map(Window.parse, need.windows)
     ]
-    failures = pl.concat([update.failures, *(_too_short(job) for job in jobs)])
-    retried = among("model", pl.Series(names)) & among("item", selected["utterance"])
-    earlier = update.earlier_failures.filter(~retried.fill_null(False))
-    return Plan(
-        root, store.manifest, update, jobs, failures.unique(maintain_order=True), earlier, notes
-    )
+    utterances = pl.concat(table["utterance"] for table in tokens)
+    return Demand(encoder, wanted, selected.filter(among("utterance", utterances)), windows)
+
+
+def _elsewhere(needs: Sequence[Need], tables: _Tables, update: CorpusUpdate) -> list[str]:
+    named = (complete_tokens(need.tokens, tables.utterances)["utterance"] for need in needs)
+    others = {name for names in named for name in names}.difference(update.tasks["utterance"])
+    if not others:
+        return []
+    return [
+        f"Tokens also lie in {counted(len(others), 'utterance')} of other corpora in this store. "
+        "Run the same command on those."
+    ]
+
+
+def _superseded(store: Store, update: CorpusUpdate) -> list[str]:
+    remaining = update.tables["sources"]["audio"]
+    indexes = (split_key(store.index(each)) for each in store.manifest.sets)
+    lost = {
+        name for index in indexes for name in index.filter(~among("audio", remaining))["utterance"]
+    }
+    if not lost:
+        return []
+    return [
+        f"The store drops the features of {counted(len(lost), 'utterance')}, which no longer "
+        f"exist with the same audio and bounds: {listing(sorted(lost))}."
+    ]
 
 
 def _check_name(store: Store, encoder: Encoder) -> list[str]:
     """Features of other weights must never be served under this model's name."""
-    model = encoder.checkpoint.model
+    model = encoder.model
     other = next((each.model for each in store.manifest.sets if each.name == model.name), model)
     if other.identity == model.identity:
         return []
@@ -124,34 +177,6 @@ def _check_name(store: Store, encoder: Encoder) -> list[str]:
         f"{model.name} has changed, so it is encoded afresh. "
         f"Its earlier features stay, as {model.name}@{other.identity[:8]}."
     ]
-
-
-def _feature_sets(store: Store, encoder: Encoder, layers: Sequence[int] | None) -> list[FeatureSet]:
-    """The stored sets that have any of the layers, and a new one for the rest."""
-    model, every = encoder.checkpoint.model, range(encoder.depth + 1)
-    wanted = set(every if layers is None else layers)
-    if absent := wanted.difference(every):
-        raise InputError(
-            f"{model.name} has layers {format_layers(every)}, and not {format_layers(absent)}."
-        )
-    sets = [
-        each
-        for each in store.manifest.sets
-        if (each.model.name, each.model.identity) == (model.name, model.identity)
-        and wanted.intersection(each.layers)
-    ]
-    if rest := sorted(wanted.difference(*(each.layers for each in sets))):
-        sets.append(new_feature_set(model, encoder.grid, tuple(rest), encoder.features))
-    return sets
-
-
-def _job(store: Store, encoder: Encoder, feature_set: FeatureSet, selected: pl.DataFrame) -> Job:
-    missing = selected.filter(~among("audio", store.index(feature_set)["audio"]))
-    short = pl.col("stop") - pl.col("start") < encoder.grid.min_samples
-    present = selected.height - missing.height
-    samples = (missing["stop"] - missing["start"]).to_numpy()
-    missing = missing.with_columns(samples=samples, first=0, count=encoder.grid.counts(samples))
-    return Job(encoder, feature_set, missing.filter(~short), missing.filter(short), present)
 
 
 def _too_short(job: Job) -> pl.DataFrame:

@@ -31,6 +31,8 @@ FLOAT32 = Arithmetic("float32", Kernels())
 
 def arithmetics(device: torch.device, depth: int) -> list[Arithmetic]:
     """What to try on this device, fastest first."""
+    if depth == 0:  # Without blocks there is little to gain.
+        return [FLOAT32]
     if device.type == "cuda":
         return half_precision_ladder(depth)
     return [Arithmetic("float32 (oneDNN)", OneDnnKernels()), FLOAT32][not onednn_is_faster() :]
@@ -91,7 +93,7 @@ class Runner:
         samples = to_device(torch.from_numpy(np.concatenate(waves)), self.device)
         shape = (frames[-1], len(self._layers), self.encoder.features)
         states = torch.empty(shape, dtype=torch.float16, device=self.device)
-        for layer, rows in enumerate(network(samples.split(lengths), max(self._layers))):
+        for layer, rows in network(samples.split(lengths), max(self._layers)):
             if layer in self._layers:
                 states[:, self._layers.index(layer)] = rows
         states = states.to("cpu", non_blocking=True)  # From a GPU, this is into pinned memory.

@@ -26,24 +26,39 @@ _WHISPER = {
 }
 
 
-def _wav2vec2(normalise=True, **settings):
-    config = transformers.Wav2Vec2Config(**_WAV2VEC2 | settings)
+def _wav2vec2(family="Wav2Vec2", normalise=True, **settings):
+    config = getattr(transformers, f"{family}Config")(**_WAV2VEC2 | settings)
     extractor = transformers.Wav2Vec2FeatureExtractor(do_normalize=normalise)
-    return transformers.Wav2Vec2ForCTC(config), extractor
+    return getattr(transformers, f"{family}ForCTC")(config), extractor
 
 
-def _whisper():
-    model = transformers.WhisperForConditionalGeneration(transformers.WhisperConfig(**_WHISPER))
-    return model, transformers.WhisperFeatureExtractor()
+def _whisper(bands=80, architecture="WhisperForConditionalGeneration"):
+    config = transformers.WhisperConfig(**_WHISPER, num_mel_bins=bands)
+    return getattr(transformers, architecture)(config), transformers.WhisperFeatureExtractor(bands)
 
+
+def _conformer(**settings):
+    sizes = {name: value for name, value in _WAV2VEC2.items() if "conv" not in name}
+    config = transformers.Wav2Vec2BertConfig(**sizes, vocab_size=8, **settings)
+    return transformers.Wav2Vec2BertForCTC(config), transformers.SeamlessM4TFeatureExtractor()
+
+
+_STABLE = {"do_stable_layer_norm": True, "feat_extract_norm": "layer", "conv_bias": True}
 
 TINY_MODELS = {
     "group-norm": _wav2vec2,
     "unnormalised": lambda: _wav2vec2(normalise=False, conv_bias=True, hidden_act="relu"),
-    "stable-norm": lambda: _wav2vec2(
-        do_stable_layer_norm=True, feat_extract_norm="layer", conv_bias=True
-    ),
+    "stable-norm": lambda: _wav2vec2(**_STABLE),
+    "mms": lambda: _wav2vec2(**_STABLE, adapter_attn_dim=4),
+    "hubert": lambda: _wav2vec2("Hubert", conv_pos_batch_norm=True, feat_proj_layer_norm=False),
+    "hubert-large": lambda: _wav2vec2("Hubert", **_STABLE),
+    "wavlm": lambda: _wav2vec2("WavLM", normalise=False),
+    "wavlm-large": lambda: _wav2vec2("WavLM", **_STABLE),
+    "data2vec": lambda: _wav2vec2("Data2VecAudio", num_conv_pos_embeddings=3),
+    "conformer": _conformer,
+    "conformer-rotary": lambda: _conformer(position_embeddings_type="rotary"),
     "whisper": _whisper,
+    "whisper-128": lambda: _whisper(128, "WhisperModel"),
 }
 
 
@@ -74,7 +89,20 @@ class PlainModel:
         inputs = self.extractor(wave, sampling_rate=16_000, return_tensors="pt")
         output = self.model(**inputs, output_hidden_states=True)
         layers = torch.cat([*output.hidden_states[:-1], output.last_hidden_state]).numpy()
-        return layers[:, : -(-len(wave) // 320)] if self.is_whisper else layers
+        if "input_values" in inputs:
+            return layers
+        frames = -(-len(wave) // 320) if self.is_whisper else inputs["attention_mask"].sum()
+        return layers[:, :frames]
+
+    @torch.no_grad()
+    def convolution(self, wave, number):
+        """(1, time, feature)"""
+        caught = []
+        layer = self.model.feature_extractor.conv_layers[number]
+        hook = layer.register_forward_hook(lambda module, inputs, output: caught.append(output))
+        self(wave)
+        hook.remove()
+        return caught[0].mT.numpy()
 
 
 def worst_error(stored, plain):

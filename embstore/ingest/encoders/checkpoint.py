@@ -2,15 +2,17 @@
 
 import json
 import pickle
-import re
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from embstore.ingest.corpora.naming import absolute
+from embstore.ingest.encoders.request import Request
 from embstore.ingest.fingerprints import content_digest, digest, place_digest
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import SAMPLE_RATE
@@ -19,46 +21,68 @@ from embstore.schemas.manifest import Model
 # In order of preference, as transformers has them.
 _WEIGHT_FORMATS = ("model*.safetensors*", "pytorch_model*.bin*")
 _SETTINGS = ["config.json", "preprocessor_config.json", "processor_config.json"]
+_ADAPTER = ".adapter_layer."
 # Saving a model again changes these and not the model.
 _INCIDENTAL = {"_name_or_path", "transformers_version", "processor_class"}
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    request: Request
     model: Model
     folder: Path
     config: dict[str, Any]
     preprocessing: dict[str, Any]
 
-    def load(self, architecture: Any, **options: Any) -> Any:
-        """Load into a transformers class, in float32, with no weight left random."""
-        from safetensors import SafetensorError
+    def load(self, architecture: Any, attention: str, **options: Any) -> Any:
+        """As a transformers class in float32. `attention` overrides any kernel that it names."""
         from transformers.utils import logging
 
         # Its report on unused heads is noise here, and what matters in it is checked below.
         logging.set_verbosity_error()
         logging.disable_progress_bar()
+        # That adapter subsamples the encoder's output for a decoder, and is no part of a layer.
+        settings = self.config | {"add_adapter": False, "attn_implementation": attention}
+        config = architecture.config_class(**settings)
+        if self.request.seed is None:
+            module = self._load_weights(architecture, config, attention, options)
+        else:
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(self.request.seed)
+                module = architecture(config).float()
+        return module.eval().requires_grad_(False)
+
+    def _load_weights(
+        self, architecture: Any, config: Any, attention: str, options: dict[str, Any]
+    ) -> Any:
+        from safetensors import SafetensorError
+
         try:
             module, report = architecture.from_pretrained(
                 self.folder,
+                config=config,
                 dtype=torch.float32,
-                attn_implementation="sdpa",
+                attn_implementation=attention,
                 output_loading_info=True,
                 **options,
             )
+            missing = set(report["missing_keys"]) - {"masked_spec_embed"}
+            if self.request.language:
+                path = self.folder / _adapter_file(self.request.language)
+                missing = {name for name in missing if _ADAPTER not in name} | _adapt(module, path)
         except (OSError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(f"The weights of {self.model.name} do not load: {cause}") from error
-        if missing := sorted(set(report["missing_keys"]) - {"masked_spec_embed"}):
+        if missing:
+            names = listing(sorted(missing))
             raise InputError(
-                f"The checkpoint of {self.model.name} lacks encoder weights: {listing(missing)}."
+                f"The checkpoint of {self.model.name} lacks encoder weights: {names}."
             )
-        return module.eval().requires_grad_(False)
+        return module
 
 
-def find_checkpoint(request: str, families: Sequence[str]) -> Checkpoint:
-    named = None if Path(request).is_dir() else re.fullmatch(r"([\w.-]+)=(.+)", request)
-    source = named[2] if named else request
+def find_checkpoint(request: Request, families: Sequence[str]) -> Checkpoint:
+    source = request.source
     folder = Path(source).expanduser()
     hub_id = None if folder.is_dir() else source
     if hub_id is not None:
@@ -75,16 +99,22 @@ def find_checkpoint(request: str, families: Sequence[str]) -> Checkpoint:
             f"{source} is quantised or has a PEFT adapter. Save it with plain weights."
         )
     preprocessing = _read_preprocessing(folder, source)
-    weights = [(path.name, content_digest(path)) for path in _weight_files(folder, hub_id)]
+    weights: list[object]
+    if request.seed is None:
+        files = _weight_files(folder, hub_id) + _adapter_files(request, folder, hub_id, config)
+        weights = [(path.name, content_digest(path)) for path in files]
+    else:  # What a seed gives depends on these.
+        weights = [request.seed, version("torch"), version("transformers")]
     model = Model(
-        name=named[1] if named else Path(hub_id or folder.resolve()).name,
+        name=request.name(Path(hub_id or absolute(folder)).name),
+        kind="trained" if request.seed is None else "untrained",
         family=config["model_type"],
         identity=digest(json.dumps([weights, config, preprocessing], sort_keys=True)),
         origin=digest(hub_id) if hub_id else place_digest(folder),
         hub_id=hub_id,
         revision=folder.name if hub_id else None,
     )
-    return Checkpoint(model, folder, config, preprocessing)
+    return Checkpoint(request, model, absolute(folder), config, preprocessing)
 
 
 def _weight_files(folder: Path, hub_id: str | None) -> list[Path]:
@@ -94,6 +124,35 @@ def _weight_files(folder: Path, hub_id: str | None) -> list[Path]:
         if files := sorted(folder.glob(pattern)):
             return files
     raise InputError(f"{hub_id or folder} has no model.safetensors or pytorch_model.bin.")
+
+
+def _adapter_file(language: str) -> str:
+    return f"adapter.{language}.safetensors"
+
+
+def _adapter_files(
+    request: Request, folder: Path, hub_id: str | None, config: dict[str, Any]
+) -> list[Path]:
+    if request.language is None:
+        return []
+    path = folder / _adapter_file(request.language)
+    if hub_id is not None and not path.exists():
+        _download(hub_id, [path.name], revision=folder.name)
+    if not (config.get("adapter_attn_dim") and path.exists()):
+        raise InputError(
+            f'{request.source} has no adapter for the language "{request.language}" ({path.name}).'
+        )
+    return [path]
+
+
+def _adapt(module: Any, path: Path) -> set[str]:
+    """Put a language's adapters into the module, and return those that the file lacks."""
+    from safetensors.torch import load_file
+
+    prefix = f"{module.base_model_prefix}."
+    weights = {name.removeprefix(prefix): weight for name, weight in load_file(path).items()}
+    untouched = module.load_state_dict(weights, strict=False).missing_keys
+    return {name for name in untouched if _ADAPTER in name}
 
 
 def _download(hub_id: str, patterns: list[str], revision: str | None = None) -> Path:

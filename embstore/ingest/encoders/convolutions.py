@@ -11,7 +11,7 @@ from embstore.ingest.encoders.kernels import Kernels, Operation, activation_func
 from embstore.ingest.encoders.packing import to_device
 from embstore.schemas.grid import FrameGrid
 
-_TILE_FRAMES = 16
+_TILE_SAMPLES = 5120
 # On a CPU, few enough that the first layers' outputs stay in the cache.
 _TILES_AT_ONCE = {"cpu": 4, "cuda": 256}
 
@@ -47,7 +47,10 @@ class Convolutions:
         """Each wave's frames, end to end."""
         device = waves[0].device
         frames = [self._grid.count(len(wave)) for wave in waves]
-        tiled = [self._tiles(wave, count) for wave, count in zip(waves, frames, strict=True)]
+        per_tile = min(max(frames), max(1, _TILE_SAMPLES // self._grid.hop))
+        tiled = [
+            self._tiles(wave, count, per_tile) for wave, count in zip(waves, frames, strict=True)
+        ]
         tile_counts = [len(each) for each in tiled]
         owners = to_device(torch.repeat_interleave(torch.tensor(tile_counts)), device)
         weights, biases = self._first_parameters(waves)
@@ -63,10 +66,10 @@ class Convolutions:
             [each.flatten(0, 1)[:count] for each, count in zip(by_wave, frames, strict=True)]
         ).float()
 
-    def _tiles(self, wave: Tensor, frames: int) -> Tensor:
-        step = _TILE_FRAMES * self._grid.hop
+    def _tiles(self, wave: Tensor, frames: int, per_tile: int) -> Tensor:
+        step = per_tile * self._grid.hop
         size = step - self._grid.hop + self._grid.min_samples
-        length = (frames - 1) // _TILE_FRAMES * step + size
+        length = (frames - 1) // per_tile * step + size
         return F.pad(wave, (0, length - len(wave))).unfold(0, size, step)
 
     def _patches(self, samples: Tensor) -> Tensor:

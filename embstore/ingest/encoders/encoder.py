@@ -1,56 +1,79 @@
-"""What every encoder family provides."""
+"""What every encoder provides."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from embstore.ingest.audio import Wave
 from embstore.ingest.encoders.checkpoint import Checkpoint
 from embstore.ingest.encoders.kernels import Kernels
+from embstore.ingest.encoders.request import Request
 from embstore.schemas.grid import SAMPLE_RATE, FrameGrid
+from embstore.schemas.manifest import Model
 
-Network = Callable[[Sequence[Tensor], int], Iterator[Tensor]]
-"""Takes waves and the last layer wanted. Yields layers from 0: each wave's frames, end to end."""
+Outputs = Iterator[tuple[int, Tensor]]
+"""Layers by number, each as (frame, feature) with the waves end to end."""
+Network = Callable[[Sequence[Tensor], int], Outputs]
+"""Takes waves and the last layer that is wanted."""
 
 
 class Encoder(ABC):
-    """A checkpoint's dimensions, and two ways to run it: the plain one and the fast one."""
+    """Layers on one frame grid, and two ways to compute them: the plain one and the fast one."""
 
     grid: FrameGrid
-    depth: int
-    """The number of transformer blocks."""
     features: int
+    depth: int = 0
+    """The number of transformer blocks."""
     max_samples: int = 30 * SAMPLE_RATE
     """The most that it hears at once."""
     pads: bool = False
     """Whether any audio costs as much as `max_samples`."""
+    has_gaps: bool = False
+    """Whether it gives NaN for values that are undefined."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self.checkpoint = checkpoint
+    def __init__(self, request: Request, model: Model) -> None:
+        self.request = request
+        self.model = model
 
     @abstractmethod
     def load(self) -> Any:
-        """The transformers module, on the CPU."""
+        """The torch module, on the CPU."""
 
     @abstractmethod
-    def reference(self, module: Any, wave: Wave) -> Tensor:
-        """What plain transformers gives for this wave alone, as (frame, layer, feature)."""
+    def reference(self, module: Any, wave: Wave) -> dict[int, Tensor]:
+        """The layers of this wave alone, by the plainest means."""
 
     @abstractmethod
     def network(self, module: Any, front: Kernels, blocks: Sequence[Kernels]) -> Network:
         """The fast path, with one arithmetic before the blocks and one for each block."""
+
+    def convolutions(self) -> Sequence["Encoder"]:
+        """An encoder for each convolution that can be stored, since each has its own grid."""
+        return []
 
     def cost(self, samples: int) -> int:
         """The work of encoding this much audio, in samples."""
         return self.max_samples if self.pads else samples
 
 
-def stack_layers(output: Any) -> Tensor:
-    """A transformers output as (frame, layer, feature).
+class Pretrained(Encoder):
+    """An encoder whose module comes from transformers."""
 
-    Whether `hidden_states[-1]` has been through the final norm depends on the version.
-    """
-    return torch.stack([*output.hidden_states[:-1], output.last_hidden_state], dim=2)[0]
+    examples: Sequence[tuple[str, int, int]]
+    """Well-known checkpoints, each with its number of blocks and its width."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__(checkpoint.request, checkpoint.model)
+        self.checkpoint = checkpoint
+
+    def plain_layers(self, module: Any, wave: Wave, **inputs: Tensor) -> dict[int, Tensor]:
+        """Run transformers' own forward pass, and keep the frames of the audio."""
+        on_device = {name: tensor.to(module.device) for name, tensor in inputs.items()}
+        output = module(**on_device, output_hidden_states=True)
+        # Whether `hidden_states[-1]` has been through the final norm depends on the version.
+        layers = [*output.hidden_states[:-1], output.last_hidden_state]
+        return {
+            number: layer[0, : self.grid.count(len(wave))] for number, layer in enumerate(layers)
+        }

@@ -24,6 +24,14 @@ def activation_function(name: str) -> Operation:
 
 
 @dataclass(frozen=True)
+class AttentionBias:
+    """Adds `gate[row, head] * table[head, position, other position]` to the scores."""
+
+    gate: Tensor
+    table: Tensor
+
+
+@dataclass(frozen=True)
 class Kernels:
     """torch's own kernels. Operations take any float type and return `dtype`."""
 
@@ -50,14 +58,24 @@ class Kernels:
         return convolve
 
     def attend(
-        self, query: Tensor, key: Tensor, value: Tensor, queries: Packing, keys: Packing
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        queries: Packing,
+        keys: Packing,
+        bias: AttentionBias | None = None,
     ) -> Tensor:
         """Attention within each sequence, on packed (row, head, feature) with scaled queries."""
+        mask = None if keys.mask is None else keys.mask[:, None, None]
+        if bias is not None:
+            added = queries.pad(bias.gate).mT[..., None].to(self.dtype) * bias.table.to(self.dtype)
+            mask = added if mask is None else added.masked_fill_(~mask, -torch.inf)
         attended = F.scaled_dot_product_attention(
             queries.pad(query).transpose(1, 2),
             keys.pad(key).transpose(1, 2),
             keys.pad(value).transpose(1, 2),
-            attn_mask=None if keys.mask is None else keys.mask[:, None, None],
+            attn_mask=mask,
             scale=1.0,
         )
         return queries.unpad(attended.transpose(1, 2))
@@ -74,22 +92,26 @@ class OneDnnKernels(Kernels):
         return lambda rows: activate(onednn_linear(rows, packed, bias, fused))
 
     def attend(
-        self, query: Tensor, key: Tensor, value: Tensor, queries: Packing, keys: Packing
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        queries: Packing,
+        keys: Packing,
+        bias: AttentionBias | None = None,
     ) -> Tensor:
         attended = query.new_empty(query.shape)
-        for out, q, k, v in zip(
-            attended.split(queries.lengths),
-            query.split(queries.lengths),
-            key.split(keys.lengths),
-            value.split(keys.lengths),
-            strict=True,
-        ):
+        for asking, heard in zip(queries.slices(), keys.slices(), strict=True):
+            q, k, v = query[asking], key[heard], value[heard]
+            own = bias and AttentionBias(bias.gate[asking], bias.table[:, : len(q), : len(k)])
             if len(k) < _FUSED_ATTENTION_FRAMES:
                 alone = Packing([len(q)], q.device), Packing([len(k)], k.device)
-                out.copy_(super().attend(q, k, v, *alone))
+                attended[asking] = super().attend(q, k, v, *alone, own)
                 continue
             for head in range(q.shape[1]):
                 scores = onednn_linear(q[:, head].contiguous(), k[:, head].contiguous())
+                if own is not None:
+                    scores.addcmul_(own.gate[:, head, None], own.table[head])
                 torch.softmax(scores, -1, out=scores)
-                out[:, head] = onednn_linear(scores, v[:, head].contiguous().T)
+                attended[asking, head] = onednn_linear(scores, v[:, head].contiguous().T)
         return attended

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor
@@ -23,6 +24,10 @@ class Packing:
     def mask(self) -> Tensor | None:
         """(sequence, position): true where there is a row. None if there is one everywhere."""
         return None if self._full else to_device(self._host_mask, self._device)
+
+    def slices(self) -> list[slice]:
+        """Each sequence's rows."""
+        return [slice(*edges) for edges in pairwise(accumulate(self.lengths, initial=0))]
 
     def pad(self, rows: Tensor) -> Tensor:
         """As (sequence, position, ...), with zeros after each sequence."""

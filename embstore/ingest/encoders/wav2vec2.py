@@ -1,6 +1,6 @@
-"""wav2vec 2.0, with group norm or stable layer norm."""
+"""wav2vec 2.0 with group norm or stable layer norm, which XLS-R and MMS are too, and HuBERT."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -9,81 +9,137 @@ from torch import Tensor, nn
 from embstore.ingest.audio import Wave
 from embstore.ingest.encoders.checkpoint import Checkpoint
 from embstore.ingest.encoders.convolutions import Convolutions, convolution_grid
-from embstore.ingest.encoders.encoder import Encoder, Network, stack_layers
-from embstore.ingest.encoders.kernels import Kernels
+from embstore.ingest.encoders.encoder import Encoder, Network, Outputs, Pretrained
+from embstore.ingest.encoders.kernels import Kernels, Operation
 from embstore.ingest.encoders.packing import Packing
 from embstore.ingest.encoders.transformer import Block, run_blocks
-from embstore.schemas.errors import InputError
-from embstore.schemas.grid import SAMPLE_RATE
+from embstore.schemas.grid import SAMPLE_RATE, FrameGrid
+
+Positions = Callable[[Tensor, Packing], Tensor]
 
 _WIDTH_STEP = 32
 """Convolution libraries plan anew for each shape, so padded lengths are rounded up to this."""
 
 
-class Wav2Vec2(Encoder):
+class Wav2Vec2(Pretrained):
+    examples: Sequence[tuple[str, int, int]] = (
+        ("facebook/wav2vec2-base", 12, 768),
+        ("facebook/wav2vec2-large-xlsr-53", 24, 1024),
+        ("facebook/wav2vec2-xls-r-300m", 24, 1024),
+        ("facebook/mms-1b-all", 48, 1280),
+    )
+    architecture = "Wav2Vec2Model"
+    attention = "sdpa"
+    block = Block
+
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)
         config = checkpoint.config
-        if config.get("adapter_attn_dim"):
-            raise InputError(
-                f"{checkpoint.model.name} has language adapters, which are not supported."
-            )
         self.grid = convolution_grid(config["conv_kernel"], config["conv_stride"])
         self.depth = config["num_hidden_layers"]
         self.features = config["hidden_size"]
 
     def load(self) -> Any:
-        from transformers import Wav2Vec2Model
+        import transformers
 
-        # That adapter subsamples the encoder's output for a decoder, and is no part of a layer.
-        return self.checkpoint.load(Wav2Vec2Model, add_adapter=False)
+        return self.checkpoint.load(getattr(transformers, self.architecture), self.attention)
 
-    def reference(self, module: Any, wave: Wave) -> Tensor:
-        inputs = self._extractor()(wave, sampling_rate=SAMPLE_RATE, return_tensors="pt")
-        return stack_layers(
-            module(inputs.input_values.to(module.device), output_hidden_states=True)
-        )
+    def reference(self, module: Any, wave: Wave) -> dict[int, Tensor]:
+        return self.plain_layers(module, wave, input_values=self.plain_inputs(wave))
+
+    def convolutions(self) -> Sequence[Encoder]:
+        count = len(self.checkpoint.config["conv_dim"])
+        return [ConvolutionLayer(self, number) for number in range(count)]
 
     def network(self, module: Any, front: Kernels, blocks: Sequence[Kernels]) -> Network:
-        config, encoder = module.config, module.encoder
-        normalises = self._extractor().do_normalize
-        convolutions = Convolutions(
-            module.feature_extractor.conv_layers, config.feat_extract_activation, self.grid, front
-        )
-        projection = module.feature_projection
+        config, encoder, projection = module.config, module.encoder, module.feature_projection
+        convolve = self.front_end(module, self.grid, front)
+        feature_norm = getattr(projection, "layer_norm", nn.Identity())
         project = front.linear(projection.projection.weight, projection.projection.bias)
-        position = front.convolution(encoder.pos_conv_embed.conv)
-        norm_first = config.do_stable_layer_norm
+        positions = self.positions(encoder.pos_conv_embed, front)
+        norm_first = getattr(config, "do_stable_layer_norm", False)
         first_norm = nn.Identity() if norm_first else encoder.layer_norm
         final_norm = encoder.layer_norm if norm_first else nn.Identity()
         stack = [
-            Block(
+            self.block(
                 kernels,
                 layer.attention,
                 (layer.feed_forward.intermediate_dense, layer.feed_forward.output_dense),
                 (layer.layer_norm, layer.final_layer_norm),
                 activation=config.hidden_act,
                 norm_first=norm_first,
+                adapter=getattr(layer, "adapter_layer", None),
             )
             for layer, kernels in zip(encoder.layers, blocks, strict=True)
         ]
 
-        def run(waves: Sequence[Tensor], last_layer: int) -> Iterator[Tensor]:
+        def run(waves: Sequence[Tensor], last_layer: int) -> Outputs:
             frames = [self.grid.count(len(wave)) for wave in waves]
-            rows = convolutions([_standardised(wave) for wave in waves] if normalises else waves)
-            rows = project(projection.layer_norm(rows)).float()
-            # Zeros after an utterance are what this convolution sees after a lone one too.
+            rows = project(feature_norm(convolve(waves))).float()
             padded = Packing(frames, rows.device, -(-max(frames) // _WIDTH_STEP) * _WIDTH_STEP)
-            positions = padded.unpad(position(padded.pad(rows))[:, : padded.width])
-            rows = first_norm(rows + encoder.pos_conv_embed.activation(positions))
+            rows = first_norm(rows + positions(rows, padded))
             return run_blocks(rows, Packing(frames, rows.device), stack, final_norm, last_layer)
 
         return run
+
+    def positions(self, embedding: Any, kernels: Kernels) -> Positions:
+        convolve = kernels.convolution(embedding.conv)
+        norm = getattr(embedding, "batch_norm", None) or nn.Identity()
+        return lambda rows, packing: embedding.activation(over_time(convolve, norm(rows), packing))
+
+    def front_end(
+        self, module: Any, grid: FrameGrid, kernels: Kernels, count: int | None = None
+    ) -> Callable[[Sequence[Tensor]], Tensor]:
+        """From waves to the output of the first `count` convolutions."""
+        layers = module.feature_extractor.conv_layers[:count]
+        convolve = Convolutions(layers, module.config.feat_extract_activation, grid, kernels)
+        if not self._extractor().do_normalize:
+            return convolve
+        return lambda waves: convolve([_standardised(wave) for wave in waves])
+
+    def plain_inputs(self, wave: Wave) -> Tensor:
+        inputs = self._extractor()(wave, sampling_rate=SAMPLE_RATE, return_tensors="np")
+        return torch.from_numpy(inputs.input_values)
 
     def _extractor(self) -> Any:
         from transformers import Wav2Vec2FeatureExtractor
 
         return Wav2Vec2FeatureExtractor.from_dict(dict(self.checkpoint.preprocessing))
+
+
+class Hubert(Wav2Vec2):
+    examples = (("facebook/hubert-base-ls960", 12, 768), ("facebook/hubert-large-ll60k", 24, 1024))
+    architecture = "HubertModel"
+
+
+class ConvolutionLayer(Encoder):
+    """The output of one of a model's convolutions, after its norm and activation."""
+
+    def __init__(self, whole: Wav2Vec2, number: int) -> None:
+        super().__init__(whole.request, whole.model)
+        config, count = whole.checkpoint.config, number + 1
+        self.grid = convolution_grid(config["conv_kernel"][:count], config["conv_stride"][:count])
+        self.features = config["conv_dim"][number]
+        self._whole = whole
+        self._number = number
+
+    def load(self) -> Any:
+        return self._whole.load()
+
+    def reference(self, module: Any, wave: Wave) -> dict[int, Tensor]:
+        outputs = self._whole.plain_inputs(wave)[:, None].to(module.device)
+        for layer in module.feature_extractor.conv_layers[: self._number + 1]:
+            outputs = layer(outputs)
+        return {self._number: outputs[0].T}
+
+    def network(self, module: Any, front: Kernels, blocks: Sequence[Kernels]) -> Network:
+        convolve = self._whole.front_end(module, self.grid, front, self._number + 1)
+        return lambda waves, last_layer: iter([(self._number, convolve(waves))])
+
+
+def over_time(convolve: Operation, rows: Tensor, packing: Packing) -> Tensor:
+    """The zeros after each utterance are what the convolution sees after a lone one too."""
+    return packing.unpad(convolve(packing.pad(rows))[:, : packing.width]).float()
 
 
 def _standardised(wave: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Whisper's encoder. It always hears 30 s: without the padding it computes something else."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,14 +9,21 @@ from torch import Tensor
 
 from embstore.ingest.audio import Wave
 from embstore.ingest.encoders.checkpoint import Checkpoint
-from embstore.ingest.encoders.encoder import Encoder, Network, stack_layers
+from embstore.ingest.encoders.encoder import Network, Outputs, Pretrained
 from embstore.ingest.encoders.kernels import Kernels
 from embstore.ingest.encoders.packing import Packing
 from embstore.ingest.encoders.transformer import Block, run_blocks
 from embstore.schemas.grid import SAMPLE_RATE, FrameGrid
 
 
-class Whisper(Encoder):
+class Whisper(Pretrained):
+    examples = (
+        ("openai/whisper-tiny", 4, 384),
+        ("openai/whisper-base", 6, 512),
+        ("openai/whisper-small", 12, 768),
+        ("openai/whisper-medium", 24, 1024),
+        ("openai/whisper-large-v3", 32, 1280),
+    )
     pads = True
 
     def __init__(self, checkpoint: Checkpoint) -> None:
@@ -32,12 +39,13 @@ class Whisper(Encoder):
     def load(self) -> Any:
         from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
-        return self.checkpoint.load(WhisperEncoder, key_mapping={r"^(model\.)?encoder\.": ""})
+        return self.checkpoint.load(
+            WhisperEncoder, "sdpa", key_mapping={r"^(model\.)?encoder\.": ""}
+        )
 
-    def reference(self, module: Any, wave: Wave) -> Tensor:
+    def reference(self, module: Any, wave: Wave) -> dict[int, Tensor]:
         inputs = self._extractor()(wave, sampling_rate=SAMPLE_RATE, return_tensors="pt")
-        output = module(inputs.input_features.to(module.device), output_hidden_states=True)
-        return stack_layers(output)[: self.grid.count(len(wave))]
+        return self.plain_layers(module, wave, input_features=inputs.input_features)
 
     def network(self, module: Any, front: Kernels, blocks: Sequence[Kernels]) -> Network:
         extractor, device = self._extractor(), module.device
@@ -56,7 +64,7 @@ class Whisper(Encoder):
             for layer, kernels in zip(module.layers, blocks, strict=True)
         ]
 
-        def run(waves: Sequence[Tensor], last_layer: int) -> Iterator[Tensor]:
+        def run(waves: Sequence[Tensor], last_layer: int) -> Outputs:
             padded = torch.stack([F.pad(wave, (0, self.max_samples - len(wave))) for wave in waves])
             spectra = _log_mel(padded, window, extractor.hop_length, filters)
             rows = F.gelu(second(F.gelu(first(spectra)))) + module.embed_positions.weight
