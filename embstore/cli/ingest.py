@@ -49,6 +49,7 @@ DEFAULT_MODELS = ("facebook/wav2vec2-base", "openai/whisper-small")
     "--metadata", type=options.EXISTING_FILE, help="A table of speakers or other columns."
 )
 @options.device
+@options.scheduler
 @click.option("--prune", is_flag=True, help="Drop stored utterances that the corpus no longer has.")
 @click.option("--dry-run", is_flag=True, help="Say what would be written, and stop.")
 def ingest(

@@ -75,9 +75,7 @@ class Checkpoint:
             raise InputError(f"The weights of {self.model.name} do not load: {cause}") from error
         if missing:
             names = listing(sorted(missing))
-            raise InputError(
-                f"The checkpoint of {self.model.name} lacks encoder weights: {names}."
-            )
+            raise InputError(f"The checkpoint of {self.model.name} lacks encoder weights: {names}.")
         return module
 
 
