@@ -10,13 +10,55 @@ import click
 if TYPE_CHECKING:
     from embstore.ingest.corpora.corpus import Corpus
 
+# Spelt out, since the readers take a second to import and --help should not.
+FORMATS = "coraal textgrid elan timit buckeye transcript aligned kaldi lhotse table audio".split()
+
+_PARAMETERS = (
+    click.argument("corpus", type=click.Path(exists=True, path_type=Path)),
+    click.option(
+        "--format",
+        type=click.Choice(FORMATS, case_sensitive=False),
+        metavar="NAME",
+        help=f"{', '.join(FORMATS)}. Default: told from the files.",
+    ),
+    click.option(
+        "--audio",
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="Where the audio is, if not in CORPUS.",
+    ),
+    click.option(
+        "--speaker",
+        metavar="REGEX",
+        help="Take speakers from the audio's path: '([^/_]+)_' finds ann in ann_01.wav.",
+    ),
+    click.option("--word-tier", metavar="NAME", help="The tier of words, by name or number."),
+    click.option("--phone-tier", metavar="NAME", help="The tier of phones."),
+    click.option("--transcript-tier", metavar="NAME", help="The tier of whole utterances."),
+    click.option(
+        "--speaker-tier",
+        "speaker_tiers",
+        multiple=True,
+        metavar="NAME",
+        help="A tier of utterances that is named after its speaker. Repeat it, or use '*'.",
+    ),
+    click.option(
+        "--channel-per-speaker",
+        is_flag=True,
+        help="Each speaker has a channel, in the order of the tiers. Default: mix them down.",
+    ),
+)
+
 
 def corpus_options(command: Any) -> Any:
     """The command takes these as `**reading`, and passes them on to `read`."""
-    return click.argument("corpus", type=click.Path(exists=True, path_type=Path))(command)
+    for parameter in reversed(_PARAMETERS):
+        command = parameter(command)
+    return command
 
 
-def read(corpus: Path) -> Corpus:
+def read(corpus: Path, **reading: Any) -> Corpus:
     from embstore.ingest.corpora import read_corpus
+    from embstore.ingest.corpora.reading import Reading
 
-    return read_corpus(corpus)
+    return read_corpus(corpus, Reading(**reading))

@@ -1,9 +1,10 @@
 """Audio files as mono 16 kHz samples on the recording's clock."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from math import gcd
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import soundfile
@@ -21,26 +22,43 @@ Wave = NDArray[np.float32]
 
 # Audio read on each side of a span, so that the decoder and the resampler have settled.
 _MARGIN_SAMPLES = SAMPLE_RATE // 2
+_AAC_WARM_UP = 4096  # Each block of AAC overlaps the one before it.
+
+
+class Header(NamedTuple):
+    seconds: float
+    rate: int
+    channels: int
+
+
+class _Sound(NamedTuple):
+    frames: int
+    rate: int
+    channels: int
+    read: Callable[[int, int], Wave]
+    """Takes the first frame and a count, and gives an array (frame, channel)."""
+
+
+def header(path: Path) -> Header:
+    with _open(path) as sound:
+        return Header(sound.frames / sound.rate, sound.rate, sound.channels)
 
 
 def duration(path: Path) -> float:
     """In seconds, from the file's header."""
-    with _open(path) as file:
-        return float(file.frames / file.samplerate)
+    return header(path).seconds
 
 
 def read_span(path: Path, start: int, stop: int, channel: int | None = None) -> Wave:
     """The samples that resampling the whole file would put in [start, stop)."""
-    with _open(path) as file:
-        rate = file.samplerate
+    with _open(path) as sound:
+        rate = sound.rate
         # Begin on a sample that both rates have, or every frame would shift by a fraction.
         step = SAMPLE_RATE // gcd(rate, SAMPLE_RATE)
         lead = max(0, start - _MARGIN_SAMPLES) // step * step
         first = lead * rate // SAMPLE_RATE
         wanted = (stop + _MARGIN_SAMPLES) * rate // SAMPLE_RATE - first
-        if first:
-            file.seek(first)
-        channels = file.read(min(wanted, file.frames - first), dtype="float32", always_2d=True)
+        channels = sound.read(first, max(0, min(wanted, sound.frames - first)))
     wave = channels.mean(axis=1) if channel is None else channels[:, channel]
     if rate != SAMPLE_RATE:
         wave = soxr.resample(wave, rate, SAMPLE_RATE)
@@ -55,12 +73,66 @@ def read_span(path: Path, start: int, stop: int, channel: int | None = None) -> 
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[soundfile.SoundFile]:
+def _open(path: Path) -> Iterator[_Sound]:
+    decoder: Callable[[BinaryIO, str], AbstractContextManager[_Sound]]
+    decoder = _with_ffmpeg if path.suffix.lower() == ".m4a" else _with_libsndfile
     try:
         # Opened here because libsndfile reports every such failure as "System error".
-        with path.open("rb") as raw, soundfile.SoundFile(raw.fileno(), closefd=False) as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"{path.name} cannot be read: {error.strerror}.") from error
+        with path.open("rb") as raw, decoder(raw, path.name) as sound:
+            yield sound
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise InputError(f"{path.name} cannot be read: {cause}.") from error
+
+
+@contextmanager
+def _with_libsndfile(raw: BinaryIO, name: str) -> Iterator[_Sound]:
+    def read(first: int, count: int) -> Wave:
+        if first:
+            file.seek(first)
+        samples: Wave = file.read(count, dtype="float32", always_2d=True)
+        return samples
+
+    try:
+        with soundfile.SoundFile(raw.fileno(), closefd=False) as file:
+            yield _Sound(file.frames, file.samplerate, file.channels, read)
     except soundfile.LibsndfileError as error:
-        raise InputError(f"{path.name} cannot be decoded: {error.error_string}") from error
+        raw.seek(0)
+        shortened = b"embedded-shorten" in raw.read(1024)
+        cause = "it is compressed with Shorten. Convert it with sph2pipe -f wav."
+        raise InputError(
+            f"{name} cannot be decoded: {cause if shortened else error.error_string}"
+        ) from error
+
+
+@contextmanager
+def _with_ffmpeg(raw: BinaryIO, name: str) -> Iterator[_Sound]:
+    import av  # Slow to import, and few corpora need it.
+
+    def read(first: int, count: int) -> Wave:
+        if first:
+            file.seek(int((first - _AAC_WARM_UP) / frames_per_tick) + origin, stream=stream)
+        to_float = av.AudioResampler("fltp")
+        blocks: list[Wave] = []
+        begun = reached = first
+        for frame in file.decode(stream):
+            if not blocks:
+                begun = reached = round(((frame.pts or 0) - origin) * frames_per_tick)
+            blocks += [np.asarray(each.to_ndarray(), np.float32) for each in to_float.resample(frame)]
+            reached += frame.samples
+            if reached >= first + count:
+                break
+        if not blocks or begun > first:
+            raise InputError(f"{name} cannot be decoded at {first / stream.rate:.3f} s.")
+        return np.concatenate(blocks, axis=1).T[first - begun :][:count]
+
+    try:
+        # With the format named, a playlist under this suffix cannot make FFmpeg open other files.
+        with av.open(raw, "r", format="mp4") as file:
+            stream = next(iter(file.streams.audio), None)
+            if stream is None or not (stream.duration and stream.time_base and stream.rate):
+                raise InputError(f"{name} has no audio of a known length. Convert it to WAV.")
+            frames_per_tick, origin = stream.time_base * stream.rate, stream.start_time or 0
+            yield _Sound(round(stream.duration * frames_per_tick), stream.rate, stream.channels, read)
+    except av.FFmpegError as error:
+        raise InputError(f"{name} cannot be decoded: {error.strerror}.") from error

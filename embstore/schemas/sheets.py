@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -10,22 +10,36 @@ import polars as pl
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.text import read_text
 
-SHEET_SUFFIXES = (".csv", ".tsv", ".parquet")
+SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 
-_IDENTIFIERS = ("audio", "recording", "speaker", "token", "utterance")
-_KNOWN_COLUMNS = (*_IDENTIFIERS, "start", "end")
+_TEXT_COLUMNS = ("audio", "recording", "speaker", "text", "token", "utterance")
+_KNOWN_COLUMNS = (*_TEXT_COLUMNS, "channel", "start", "end")
 # No leading zeros and no more digits than a float holds: those are identifiers.
 _NUMBER = r"^[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?$"
+_MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 _MISSING = ["NA", "N/A", "#N/A", "NaN", "nan"]
+_SEPARATORS = ",\t;|"
+_TITLE_ROWS = 20
+"""How far down the header may be."""
+
+_Row = list[str | None]
 
 
-def read_sheet(path: Path) -> pl.DataFrame:
+def read_sheet(path: Path, *, as_text: Collection[str] = ()) -> pl.DataFrame:
     """Read a table. Identifiers are text; other columns are numbers where every cell is one."""
-    table = _read_parquet(path) if path.suffix.lower() == ".parquet" else _read_delimited(path)
+    text_columns = (*_TEXT_COLUMNS, *as_text)
+    if path.suffix.lower() == ".parquet":
+        table = _read_parquet(path)
+    else:
+        rows, separator = _read_excel(path) if path.suffix.lower() == ".xlsx" else _split(path)
+        table = _under_header(rows, path)
+        table = table.with_columns(
+            _typed(column, separator) for column in table if column.name not in text_columns
+        )
     if table.is_empty():
         raise InputError(f"{path.name} has no rows.")
     return table.with_columns(
-        pl.col(name).cast(pl.String) for name in _IDENTIFIERS if name in table.columns
+        pl.col(name).cast(pl.String) for name in text_columns if name in table.columns
     )
 
 
@@ -82,28 +96,75 @@ def _read_parquet(path: Path) -> pl.DataFrame:
     return table
 
 
-def _read_delimited(path: Path) -> pl.DataFrame:
-    text = read_text(path).lstrip("\r\n")
-    separator = max(",\t;", key=text.partition("\n")[0].count)
+def _read_excel(path: Path) -> tuple[dict[int, _Row], None]:
+    """The first worksheet's rows as text, so that one rule types the cells of every format."""
+    import fastexcel
+
+    try:
+        sheet = fastexcel.read_excel(path).load_sheet(0, header_row=None, dtypes="string")
+        return _filled(enumerate(sheet.to_polars().iter_rows(), 1)), None
+    except fastexcel.FastExcelError as error:
+        raise InputError(f"{path.name} cannot be read as an Excel file. Save it as CSV.") from error
+
+
+def _split(path: Path) -> tuple[dict[int, _Row], str]:
+    """The rows by their line numbers, and the separator that gives the likeliest header."""
+    text = read_text(path)
+    top = [line for line in text[:100_000].splitlines() if line.strip()][:_TITLE_ROWS]
+
+    def merit(separator: str) -> tuple[bool, int]:
+        rows = list(_filled(enumerate(csv.reader(top, delimiter=separator))).values())
+        header = rows[_header_position(rows)] if rows else []
+        return _has_known_name(header), _width(header)
+
+    separator = max(_SEPARATORS, key=merit)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
     try:
-        header = _column_names(next(reader, []), path)
-        rows = []
-        for row in reader:
-            cells = [cell.strip() or None for cell in row]
-            if any(cells[len(header) :]):
-                raise csv.Error(f"{len(cells)} cells under {len(header)} column names")
-            if any(cells):
-                rows.append((cells + [None] * len(header))[: len(header)])
+        return _filled((reader.line_num, row) for row in reader), separator
     except csv.Error as error:
         raise InputError(
             f"{path.name}, line {reader.line_num}: {error}. Check its quotes and separators."
         ) from error
-    table = pl.DataFrame(rows, schema=dict.fromkeys(header, pl.String), orient="row")
-    return table.with_columns(
-        _typed(column, decimal_comma=separator == ";")
-        for column in table
-        if column.name not in _IDENTIFIERS
+
+
+def _filled(rows: Iterable[tuple[int, Sequence[str | None]]]) -> dict[int, _Row]:
+    stripped = ((line, [(cell or "").strip() or None for cell in row]) for line, row in rows)
+    return {line: row for line, row in stripped if any(row)}
+
+
+def _header_position(rows: list[_Row]) -> int:
+    """The first row with a column name that we know, else the first that is no mere title."""
+    top = rows[:_TITLE_ROWS]
+    widest = max(map(_width, top))
+    candidates = [number for number, row in enumerate(top) if 2 * _width(row) > widest]
+    named = (number for number, row in enumerate(top) if _has_known_name(row))
+    return next(named, candidates[0])
+
+
+def _has_known_name(row: _Row) -> bool:
+    return any(cell and cell.lower() in _KNOWN_COLUMNS for cell in row)
+
+
+def _width(row: _Row) -> int:
+    return sum(cell is not None for cell in row)
+
+
+def _under_header(rows: dict[int, _Row], path: Path) -> pl.DataFrame:
+    if not rows:
+        return pl.DataFrame()
+    (_, header), *body = list(rows.items())[_header_position(list(rows.values())) :]
+    for line, row in body:
+        if any(row[len(header) :]):
+            raise InputError(
+                f"{path.name}, line {line}: {len(row)} cells under {len(header)} column names. "
+                "Check its quotes and separators."
+            )
+    names = _column_names([cell or "" for cell in header], path)
+    # Tables that were joined end to end repeat their header.
+    cells = [(row + [None] * len(names))[: len(names)] for _, row in body if row != header]
+    table = pl.DataFrame(cells, schema=dict.fromkeys(names, pl.String), orient="row")
+    return table.drop(
+        name for name, cell in zip(names, header, strict=True) if not cell and not table[name].count()
     )
 
 
@@ -115,8 +176,13 @@ def _column_names(header: list[str], path: Path) -> list[str]:
     return names
 
 
-def _typed(column: pl.Series, *, decimal_comma: bool) -> pl.Series:
+def _typed(column: pl.Series, separator: str | None) -> pl.Series:
     cells = column.replace(_MISSING, None)
+    # 1,234 is a decimal beside semicolons, or beside 1,5. Otherwise it is unclear, and stays text.
+    commas = cells.filter(cells.str.contains(",", literal=True))
+    decimal_comma = not cells.str.contains(".", literal=True).any() and (
+        separator == ";" or not commas.str.contains(_MAYBE_THOUSANDS).all()
+    )
     numbers = cells.str.replace(",", ".", literal=True) if decimal_comma else cells
     if cells.is_null().all():
         return column

@@ -1,15 +1,18 @@
 """A corpus in memory: the tables that a store will hold, and where the audio is."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
-from embstore.schemas.tables import INTERVALS
-
-OVERRUN_SECONDS = 0.05
-"""How far an annotation may pass the end of its audio. Aligners and codecs differ by this much."""
+from embstore.ingest import audio
+from embstore.ingest.corpora.naming import folder_speaker
+from embstore.ingest.corpora.utterances import Recording, Utterance
+from embstore.schemas.errors import InputError, counted
+from embstore.schemas.tables import INTERVALS, UTTERANCES
 
 AUDIO = pl.Schema({"path": pl.String, "channel": pl.Int64, "speaker_from_folder": pl.Boolean})
 
@@ -34,3 +37,79 @@ class Corpus:
     failures: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What the user should know before trusting the tables."""
+
+
+def open_recording(name: str, path: Path) -> Recording:
+    return Recording(name, path, *audio.header(path))
+
+
+class CorpusBuilder:
+    """Takes a reader's utterances recording by recording, so that a bad file costs only itself."""
+
+    def __init__(self, root: Path) -> None:
+        self.failures: list[Failure] = []
+        self.notes: list[str] = []
+        self._root = root
+        self._utterances, self._audio = _Rows(UTTERANCES), _Rows(AUDIO)
+        self._words, self._phones = _Rows(INTERVALS), _Rows(INTERVALS)
+        self._columns: list[dict[str, object]] = []
+
+    @contextmanager
+    def attempt(self, item: str, path: Path | None = None) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.failures.append(Failure(item, str(error), path))
+
+    def add(self, recording: Recording, utterances: Iterable[Utterance]) -> None:
+        for each in list(utterances):  # All of them, or none if making one fails.
+            speaker = each.speaker or folder_speaker(recording.path)
+            channel = own_channel(recording, each.channel)
+            self._utterances.extend([(each.name, recording.name, speaker, each.start, each.end)])
+            self._audio.extend([(str(recording.path), channel, not each.speaker)])
+            self._words.extend([(each.name, *word) for word in each.words])
+            self._phones.extend([(each.name, *phone) for phone in each.phones])
+            self._columns.append(each.columns)
+
+    def build(self) -> Corpus:
+        names = dict.fromkeys(name for row in self._columns for name in row)
+        columns = [
+            pl.Series(name, [row.get(name) for row in self._columns], strict=False)
+            for name in names
+            if name not in UTTERANCES
+        ]
+        tables = (self._audio, self._words, self._phones)
+        utterances = self._utterances.to_frame().hstack(columns)
+        sources, words, phones = (rows.to_frame() for rows in tables)
+        return Corpus(self._root, utterances, sources, words, phones, self.failures, self.notes)
+
+
+def own_channel(recording: Recording, channel: int | None) -> int | None:
+    """None for mono audio, so that its features have one key however the corpus describes it."""
+    if channel is not None and not 0 <= channel < recording.channels:
+        raise InputError(
+            f"{recording.path.name} has {counted(recording.channels, 'channel')}, and the corpus "
+            f"asks for channel {channel + 1}, counting from 1."
+        )
+    return channel if recording.channels > 1 else None
+
+
+class _Rows:
+    """Collects rows, and packs them as it goes: as tuples they take ten times the memory."""
+
+    def __init__(self, schema: pl.Schema) -> None:
+        self._packed = [schema.to_frame()]
+        self._loose: list[tuple[object, ...]] = []
+
+    def extend(self, rows: list[tuple[object, ...]]) -> None:
+        self._loose += rows
+        if len(self._loose) > 50_000:
+            self._pack()
+
+    def to_frame(self) -> pl.DataFrame:
+        self._pack()
+        return pl.concat(self._packed, rechunk=True)
+
+    def _pack(self) -> None:
+        self._packed.append(pl.DataFrame(self._loose, schema=self._packed[0].schema, orient="row"))
+        self._loose = []

@@ -1,115 +1,125 @@
-"""A folder of audio, with or without a TextGrid beside each file."""
+"""A folder of audio, in which each file may have annotation files of its own name."""
 
-import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Protocol
 
-import polars as pl
-
-from embstore.ingest import audio
-from embstore.ingest.corpora.alignment import Utterance, aligned_utterances
-from embstore.ingest.corpora.corpus import AUDIO, Corpus, Failure
-from embstore.ingest.corpora.naming import absolute, folder_speaker, recording_names
-from embstore.ingest.corpora.textgrid import read_textgrid
+from embstore.ingest.audio import AUDIO_SUFFIXES
+from embstore.ingest.corpora import buckeye, coraal, elan, textgrid, timit, transcript
+from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
+from embstore.ingest.corpora.naming import recording_names, stem
+from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.corpora.tree import Tree
+from embstore.ingest.corpora.utterances import Recording, Utterance
 from embstore.schemas.errors import InputError, counted, listing
-from embstore.schemas.tables import INTERVALS, UTTERANCES
 
 
-def read_folder(root: Path) -> Corpus:
-    root = absolute(root)
-    sounds: dict[Path, list[Path]] = defaultdict(list)
-    grids: dict[Path, Path] = {}
-    failures: list[Failure] = []
+class FileFormat(Protocol):
+    """A module that reads the annotation files of one recording, given by lower-case suffix."""
 
-    def fail(path: Path, cause: object) -> None:
-        failures.append(Failure(path.relative_to(root).as_posix(), str(cause), path))
+    @property
+    def SUFFIXES(self) -> tuple[str, ...]: ...
 
-    for path in _walk(root, fail):
-        if path.suffix.lower() in audio.AUDIO_SUFFIXES:
-            sounds[path.with_suffix("")].append(path)
-        elif path.suffix.lower() == ".textgrid":
-            grids[path.with_suffix("")] = path
-    if not sounds:
-        raise InputError(f"{root} has no audio ({listing(sorted(audio.AUDIO_SUFFIXES), 20)}).")
-    for stem in sorted(grids.keys() - sounds.keys()):
-        fail(grids[stem], f"{grids[stem].name} has no audio file of the same name beside it.")
+    def claims(self, files: Mapping[str, Path]) -> bool: ...
 
-    utterances, sources = _Rows(UTTERANCES), _Rows(AUDIO)
-    words, phones = _Rows(INTERVALS), _Rows(INTERVALS)
-    names = recording_names(paths[0] for paths in sounds.values())
-    for stem, paths in sounds.items():
-        path = paths[0]
-        try:
-            found = _read_recording(names[path], paths, grids.get(stem))
-        except InputError as error:
-            fail(path, error)
-            continue
-        for each in found:
-            speaker = each.speaker or folder_speaker(path)
-            utterances.extend([(each.name, names[path], speaker, each.start, each.end)])
-            sources.extend([(str(path), None, each.speaker is None)])
-            words.extend([(each.name, *word) for word in each.words])
-            phones.extend([(each.name, *phone) for phone in each.phones])
+    def read(
+        self, recording: Recording, files: Mapping[str, Path], reading: Reading
+    ) -> list[Utterance]: ...
 
-    notes = []
-    if grids and (bare := [sounds[stem][0].name for stem in sounds if stem not in grids]):
-        notes.append(
-            f"No TextGrid, and so no words, for {counted(len(bare), 'file')}: {listing(bare)}."
+
+FILE_FORMATS: dict[str, FileFormat] = {
+    "coraal": coraal,
+    "textgrid": textgrid,
+    "elan": elan,
+    "timit": timit,
+    "buckeye": buckeye,
+    "transcript": transcript,
+}
+
+
+def annotation_files(tree: Tree, format: str | None) -> list[Path]:
+    """The files that may annotate a recording, in this format or in any."""
+    suffixes = {
+        suffix
+        for name, each in FILE_FORMATS.items()
+        if format in (None, name)
+        for suffix in each.SUFFIXES
+    }
+    return [path for path in tree.files if path.suffix.lower() in suffixes]
+
+
+def has_times(path: Path) -> bool:
+    """Plain text is no sign of a corpus's format, and no loss if it has no audio."""
+    return path.suffix.lower() not in transcript.SUFFIXES or coraal.claims({".txt": path})
+
+
+def read_folder(tree: Tree, reading: Reading) -> Corpus:
+    if not tree.sounds:
+        raise InputError(
+            f"{tree.root} has no audio ({listing(sorted(AUDIO_SUFFIXES), 20)}). "
+            "If it lies elsewhere, give its folder with --audio."
         )
-    return Corpus(
-        root,
-        utterances.to_frame(),
-        sources.to_frame(),
-        words.to_frame(),
-        phones.to_frame(),
-        failures,
-        notes,
-    )
+    builder = CorpusBuilder(tree.root)
+    annotations = _by_audio(tree, reading, builder)
+    if reading.format in FILE_FORMATS and not annotations:
+        raise InputError(f"No audio in {tree.root} has files in the format {reading.format}.")
+    copies = defaultdict(list)
+    for path in tree.sounds:
+        if tree.root.is_dir() or stem(path) == stem(tree.root):
+            copies[path.parent, stem(path)].append(path)
+    names = recording_names(paths[0] for paths in copies.values())
+    for path, *others in copies.values():
+        with builder.attempt(tree.item(path), path):
+            if others:
+                raise InputError(
+                    f"{listing(each.name for each in (path, *others))} have one name, so they may "
+                    "be one recording. Keep one of them."
+                )
+            recording = open_recording(names[path], path)
+            files = _by_suffix(annotations.get(path, []), tree)
+            builder.add(recording, _read_recording(recording, files, reading))
+    if annotations and (bare := [path.name for path in names if path not in annotations]):
+        builder.notes.append(
+            f"No annotations, and so no words, for {counted(len(bare), 'file')}: {listing(bare)}."
+        )
+    return coraal.with_metadata(builder.build(), tree)
 
 
-def _read_recording(name: str, paths: list[Path], grid: Path | None) -> list[Utterance]:
-    if len(paths) > 1:
-        both = listing(path.name for path in paths)
-        raise InputError(f"{both} have one name, so they may be one recording. Keep one of them.")
-    duration = audio.duration(paths[0])
-    if grid is None:
-        return [Utterance(name, None, 0.0, duration)]
-    return aligned_utterances(name, duration, read_textgrid(grid), grid.name)
+def _by_audio(tree: Tree, reading: Reading, builder: CorpusBuilder) -> dict[Path, list[Path]]:
+    annotations = defaultdict(list)
+    for path in annotation_files(tree, reading.format):
+        with builder.attempt(tree.item(path)):
+            if sound := tree.audio_of(path):
+                annotations[sound].append(path)
+            elif has_times(path) or path.suffix.lower() == ".lab":
+                raise InputError(f"{path.name} has no audio file of the same name.")
+    return dict(annotations)
 
 
-def _walk(root: Path, fail: Callable[[Path, str], None]) -> Iterator[Path]:
-    """Every file that is not hidden, in order. Linked folders are followed, each once."""
-
-    def refuse(error: OSError) -> None:
-        fail(Path(error.filename), f"The folder cannot be read: {error.strerror}.")
-
-    seen = set()
-    for folder, folders, files in os.walk(root, onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(folder)) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (Path(folder, name) for name in sorted(files) if not name.startswith("."))
+def _by_suffix(paths: list[Path], tree: Tree) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for path in paths:
+        if (other := files.setdefault(path.suffix.lower(), path)) != path:
+            raise InputError(
+                f"Both {tree.item(other)} and {tree.item(path)} annotate it. Name the folder of "
+                "the ones to use as the corpus, and the audio's folder with --audio."
+            )
+    return files
 
 
-class _Rows:
-    """Collects rows, and packs them as it goes: as tuples they take ten times the memory."""
-
-    def __init__(self, schema: pl.Schema) -> None:
-        self._packed = [schema.to_frame()]
-        self._loose: list[tuple[object, ...]] = []
-
-    def extend(self, rows: list[tuple[object, ...]]) -> None:
-        self._loose += rows
-        if len(self._loose) > 50_000:
-            self._pack()
-
-    def to_frame(self) -> pl.DataFrame:
-        self._pack()
-        return pl.concat(self._packed, rechunk=True)
-
-    def _pack(self) -> None:
-        self._packed.append(pl.DataFrame(self._loose, schema=self._packed[0].schema, orient="row"))
-        self._loose = []
+def _read_recording(
+    recording: Recording, files: dict[str, Path], reading: Reading
+) -> list[Utterance]:
+    if not files:
+        return [Utterance(recording.name, None, 0.0, recording.seconds)]
+    if reading.format:
+        return FILE_FORMATS[reading.format].read(recording, files, reading)
+    # CORAAL comes as TextGrids and ELAN files too, and most formats come with a plain transcript.
+    first, *others = (name for name, each in FILE_FORMATS.items() if each.claims(files))
+    if first != "coraal" and (rivals := [name for name in others if name != "transcript"]):
+        raise InputError(
+            f"It is annotated twice, in {listing(path.name for path in files.values())}. "
+            f"Choose with --format {' or '.join([first, *rivals])}."
+        )
+    return FILE_FORMATS[first].read(recording, files, reading)

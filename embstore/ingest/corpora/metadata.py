@@ -12,6 +12,8 @@ from embstore.schemas.sheets import require_filled
 
 _PLACE = "The metadata"
 
+CORAAL_KEYS = {"CORAAL.File": "recording", "CORAAL.Spkr": "speaker"}
+
 
 def apply_metadata(corpus: Corpus, sheet: pl.DataFrame) -> Corpus:
     """Add the sheet's columns. It may name speakers that would otherwise come from folders."""
@@ -21,8 +23,6 @@ def apply_metadata(corpus: Corpus, sheet: pl.DataFrame) -> Corpus:
     # Where the corpus names its speakers, a recording has a row for each of them.
     keys = [key, "speaker"] if names_speakers and not from_folder.any() else [key]
     added = [name for name in sheet.columns if name not in (*keys, "speaker")]
-    if taken := [name for name in added if name in utterances]:
-        raise InputError(f"{_PLACE} repeats the corpus's column {listing(taken)}. Rename it.")
 
     sheet = sheet.unique(maintain_order=True)
     if len(twice := sheet.filter(sheet.select(keys).is_duplicated())[key].unique().sort()):
@@ -41,6 +41,12 @@ def apply_metadata(corpus: Corpus, sheet: pl.DataFrame) -> Corpus:
     ]
 
     matched = utterances.select(keys).join(sheet, on=keys, how="left", maintain_order="left")
+    taken = [name for name in added if name in utterances]
+    if differing := [name for name in taken if not matched[name].equals(utterances[name])]:
+        raise InputError(
+            f"{_PLACE} repeats the corpus's column {listing(differing)} with other values. "
+            "Rename it."
+        )
     utterances = utterances.with_columns(matched.select(added))
     sources = corpus.audio
     if names_speakers and from_folder.any():
@@ -65,6 +71,8 @@ def without_paths(sheet: pl.DataFrame) -> pl.DataFrame:
 
 
 def _keyed(sheet: pl.DataFrame) -> tuple[pl.DataFrame, str]:
+    if "recording" not in sheet and "speaker" not in sheet:
+        sheet = sheet.rename(CORAAL_KEYS, strict=False)
     key = next((name for name in ("utterance", "recording", "speaker") if name in sheet), None)
     if key is None:
         raise InputError(

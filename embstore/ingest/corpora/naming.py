@@ -3,7 +3,15 @@
 import os
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePath
+
+from embstore.ingest.audio import AUDIO_SUFFIXES
+
+
+def stem(path: PurePath) -> str:
+    """What a recording's files have in common, whatever their case: sa1 for SA1.WAV.wav too."""
+    inner = PurePath(path.stem)
+    return (inner.stem if inner.suffix.lower() in AUDIO_SUFFIXES else inner.name).casefold()
 
 
 def recording_names(paths: Iterable[Path]) -> dict[Path, str]:

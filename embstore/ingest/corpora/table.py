@@ -1,14 +1,20 @@
 """A table with an `audio` column: each row is an utterance."""
 
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import polars as pl
 
-from embstore.ingest import audio
-from embstore.ingest.corpora.corpus import AUDIO, OVERRUN_SECONDS, Corpus, Failure
+from embstore.ingest.corpora.corpus import AUDIO, Corpus, Failure, open_recording, own_channel
 from embstore.ingest.corpora.naming import absolute, folder_speaker, recording_names
-from embstore.schemas.errors import InputError, listing
+from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.corpora.tree import Tree
+from embstore.ingest.corpora.utterances import OVERRUN_SECONDS, Recording
+from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.sheets import (
+    SHEET_SUFFIXES,
     read_sheet,
     require_columns,
     require_filled,
@@ -17,46 +23,93 @@ from embstore.schemas.sheets import (
 )
 from embstore.schemas.tables import UTTERANCES
 
+_CHANNELS = {"a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1} | {
+    str(number + 1): number for number in range(64)
+}
 
-def read_table(path: Path) -> Corpus:
+
+def manifests(tree: Tree) -> list[Path]:
+    """The table that the user named, or those at the top of the folder that list audio."""
+    if tree.root.is_file():
+        return [tree.root] if tree.root.suffix.lower() in SHEET_SUFFIXES else []
+    found = []
+    for path in tree.files:
+        if path.parent == tree.root and path.suffix.lower() in SHEET_SUFFIXES:
+            with suppress(InputError):  # A folder may hold tables of any other kind.
+                if "audio" in read_sheet(path):
+                    found.append(path)
+    return found
+
+
+def read(tree: Tree, tables: list[Path], reading: Reading) -> Corpus:
+    if len(tables) > 1:
+        raise InputError(
+            f"{tree.root.name} has several tables that list audio: "
+            f"{listing(path.name for path in tables)}. Name one in place of the folder, or take "
+            "the audio alone with --format audio."
+        )
+    corpus = _read_table(tables[0], tree)
+    if tree.root.is_file():
+        return corpus
+    notes = [f"The utterances are the rows of {tables[0].name}."]
+    listed = {*map(Path, corpus.audio["path"]), *(each.audio for each in corpus.failures)}
+    if others := [tree.item(path) for path in tree.sounds if path not in listed]:
+        notes.append(f"It leaves out {counted(len(others), 'audio file')}: {listing(others)}.")
+    return replace(corpus, notes=notes)
+
+
+def _read_table(path: Path, tree: Tree) -> Corpus:
     sheet = read_sheet(path)
     require_columns(sheet, ["audio"], path.name)
-    for column in {"audio", "utterance", "recording", "speaker"}.intersection(sheet.columns):
-        require_filled(sheet, column, path.name)
+    for column in ("audio", "utterance", "recording", "speaker"):
+        if column in sheet:
+            require_filled(sheet, column, path.name)
 
-    folder = absolute(path).parent
-    located = {cell: absolute(folder / cell.replace("\\", "/")) for cell in sheet["audio"].unique()}
+    located = {cell: _locate(cell, tree) for cell in sheet["audio"].unique(maintain_order=True)}
     files = [located[cell] for cell in sheet["audio"]]
     rows = _identify(sheet, files, path.name)
     require_unique(rows, "utterance", path.name)
 
-    durations, unreadable = {}, {}
-    for file in set(files):
+    opened = cache(open_recording)
+    ends: list[float | None] = []
+    sources, failures = [], []
+    spans = rows.select("utterance", pl.col("start").fill_null(0.0), "end").iter_rows()
+    for (name, start, end), file, channel in zip(
+        spans, files, _channels(sheet, path.name), strict=True
+    ):
         try:
-            durations[file] = audio.duration(file)
+            recording = opened("", file)
+            source = (str(file), own_channel(recording, channel), "speaker" not in sheet)
+            ends.append(_checked_end(recording, start, end))
+            sources.append(source)
         except InputError as error:
-            unreadable[file] = str(error)
-    duration = pl.Series([durations.get(file) for file in files], dtype=pl.Float64)
-    start, end = rows["start"].fill_null(0.0), rows["end"].fill_null(duration)
-    faults = [
-        unreadable.get(file) or _fault(file, *times)
-        for file, *times in zip(files, start, end, duration, strict=True)
-    ]
-    usable = pl.Series([fault is None for fault in faults])
-    sources = pl.DataFrame(
-        [(str(file), None, "speaker" not in sheet.columns) for file in files], AUDIO, orient="row"
+            ends.append(None)
+            failures.append(Failure(name, str(error), file))
+    own = [name for name in rows.columns if name not in (*UTTERANCES, "audio")]
+    utterances = (
+        rows.with_columns(pl.col("start").fill_null(0.0), end=pl.Series(ends, dtype=pl.Float64))
+        .select(*UTTERANCES.names(), *own)
+        .drop_nulls("end")
     )
-    utterances = rows.with_columns(start=start, end=pl.min_horizontal(end, duration)).select(
-        *UTTERANCES.names(), *(name for name in rows.columns if name not in (*UTTERANCES, "audio"))
-    )
-    failures = [
-        Failure(name, fault, file)
-        for name, fault, file in zip(rows["utterance"], faults, files, strict=True)
-        if fault
-    ]
-    return Corpus(
-        absolute(path), utterances.filter(usable), sources.filter(usable), failures=failures
-    )
+    return Corpus(path, utterances, pl.DataFrame(sources, AUDIO, orient="row"), failures=failures)
+
+
+def _locate(cell: str, tree: Tree) -> Path:
+    if tree.audio_root:
+        return tree.locate(cell, tree.folder)
+    return absolute(tree.folder / cell.replace("\\", "/"))
+
+
+def _channels(sheet: pl.DataFrame, place: str) -> list[int | None]:
+    if "channel" not in sheet:
+        return [None] * sheet.height
+    cells = sheet["channel"].cast(pl.String).str.to_lowercase().str.strip_suffix(".0")
+    if wrong := sorted(set(cells.drop_nulls()) - _CHANNELS.keys()):
+        raise InputError(
+            f'{place}: "channel" has {listing(wrong)}. Count channels from 1, or write A and B, '
+            "or left and right. If the column means something else, rename it."
+        )
+    return [_CHANNELS.get(cell) for cell in cells]
 
 
 def _identify(sheet: pl.DataFrame, files: list[Path], place: str) -> pl.DataFrame:
@@ -86,10 +139,13 @@ def _identify(sheet: pl.DataFrame, files: list[Path], place: str) -> pl.DataFram
     return rows.with_columns(utterance=pl.when(whole).then("recording").otherwise(span))
 
 
-def _fault(file: Path, start: float, end: float, duration: float) -> str | None:
+def _checked_end(recording: Recording, start: float, end: float | None) -> float:
+    end = recording.seconds if end is None else end
     span = f"{start:g} to {end:g} s"
     if start < 0 or end < start:
-        return f"{span} is not a stretch of time."
-    if start > duration or end > duration + OVERRUN_SECONDS:
-        return f"{span} runs past the end of {file.name}, at {duration:.3f} s."
-    return None
+        raise InputError(f"{span} is not a stretch of time.")
+    if start > recording.seconds or end > recording.seconds + OVERRUN_SECONDS:
+        raise InputError(
+            f"{span} runs past the end of {recording.path.name}, at {recording.seconds:.3f} s."
+        )
+    return min(end, recording.seconds)

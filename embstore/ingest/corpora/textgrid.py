@@ -1,11 +1,12 @@
 """Praat's TextGrid files, long and short."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
+from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.corpora.tiers import speakers_of
+from embstore.ingest.corpora.utterances import Interval, Recording, Tier, Utterance, utterances_of
 from embstore.schemas.errors import InputError
 from embstore.schemas.text import read_text
 
@@ -17,16 +18,17 @@ _VALUE = re.compile(
 )
 
 
-class Interval(NamedTuple):
-    start: float
-    end: float
-    label: str
+SUFFIXES = (".textgrid",)
 
 
-@dataclass(frozen=True)
-class Tier:
-    name: str
-    intervals: Sequence[Interval]
+def claims(files: Mapping[str, Path]) -> bool:
+    return ".textgrid" in files
+
+
+def read(recording: Recording, files: Mapping[str, Path], reading: Reading) -> list[Utterance]:
+    path = files[".textgrid"]
+    speakers = speakers_of(read_textgrid(path), recording, reading, path.name)
+    return utterances_of(recording, speakers, path.name)
 
 
 def read_textgrid(path: Path) -> list[Tier]:
@@ -62,7 +64,11 @@ def read_textgrid(path: Path) -> list[Tier]:
 
 
 def write_textgrid(path: Path, tiers: Sequence[Tier], duration: float) -> None:
-    """Write Praat's long form, with the gaps between intervals as empty ones."""
+    path.write_bytes(format_textgrid(tiers, duration))
+
+
+def format_textgrid(tiers: Sequence[Tier], duration: float) -> bytes:
+    """Praat's long form, with the gaps between intervals as empty ones."""
     span = ["xmin = 0", f"xmax = {duration}"]
     lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *span]
     lines += ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
@@ -75,7 +81,7 @@ def write_textgrid(path: Path, tiers: Sequence[Tier], duration: float) -> None:
             fields = (f"xmin = {start}", f"xmax = {end}", f"text = {_quoted(label)}")
             lines.append(f"        intervals [{position}]:")
             lines += [f"            {line}" for line in fields]
-    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return "\n".join([*lines, ""]).encode()
 
 
 def _string(values: Iterator[str]) -> str:

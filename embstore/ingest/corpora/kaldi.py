@@ -1,0 +1,173 @@
+"""A Kaldi data folder, with words and phones from CTM files."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
+from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.corpora.records import Line, read_lines
+from embstore.ingest.corpora.tree import Tree
+from embstore.ingest.corpora.utterances import (
+    Interval,
+    Recording,
+    Utterance,
+    checked,
+    distribute,
+    spoken,
+)
+from embstore.schemas.errors import InputError, counted, listing
+
+_CHANNELS = {"A": 0, "B": 1, "1": 0, "2": 1}
+
+
+def manifests(tree: Tree) -> list[Path]:
+    return tree.outermost([path for path in tree.files if path.name == "wav.scp"])
+
+
+def read(tree: Tree, found: list[Path], reading: Reading) -> Corpus:
+    folder = _Folder(found[0].parent, reading)
+    builder = CorpusBuilder(tree.root)
+    for name, utterances in folder.utterances.items():
+        with builder.attempt(name):
+            path = _audio(name, folder.sources[name], tree, found[0].parent)
+            with builder.attempt(name, path):
+                recording = open_recording(name, path)
+                builder.add(recording, folder.complete(recording, utterances))
+    builder.notes += folder.notes()
+    return builder.build()
+
+
+def audio_for_command(name: str, place: str, tree: Tree) -> Path:
+    """Stands in for a command in a manifest, which is a stranger's code."""
+    if tree.audio_root is None:
+        raise InputError(
+            f"{place} gives a command for {name}, and embstore never runs one. Save its output as "
+            f"{name}.wav, and give the folder of such files with --audio."
+        )
+    return tree.locate(f"{name}.wav", tree.folder)
+
+
+def _audio(name: str, source: str, tree: Tree, folder: Path) -> Path:
+    if source.endswith("|"):
+        return audio_for_command(name, "wav.scp", tree)
+    return tree.locate(source, folder)
+
+
+class _Folder:
+    def __init__(self, folder: Path, reading: Reading) -> None:
+        self._folder = folder
+        self.sources = self._mapping("wav.scp", "recording audio")
+        self._speakers = self._mapping("utt2spk", "utterance speaker")
+        self._texts = self._mapping("text", "utterance [words]")
+        self._sides = {
+            name: (file, side)
+            for name, (_, (file, side)) in self._keyed(
+                "reco2file_and_channel", "recording file channel"
+            ).items()
+        }
+        self.utterances: dict[str, list[Utterance]] = defaultdict(list)
+        for recording, utterance in self._segments():
+            self.utterances[recording].append(utterance)
+        self._names = {each.name for found in self.utterances.values() for each in found}
+        chosen = {"words": reading.word_tier, "phones": reading.phone_tier}
+        self._ctms = {
+            kind: (path.name, self._read_ctm(path, kind))
+            for kind in chosen
+            if (path := self._find_ctm(kind, chosen))
+        }
+
+    def complete(self, recording: Recording, utterances: list[Utterance]) -> list[Utterance]:
+        """Settle the utterances' bounds against the audio, and give them their intervals."""
+        for each in utterances:
+            span = Interval(each.start, recording.seconds if each.end == -1 else each.end, each.name)
+            each.start, each.end, _ = checked([span], recording.seconds, "segments")[0]
+            if recording.channels > 1 and each.channel is None and recording.name in self._sides:
+                each.channel = _CHANNELS.get(self._sides[recording.name][1])
+            if self._speakers and each.speaker is None:
+                raise InputError(f"utt2spk has no line for {each.name}. Add one.")
+        for kind, (place, by_name) in self._ctms.items():
+            for each in utterances:  # A line that names an utterance counts from its start.
+                shifted = (
+                    Interval(round(each.start + start, 9), round(each.start + end, 9), label)
+                    for start, end, label in by_name.get(each.name, [])
+                )
+                distribute(shifted, kind, [each], place)
+            if recording.name not in self._names:
+                distribute(by_name.get(recording.name, []), kind, utterances, place)
+            for each in utterances:
+                setattr(each, kind, checked(sorted(getattr(each, kind)), recording.seconds, place))
+        return utterances
+
+    def notes(self) -> Iterator[str]:
+        if self._speakers and all(name == speaker for name, speaker in self._speakers.items()):
+            yield "utt2spk makes each utterance its own speaker, so folds may share real speakers."
+        for place, by_name in self._ctms.values():
+            if strays := sorted(by_name.keys() - self._names - self.utterances.keys()):
+                yield (
+                    f"{place} has {counted(len(strays), 'name')} that the folder lacks: "
+                    f"{listing(strays)}."
+                )
+
+    def _segments(self) -> Iterator[tuple[str, Utterance]]:
+        segments = self._keyed("segments", "utterance recording start end [channel]")
+        for name, (line, (recording, start, end, channel)) in segments.items():
+            if recording not in self.sources:
+                raise InputError(f"{line.place}: wav.scp has no recording {recording}.")
+            utterance = self._utterance(name, line.number(start), line.number(end))
+            utterance.channel = int(line.number(channel)) if channel else None
+            yield recording, utterance
+        if not segments:
+            yield from ((name, self._utterance(name, 0.0, -1)) for name in self.sources)
+
+    def _utterance(self, name: str, start: float, end: float) -> Utterance:
+        columns: dict[str, object] = {"text": self._texts[name]} if name in self._texts else {}
+        return Utterance(name, self._speakers.get(name), start, end, columns=columns)
+
+    def _find_ctm(self, kind: str, chosen: dict[str, str | None]) -> Path | None:
+        if name := chosen[kind]:
+            return self._folder / name
+        found = [
+            path
+            for path in sorted(self._folder.iterdir())
+            if "ctm" in path.name.lower().split(".")
+            and not path.name.startswith(".")
+            and path.name not in chosen.values()
+            and ("phon" in path.name.lower()) == (kind == "phones")
+        ]
+        if len(found) > 1:
+            raise InputError(
+                f"{listing(path.name for path in found)} could each hold the {kind}. "
+                "Name the files to use with --word-tier and --phone-tier."
+            )
+        return found[0] if found else None
+
+    def _read_ctm(self, path: Path, kind: str) -> dict[str, list[Interval]]:
+        recordings = {side: name for name, side in self._sides.items()}
+        symbols = {
+            number: symbol
+            for symbol, number in self._mapping(f"{kind}.txt", "symbol number").items()
+        }
+        by_name = defaultdict(list)
+        for line in read_lines(path):
+            if not line.text.startswith(";;"):
+                name, side, time, length, label, _ = line.fields(
+                    "name channel start duration label [score]"
+                )
+                start = line.number(time)
+                end = round(start + line.number(length), 9)
+                interval = Interval(start, end, symbols.get(label, label))
+                by_name[recordings.get((name, side), name)].append(interval)
+        return {name: spoken(intervals, kind) for name, intervals in by_name.items()}
+
+    def _mapping(self, name: str, form: str) -> dict[str, str]:
+        return {key: value for key, (_, (value,)) in self._keyed(name, form).items()}
+
+    def _keyed(self, name: str, form: str) -> dict[str, tuple[Line, list[str]]]:
+        """A file's lines and their further fields, by their first. A missing file has none."""
+        rows: dict[str, tuple[Line, list[str]]] = {}
+        for line in read_lines(self._folder / name) if (self._folder / name).is_file() else ():
+            key, *fields = line.fields(form)
+            if rows.setdefault(key, (line, fields))[1] != fields:
+                raise InputError(f"{line.place}: {key} has another line already. Keep one.")
+        return rows

@@ -1,0 +1,56 @@
+"""Speakers for the utterances whose files do not name one."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from embstore.ingest.corpora.corpus import Corpus
+from embstore.schemas.errors import InputError, counted, listing
+
+
+def speakers_from_paths(corpus: Corpus, pattern: str, top: Path) -> Corpus:
+    """Take each from the first group of a regular expression, found in its path below `top`."""
+    try:
+        expression = re.compile(pattern)
+    except re.error as error:
+        raise InputError(f"--speaker {pattern} is not a regular expression: {error}.") from error
+    unnamed = corpus.audio["speaker_from_folder"]
+    if not unnamed.any():
+        raise InputError("The corpus names all its speakers itself. Leave out --speaker.")
+    speakers, unmatched = {}, []
+    for path in corpus.audio.filter(unnamed)["path"].unique(maintain_order=True):
+        shown = Path(os.path.relpath(path, top)).as_posix()
+        match = expression.search(shown)
+        speakers[path] = match and match[min(1, expression.groups)]
+        if not speakers[path]:
+            unmatched.append(shown)
+    if unmatched:
+        raise InputError(
+            f"--speaker {pattern} finds no speaker in {listing(unmatched)}. It is a regular "
+            "expression whose first group is the speaker, such as '([^/_]+)_' for ann_01.wav."
+        )
+    found = corpus.audio["path"].replace_strict(speakers, default=None, return_dtype=pl.String)
+    names = found.drop_nulls().unique(maintain_order=True)
+    return replace(
+        corpus,
+        utterances=corpus.utterances.with_columns(
+            speaker=found.zip_with(unnamed, corpus.utterances["speaker"])
+        ),
+        audio=corpus.audio.with_columns(speaker_from_folder=False),
+        notes=[*corpus.notes, f"--speaker finds {counted(len(names), 'speaker')}: {listing(names)}."],
+    )
+
+
+def speaker_notes(corpus: Corpus) -> list[str]:
+    """Say which speakers are only a guess, since folds depend on them."""
+    guessed = corpus.utterances.filter(corpus.audio["speaker_from_folder"])["speaker"]
+    names = guessed.unique(maintain_order=True)
+    remedy = "If that is wrong, name them with --speaker or --metadata."
+    if len(names) == 1:
+        return [f'Nothing says who speaks, so the folder counts as one speaker, "{names[0]}". {remedy}']
+    if len(names):
+        return [f"Folder names stand for {counted(len(names), 'speaker')}: {listing(names, 3)}. {remedy}"]
+    return []

@@ -1,0 +1,128 @@
+"""The files of a corpus, and which audio each annotation belongs to."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+
+from embstore.ingest.audio import AUDIO_SUFFIXES
+from embstore.ingest.corpora.corpus import Failure
+from embstore.ingest.corpora.naming import absolute, stem
+from embstore.schemas.errors import InputError, listing
+
+ALIGNMENT_INDEX = "alignment.parquet"
+"""Marks a folder that `embstore align` wrote."""
+
+
+class Tree:
+    """What lies under a folder, or beside a single file, and under the `--audio` folder."""
+
+    def __init__(self, root: Path, audio_root: Path | None = None) -> None:
+        self.root = absolute(root)
+        self.folder = self.root if self.root.is_dir() else self.root.parent
+        self.audio_root = audio_root and absolute(audio_root)
+        self.failures: list[Failure] = []
+
+    @cached_property
+    def files(self) -> list[Path]:
+        if self.root.is_dir():
+            return list(self._walk(self.root))
+        return sorted(path for path in self.folder.iterdir() if stem(path) == stem(self.root))
+
+    @cached_property
+    def sounds(self) -> list[Path]:
+        files = self._walk(self.audio_root) if self.audio_root else self.files
+        sounds = dict.fromkeys(path for path in files if path.suffix.lower() in AUDIO_SUFFIXES)
+        # SA1.WAV.wav is a converted copy of SA1.WAV.
+        return [path for path in sounds if path.with_suffix("") not in sounds]
+
+    def item(self, path: Path) -> str:
+        """How messages name a file. They go into the store, so it is never an absolute path."""
+        for top in (self.audio_root, self.folder):
+            if top and path.is_relative_to(top):
+                return path.relative_to(top).as_posix()
+        return path.name
+
+    def locate(self, written: str, folder: Path) -> Path:
+        """The audio that a manifest in this folder names: under `--audio`, or from it upwards."""
+        path = Path(written.replace("\\", "/"))
+        if self.audio_root:
+            namesakes = self._by_stem.get(stem(PureWindowsPath(written)), [])
+            same_type = [each for each in namesakes if each.suffix == path.suffix]
+            if len(nearest := _nearest(path, same_type or namesakes)) == 1:
+                return nearest[0]
+            raise InputError(
+                f"The --audio folder has {len(nearest) or 'no'} files that could be {path.name}."
+            )
+        places = (absolute(top / path) for top in (folder, *folder.parents))
+        return next(filter(os.path.exists, places), absolute(folder / path))
+
+    def audio_of(self, annotation: Path) -> Path | None:
+        """The audio beside the file, or else its namesake in a tree of the same shape."""
+        namesakes = self._by_stem.get(stem(annotation), [])
+        if annotation.parent in self._sound_folders:
+            return self._by_place.get((annotation.parent, stem(annotation)))
+        if annotation.parent.name in self._sound_folder_names:  # ann/sa1 is never bob/sa1.
+            namesakes = [each for each in namesakes if each.parent.name == annotation.parent.name]
+        nearest = _nearest(annotation, namesakes)
+        if len({each.parent for each in nearest}) > 1:
+            raise InputError(
+                f"{annotation.name} could belong to {listing(map(self.item, nearest))}. "
+                "Put it in a folder with the name of its audio's folder."
+            )
+        return nearest[0] if nearest else None
+
+    def outermost(self, files: Collection[Path]) -> list[Path]:
+        """Those of the files that are nearest to the top, which must share a folder."""
+        depth = min((len(path.parts) for path in files), default=0)
+        top = [path for path in files if len(path.parts) == depth]
+        if len(folders := sorted({self.item(path.parent) for path in top})) > 1:
+            raise InputError(f"{self.root.name} holds several corpora: {listing(folders)}. Name one.")
+        return top
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[Path]]:
+        namesakes = defaultdict(list)
+        for path in self.sounds:
+            namesakes[stem(path)].append(path)
+        return namesakes
+
+    @cached_property
+    def _by_place(self) -> dict[tuple[Path, str], Path]:
+        return {(path.parent, stem(path)): path for path in reversed(self.sounds)}
+
+    @cached_property
+    def _sound_folders(self) -> set[Path]:
+        return {path.parent for path in self.sounds}
+
+    @cached_property
+    def _sound_folder_names(self) -> set[str]:
+        return {folder.name for folder in self._sound_folders}
+
+    def _walk(self, top: Path) -> Iterator[Path]:
+        """Every file that is not hidden, in order. Linked folders are followed, each once."""
+
+        def refuse(error: OSError) -> None:
+            cause = f"The folder cannot be read: {error.strerror}."
+            self.failures.append(Failure(self.item(Path(error.filename)), cause))
+
+        seen: set[str] = set()
+        for folder, folders, files in os.walk(top, onerror=refuse, followlinks=True):
+            # An alignment that was written inside its corpus is no part of that corpus.
+            if (real := os.path.realpath(folder)) in seen or (seen and ALIGNMENT_INDEX in files):
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+            yield from (Path(folder, name) for name in sorted(files) if name[0] not in ".~")
+
+
+def _nearest(path: Path, candidates: list[Path]) -> list[Path]:
+    """The candidates whose innermost folders agree longest with the path's."""
+    for depth, folder in enumerate(reversed(path.parts[:-1]), 2):
+        agreeing = [each for each in candidates if each.parts[-depth:][0] == folder]
+        if len(candidates) == 1 or not agreeing:
+            break
+        candidates = agreeing
+    return candidates
