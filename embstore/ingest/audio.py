@@ -115,10 +115,12 @@ def _with_ffmpeg(raw: BinaryIO, name: str) -> Iterator[_Sound]:
         to_float = av.AudioResampler("fltp")
         blocks: list[Wave] = []
         begun = reached = first
-        for frame in file.decode(stream):
+        for frame in file.decode(audio=0):
             if not blocks:
                 begun = reached = round(((frame.pts or 0) - origin) * frames_per_tick)
-            blocks += [np.asarray(each.to_ndarray(), np.float32) for each in to_float.resample(frame)]
+            blocks += [
+                np.asarray(each.to_ndarray(), np.float32) for each in to_float.resample(frame)
+            ]
             reached += frame.samples
             if reached >= first + count:
                 break
@@ -129,10 +131,14 @@ def _with_ffmpeg(raw: BinaryIO, name: str) -> Iterator[_Sound]:
     try:
         # With the format named, a playlist under this suffix cannot make FFmpeg open other files.
         with av.open(raw, "r", format="mp4") as file:
-            stream = next(iter(file.streams.audio), None)
-            if stream is None or not (stream.duration and stream.time_base and stream.rate):
-                raise InputError(f"{name} has no audio of a known length. Convert it to WAV.")
+            if not file.streams.audio:
+                raise InputError(f"{name} has no audio track.")
+            stream = file.streams.audio[0]
+            if not (stream.duration and stream.time_base and stream.rate):
+                raise InputError(f"{name} does not say how long it is. Convert it to WAV.")
             frames_per_tick, origin = stream.time_base * stream.rate, stream.start_time or 0
-            yield _Sound(round(stream.duration * frames_per_tick), stream.rate, stream.channels, read)
+            yield _Sound(
+                round(stream.duration * frames_per_tick), stream.rate, stream.channels, read
+            )
     except av.FFmpegError as error:
         raise InputError(f"{name} cannot be decoded: {error.strerror}.") from error

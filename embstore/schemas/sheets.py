@@ -164,7 +164,9 @@ def _under_header(rows: dict[int, _Row], path: Path) -> pl.DataFrame:
     cells = [(row + [None] * len(names))[: len(names)] for _, row in body if row != header]
     table = pl.DataFrame(cells, schema=dict.fromkeys(names, pl.String), orient="row")
     return table.drop(
-        name for name, cell in zip(names, header, strict=True) if not cell and not table[name].count()
+        name
+        for name, cell in zip(names, header, strict=True)
+        if not cell and not table[name].count()
     )
 
 

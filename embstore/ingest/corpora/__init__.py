@@ -66,7 +66,7 @@ def _read(tree: Tree, reading: Reading) -> Corpus:
 
 
 def _find_manifests(tree: Tree, format: str | None) -> tuple[str, list[Path]] | None:
-    """The format whose manifests are nearest to the top, unless each recording has its own files."""
+    """The format whose manifests are nearest the top, unless recordings have their own files."""
     found = {
         name: files
         for name, each in MANIFEST_FORMATS.items()

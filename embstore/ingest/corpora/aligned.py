@@ -118,8 +118,14 @@ def _utterances(
         row = max(near, key=lambda row: min(each.end, row["end"]) - max(each.start, row["start"]))
         if abs(each.start - row["start"]) + abs(each.end - row["end"]) < _SAME_SECONDS:
             each.start, each.end = row["start"], row["end"]
-        each.speaker, each.channel, each.columns = row["speaker"], row["_channel"], {"row": row["row"]}
+        each.speaker, each.channel, each.columns = (
+            row["speaker"],
+            row["_channel"],
+            {"row": row["row"]},
+        )
         is_split = row["row"] in named
-        each.name = span_name(recording.name, each.speaker, each.start) if is_split else row["utterance"]
+        each.name = (
+            span_name(recording.name, each.speaker, each.start) if is_split else row["utterance"]
+        )
         named.add(row["row"])
     return utterances

@@ -80,7 +80,9 @@ class _Folder:
     def complete(self, recording: Recording, utterances: list[Utterance]) -> list[Utterance]:
         """Settle the utterances' bounds against the audio, and give them their intervals."""
         for each in utterances:
-            span = Interval(each.start, recording.seconds if each.end == -1 else each.end, each.name)
+            span = Interval(
+                each.start, recording.seconds if each.end == -1 else each.end, each.name
+            )
             each.start, each.end, _ = checked([span], recording.seconds, "segments")[0]
             if recording.channels > 1 and each.channel is None and recording.name in self._sides:
                 each.channel = _CHANNELS.get(self._sides[recording.name][1])

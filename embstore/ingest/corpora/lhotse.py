@@ -139,7 +139,9 @@ def _entries(paths: list[Path], kind: type[_Kind]) -> Iterator[_Kind]:
         except ValidationError as error:
             fault = error.errors()[0]
             field = ".".join(map(str, fault["loc"])) or "the entry"
-            raise InputError(f"{place} does not fit Lhotse's format, in {field}: {fault['msg']}.") from error
+            raise InputError(
+                f"{place} does not fit Lhotse's format, in {field}: {fault['msg']}."
+            ) from error
 
 
 def _audio(

@@ -40,7 +40,10 @@ def speakers_from_paths(corpus: Corpus, pattern: str, top: Path) -> Corpus:
             speaker=found.zip_with(unnamed, corpus.utterances["speaker"])
         ),
         audio=corpus.audio.with_columns(speaker_from_folder=False),
-        notes=[*corpus.notes, f"--speaker finds {counted(len(names), 'speaker')}: {listing(names)}."],
+        notes=[
+            *corpus.notes,
+            f"--speaker finds {counted(len(names), 'speaker')}: {listing(names)}.",
+        ],
     )
 
 
@@ -50,7 +53,11 @@ def speaker_notes(corpus: Corpus) -> list[str]:
     names = guessed.unique(maintain_order=True)
     remedy = "If that is wrong, name them with --speaker or --metadata."
     if len(names) == 1:
-        return [f'Nothing says who speaks, so the folder counts as one speaker, "{names[0]}". {remedy}']
+        return [
+            f'Nothing says who speaks, so the folder is one speaker, "{names[0]}". {remedy}'
+        ]
     if len(names):
-        return [f"Folder names stand for {counted(len(names), 'speaker')}: {listing(names, 3)}. {remedy}"]
+        return [
+            f"Folder names stand for {counted(len(names), 'speaker')}: {listing(names, 3)}. {remedy}"
+        ]
     return []

@@ -76,7 +76,9 @@ def _roles(tiers: Sequence[Tier], reading: Reading, place: str) -> dict[_Role, T
             )
     for kind, name in chosen.items():
         if name and all(kind != filled for _, filled in roles):
-            raise InputError(f'{place} has no tier "{name}" for {_OPTIONS[kind]}. {_inventory(tiers)}')
+            raise InputError(
+                f'{place} has no tier "{name}" for {_OPTIONS[kind]}. {_inventory(tiers)}'
+            )
     if not roles:
         raise InputError(
             f"{place} has no word or phone tier. {_inventory(tiers)} Say what they hold with "

@@ -21,11 +21,15 @@ def read(recording: Recording, files: Mapping[str, Path], reading: Reading) -> l
     counted = {suffix: _in_samples(files[suffix]) for suffix in (".phn", ".wrd") if suffix in files}
     # Copies of TIMIT at another rate often keep the original's label files.
     last = max((each.end for rows in counted.values() for each in rows), default=0)
-    rate = min(recording.rate, _ORIGINAL_RATE, key=lambda each: abs(last / each - recording.seconds))
+    rate = min(
+        recording.rate, _ORIGINAL_RATE, key=lambda each: abs(last / each - recording.seconds)
+    )
     whole = Utterance(recording.name, None, 0.0, recording.seconds)
     for suffix, rows in counted.items():
         kind = "phones" if suffix == ".phn" else "words"
-        timed = spoken((Interval(start / rate, end / rate, label) for start, end, label in rows), kind)
+        timed = spoken(
+            (Interval(start / rate, end / rate, label) for start, end, label in rows), kind
+        )
         # Two words that share a phone, as in "gas station", both include it.
         place, may_overlap = files[suffix].name, kind == "words"
         setattr(whole, kind, checked(timed, recording.seconds, place, may_overlap=may_overlap))

@@ -78,7 +78,9 @@ class Tree:
         depth = min((len(path.parts) for path in files), default=0)
         top = [path for path in files if len(path.parts) == depth]
         if len(folders := sorted({self.item(path.parent) for path in top})) > 1:
-            raise InputError(f"{self.root.name} holds several corpora: {listing(folders)}. Name one.")
+            raise InputError(
+                f"{self.root.name} holds several corpora: {listing(folders)}. Name one."
+            )
         return top
 
     @cached_property

@@ -87,7 +87,9 @@ def checked(
     reached = 0.0
     for start, end, label in intervals:
         if not isfinite(start + end):
-            raise InputError(f'{place}: "{label}" has no times of its own. Align it with the audio.')
+            raise InputError(
+                f'{place}: "{label}" has no times of its own. Align it with the audio.'
+            )
         if end < start:
             fault = "ends before it starts"
         elif start < -_NOISE_SECONDS:
@@ -97,7 +99,9 @@ def checked(
         elif end > seconds + OVERRUN_SECONDS:
             fault = f"runs past the end of the audio, at {seconds:.3f} s"
         else:
-            passed.append(Interval(min(max(0.0, start), seconds), min(max(0.0, end), seconds), label))
+            passed.append(
+                Interval(min(max(0.0, start), seconds), min(max(0.0, end), seconds), label)
+            )
             reached = end
             continue
         raise InputError(f'{place}: "{label}" at {start:.3f} s {fault}.')
@@ -161,7 +165,9 @@ def distribute(
                 "Move its bounds or the utterance's."
             )
         holder = holders[0]
-        getattr(holder, kind).append(Interval(max(start, holder.start), min(end, holder.end), label))
+        getattr(holder, kind).append(
+            Interval(max(start, holder.start), min(end, holder.end), label)
+        )
 
 
 def _between_pauses(speech: Speech, seconds: float) -> Iterator[Utterance]:

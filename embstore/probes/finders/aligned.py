@@ -78,9 +78,7 @@ def phones_of_words(phones: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
     words = words.sort("utterance", "word_start")
     first, last = row_at("word_start", forward=True), row_at("word_end", forward=False)
     pairs = (
-        words.with_columns(_row=pl.int_ranges(first, last + 1))
-        .explode("_row")
-        .drop_nulls("_row")
+        words.with_columns(_row=pl.int_ranges(first, last + 1)).explode("_row").drop_nulls("_row")
     )
     own = pairs.drop("utterance", "_row")
     return phones[pairs["_row"]].hstack(
@@ -133,7 +131,10 @@ def _in_words(phones: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
     numbered = phones.with_row_index("number")
     owners = phones_of_words(numbered, spans).unique("number", keep="first")
     return numbered.join(
-        owners.select("number", "word", "word_start"), on="number", how="left", maintain_order="left"
+        owners.select("number", "word", "word_start"),
+        on="number",
+        how="left",
+        maintain_order="left",
     )
 
 
@@ -151,7 +152,11 @@ def _whole_stops(phones: pl.DataFrame) -> pl.DataFrame:
         phone=pl.when(_phone == FLAP)
         .then(last_stop.fill_null("D"))
         .when(glottal)
-        .then(pl.when(within_word & (last_stop == "T")).then(pl.lit("T")).otherwise(pl.lit(BRIEF_SILENCE)))
+        .then(
+            pl.when(within_word & (last_stop == "T"))
+            .then(pl.lit("T"))
+            .otherwise(pl.lit(BRIEF_SILENCE))
+        )
         .otherwise(_phone),
     )
     released = pl.concat_str(_phone.shift(1), _phone, separator=" ").is_in(_RELEASES)
