@@ -51,13 +51,9 @@ def speaker_notes(corpus: Corpus) -> list[str]:
     """Say which speakers are only a guess, since folds depend on them."""
     guessed = corpus.utterances.filter(corpus.audio["speaker_from_folder"])["speaker"]
     names = guessed.unique(maintain_order=True)
-    remedy = "If that is wrong, name them with --speaker or --metadata."
+    if names.is_empty():
+        return []
+    guess = f"Folder names stand for {counted(len(names), 'speaker')}: {listing(names, 3)}."
     if len(names) == 1:
-        return [
-            f'Nothing says who speaks, so the folder is one speaker, "{names[0]}". {remedy}'
-        ]
-    if len(names):
-        return [
-            f"Folder names stand for {counted(len(names), 'speaker')}: {listing(names, 3)}. {remedy}"
-        ]
-    return []
+        guess = f"Nothing says who speaks, and the files share one folder. {guess}"
+    return [f"{guess} If that is wrong, name them with --speaker or --metadata."]
