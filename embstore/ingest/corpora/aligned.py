@@ -7,13 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
-from embstore.ingest.corpora.naming import absolute
-from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.textgrid import read_textgrid
-from embstore.ingest.corpora.tiers import speakers_of
-from embstore.ingest.corpora.tree import ALIGNMENT_INDEX, Tree
-from embstore.ingest.corpora.utterances import (
+from embstore.ingest.corpora.alignment import (
     Interval,
     Recording,
     Speech,
@@ -21,6 +15,12 @@ from embstore.ingest.corpora.utterances import (
     span_name,
     split,
 )
+from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
+from embstore.ingest.corpora.naming import absolute
+from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.corpora.textgrid import read_textgrid
+from embstore.ingest.corpora.tiers import speakers_of
+from embstore.ingest.corpora.tree import ALIGNMENT_INDEX, Tree
 from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.sheets import read_sheet, require_columns
 from embstore.schemas.tables import UTTERANCES

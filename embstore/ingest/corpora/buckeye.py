@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from itertools import dropwhile
 from pathlib import Path
 
-from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.records import read_lines
-from embstore.ingest.corpora.utterances import (
+from embstore.ingest.corpora.alignment import (
     Interval,
     Recording,
     Speech,
@@ -16,6 +14,8 @@ from embstore.ingest.corpora.utterances import (
     spoken,
     utterances_of,
 )
+from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.corpora.records import read_lines
 from embstore.schemas.errors import InputError
 
 SUFFIXES = (".words", ".phones")

@@ -10,15 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
-from embstore.ingest.corpora.corpus import Corpus
-from embstore.ingest.corpora.elan import read_eaf
-from embstore.ingest.corpora.metadata import CORAAL_KEYS, apply_metadata
-from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.records import read_lines
-from embstore.ingest.corpora.textgrid import read_textgrid
-from embstore.ingest.corpora.tiers import speakers_of
-from embstore.ingest.corpora.tree import Tree
-from embstore.ingest.corpora.utterances import (
+from embstore.ingest.corpora.alignment import (
     OVERRUN_SECONDS,
     Interval,
     Recording,
@@ -27,6 +19,14 @@ from embstore.ingest.corpora.utterances import (
     Utterance,
     split,
 )
+from embstore.ingest.corpora.corpus import Corpus
+from embstore.ingest.corpora.elan import read_eaf
+from embstore.ingest.corpora.metadata import CORAAL_KEYS, apply_metadata
+from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.corpora.records import read_lines
+from embstore.ingest.corpora.textgrid import read_textgrid
+from embstore.ingest.corpora.tiers import speakers_of
+from embstore.ingest.corpora.tree import Tree
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.phones import UNKNOWN_WORD
 from embstore.schemas.sheets import SHEET_SUFFIXES, read_sheet

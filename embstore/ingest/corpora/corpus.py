@@ -9,8 +9,8 @@ from typing import NamedTuple
 import polars as pl
 
 from embstore.ingest import audio
+from embstore.ingest.corpora.alignment import Recording, Utterance
 from embstore.ingest.corpora.naming import folder_speaker
-from embstore.ingest.corpora.utterances import Recording, Utterance
 from embstore.schemas.errors import InputError, counted
 from embstore.schemas.tables import INTERVALS, UTTERANCES
 

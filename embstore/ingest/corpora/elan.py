@@ -7,10 +7,10 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
+from embstore.ingest.corpora.alignment import Interval, Recording, Tier, Utterance, utterances_of
 from embstore.ingest.corpora.naming import stem
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.tiers import speakers_of
-from embstore.ingest.corpora.utterances import Interval, Recording, Tier, Utterance, utterances_of
 from embstore.schemas.errors import InputError
 from embstore.schemas.text import read_text
 

@@ -7,11 +7,11 @@ from typing import Protocol
 
 from embstore.ingest.audio import AUDIO_SUFFIXES
 from embstore.ingest.corpora import buckeye, coraal, elan, textgrid, timit, transcript
+from embstore.ingest.corpora.alignment import Recording, Utterance
 from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
 from embstore.ingest.corpora.naming import recording_names, stem
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.tree import Tree
-from embstore.ingest.corpora.utterances import Recording, Utterance
 from embstore.schemas.errors import InputError, counted, listing
 
 

@@ -4,11 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
-from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.records import Line, read_lines
-from embstore.ingest.corpora.tree import Tree
-from embstore.ingest.corpora.utterances import (
+from embstore.ingest.corpora.alignment import (
     Interval,
     Recording,
     Utterance,
@@ -16,6 +12,10 @@ from embstore.ingest.corpora.utterances import (
     distribute,
     spoken,
 )
+from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
+from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.corpora.records import Line, read_lines
+from embstore.ingest.corpora.tree import Tree
 from embstore.schemas.errors import InputError, counted, listing
 
 _CHANNELS = {"A": 0, "B": 1, "1": 0, "2": 1}

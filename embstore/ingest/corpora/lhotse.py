@@ -10,11 +10,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
-from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
-from embstore.ingest.corpora.kaldi import audio_for_command
-from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.tree import Tree
-from embstore.ingest.corpora.utterances import (
+from embstore.ingest.corpora.alignment import (
     Interval,
     Recording,
     Utterance,
@@ -22,6 +18,10 @@ from embstore.ingest.corpora.utterances import (
     distribute,
     spoken,
 )
+from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
+from embstore.ingest.corpora.kaldi import audio_for_command
+from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.corpora.tree import Tree
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.text import MAX_TEXT_BYTES
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import polars as pl
 
+from embstore.ingest.corpora.alignment import OVERRUN_SECONDS, Recording
 from embstore.ingest.corpora.corpus import AUDIO, Corpus, Failure, open_recording, own_channel
 from embstore.ingest.corpora.naming import absolute, folder_speaker, recording_names
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.tree import Tree
-from embstore.ingest.corpora.utterances import OVERRUN_SECONDS, Recording
 from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.sheets import (
     SHEET_SUFFIXES,

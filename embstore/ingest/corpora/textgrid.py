@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from embstore.ingest.corpora.alignment import Interval, Recording, Tier, Utterance, utterances_of
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.tiers import speakers_of
-from embstore.ingest.corpora.utterances import Interval, Recording, Tier, Utterance, utterances_of
 from embstore.schemas.errors import InputError
 from embstore.schemas.text import read_text
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from embstore.ingest.corpora.alignment import Recording, Speech, Tier, checked, spoken
 from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.utterances import Recording, Speech, Tier, checked, spoken
 from embstore.schemas.errors import InputError, counted, listing
 
 _USUAL_NAMES = {

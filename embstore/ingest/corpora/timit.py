@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from embstore.ingest.corpora.alignment import Interval, Recording, Utterance, checked, spoken
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.records import read_lines
-from embstore.ingest.corpora.utterances import Interval, Recording, Utterance, checked, spoken
 from embstore.schemas.errors import InputError
 
 SUFFIXES = (".phn", ".wrd", ".txt")

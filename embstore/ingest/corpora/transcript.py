@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from embstore.ingest.corpora.alignment import Recording, Utterance
 from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.utterances import Recording, Utterance
 from embstore.schemas.errors import InputError
 from embstore.schemas.text import read_text
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import soundfile
 
+from embstore.ingest.corpora.alignment import Interval, Tier
 from embstore.ingest.corpora.textgrid import write_textgrid
-from embstore.ingest.corpora.utterances import Interval, Tier
 from embstore.ingest.synthetic.espeak import Synthesiser
 from embstore.schemas.errors import EmbstoreError
 from embstore.schemas.lexicon import pronunciations
