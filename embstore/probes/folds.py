@@ -1,51 +1,111 @@
 """Cross-validation folds that share no speaker."""
 
+import warnings
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold
 
 from embstore.schemas.errors import InputError, counted
 from embstore.schemas.grid import Integers
+from embstore.schemas.recipe import Folds
+
+Mask = NDArray[np.bool_]
 
 MIN_TOKENS_PER_FOLD = 2
 """Of each class, on average."""
 
 
-def speaker_folds(labels: pl.Series, speakers: pl.Series, count: int, seed: int) -> Integers:
-    """The fold, from 1, in which each token is tested. Each fold has every class."""
-    table = pl.DataFrame({"label": labels, "speaker": speakers})
-    require_enough(table, count)
-    codes = table.select(pl.all().rank("dense")).to_numpy()
-    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
-    folds = np.zeros(table.height, np.int64)
-    for fold, (_, test) in enumerate(splitter.split(codes, codes[:, 0], codes[:, 1]), 1):
-        if labels.gather(test).n_unique() < labels.n_unique():
-            raise _too_few(table, count)
-        folds[test] = fold
-    return folds
+class TooLittleData(InputError):
+    """An experiment cannot run on this corpus. Others of its study may."""
 
 
-def require_enough(table: pl.DataFrame, count: int) -> None:
-    """`table` has `label` and `speaker`."""
-    classes = _classes(table)
+@dataclass(frozen=True)
+class Split:
+    """The tokens of one fit. No token is tested in two splits."""
+
+    fold: int
+    train: Mask
+    test: Mask
+
+    def within(self, train: Mask, test: Mask) -> Self:
+        return type(self)(self.fold, self.train & train, self.test & test)
+
+
+def make_splits(tokens: pl.DataFrame, strata: pl.Series, folds: Folds, seed: int) -> list[Split]:
+    """A split for each group of speakers, or for each such group and group of `unseen` values.
+
+    Crossing the groups takes more fits than pairing them off, but tests every token.
+    """
+    numbers = range(1, folds.count + 1)
+    speakers = _groups(strata, tokens["speaker"], folds.count, seed)
+    splits = [Split(fold, speakers != fold, speakers == fold) for fold in numbers]
+    if folds.unseen is None:
+        return splits
+    others = _groups(strata, tokens[folds.unseen], folds.count, seed)
+    return [split.within(others != group, others == group) for split in splits for group in numbers]
+
+
+def usable_splits(
+    splits: list[Split], classes: pl.Series, speakers: pl.Series, count: int
+) -> list[Split]:
+    """The splits that test something. Each must train on every class, and each fold test it."""
+    splits = [split for split in splits if split.test.any()]
+    tested = [
+        np.any([split.test for split in splits if split.fold == fold], axis=0)
+        for fold in {split.fold for split in splits}
+    ]
+    sides = [*tested, *(split.train for split in splits)]
+    if len(tested) < count or any(classes.filter(s).n_unique() < classes.n_unique() for s in sides):
+        raise too_few(classes, speakers, count)
+    return splits
+
+
+def require_enough(classes: pl.Series, speakers: pl.Series, count: int, fewest: int = 2) -> None:
+    sizes = _sizes(classes, speakers)
     scarce = (pl.col("speakers") < count) | (pl.col("tokens") < MIN_TOKENS_PER_FOLD * count)
-    if classes.height < 2 or classes.filter(scarce).height:
-        raise _too_few(table, count)
+    if sizes.height < fewest or sizes.filter(scarce).height:
+        raise too_few(classes, speakers, count)
 
 
-def _classes(table: pl.DataFrame) -> pl.DataFrame:
+def too_few(classes: pl.Series, speakers: pl.Series, count: int) -> TooLittleData:
+    return TooLittleData(
+        f"Too few speakers or tokens for {count} folds that share no speaker. Each of two or more "
+        f"classes needs {MIN_TOKENS_PER_FOLD * count} tokens from {count} speakers, and some on "
+        f"both sides of every fold. There are {describe_sizes(classes, speakers)}."
+    )
+
+
+def describe_sizes(classes: pl.Series, speakers: pl.Series) -> str:
+    def size(tokens: int, voices: int) -> str:
+        return f"{counted(tokens, 'token')} from {counted(voices, 'speaker')}"
+
+    rarest = _sizes(classes, speakers).head(10).rows()
+    each = "; ".join(f"{name}: {size(tokens, voices)}" for name, tokens, voices in rarest)
+    return size(len(classes), speakers.n_unique()) + (f" ({each})" if each else "")
+
+
+def _sizes(classes: pl.Series, speakers: pl.Series) -> pl.DataFrame:
+    table = pl.DataFrame({"label": classes, "speaker": speakers})
     sizes = table.group_by("label").agg(tokens=pl.len(), speakers=pl.col("speaker").n_unique())
     return sizes.sort("tokens", "label")
 
 
-def _too_few(table: pl.DataFrame, count: int) -> InputError:
-    classes = "".join(
-        f"\n  {label}: {counted(tokens, 'token')} from {counted(speakers, 'speaker')}"
-        for label, tokens, speakers in _classes(table).head(10).rows()
-    )
-    return InputError(
-        f"Too few speakers or tokens for {count} folds that share no speaker. They take two or "
-        f"more classes, each with at least {MIN_TOKENS_PER_FOLD * count} tokens from {count} "
-        f"speakers, spread so that every fold has some. There are {counted(table.height, 'token')} "
-        f"from {counted(table['speaker'].n_unique(), 'speaker')}{':' if classes else '.'}{classes}"
-    )
+def _groups(strata: pl.Series, values: pl.Series, count: int, seed: int) -> Integers:
+    """A group, from 1, for each token, such that tokens with one value are in one group."""
+    if values.n_unique() < count:
+        raise TooLittleData(
+            f"{count} folds that share no {values.name} need {count} of them, and the "
+            f"{counted(len(values), 'token')} have {values.n_unique()}."
+        )
+    stratum, value = (each.rank("dense").fill_null(0).to_numpy() for each in (strata, values))
+    groups = np.zeros(len(values), np.int64)
+    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")  # usable_splits decides.
+        for group, (_, members) in enumerate(splitter.split(stratum, stratum, value), 1):
+            groups[members] = group
+    return groups

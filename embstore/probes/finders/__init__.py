@@ -1,31 +1,64 @@
-"""Token finders. Each is one file with a function from annotation tables to `Found`."""
+"""Token finders. Each is one file with `find_tokens(annotations, *, options) -> Found`.
 
-import inspect
-from collections.abc import Callable
+A finder may also have `check_labels(tokens)`, which refuses labels that are not fit to probe.
+"""
+
+from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
+from typing import Literal
 
-from embstore.probes.finders.ccr import find_clusters
+import polars as pl
+
 from embstore.probes.finders.found import Found
+from embstore.probes.plugins import checked_options, plugins
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.sheets import read_sheet, require_filled, require_unique
-from embstore.schemas.tables import Annotations
+from embstore.schemas.tables import Annotations, among
 from embstore.schemas.tokens import complete_tokens
 
-FINDERS: dict[str, Callable[..., Found]] = {"ccr": find_clusters}
+
+def finders() -> dict[str, ModuleType]:
+    return plugins(__name__, "find_tokens")
 
 
-def find(annotations: Annotations, name: str, **options: object) -> Found:
+def find(annotations: Annotations, name: str, /, **options: object) -> Found:
     """Run the finder of this name, or read the sheet at this path."""
-    finder = FINDERS.get(name)
-    if finder is None and not Path(name).is_file():
-        raise InputError(f'"{name}" is neither a file nor a token finder ({listing(FINDERS)}).')
-    known = [] if finder is None else list(inspect.signature(finder).parameters)[1:]
-    if unknown := options.keys() - known:
-        raise InputError(f"{name} has no option {listing(unknown)}. It has {listing(known, 20)}.")
-    if finder is not None:
-        return finder(annotations, **options)
+    finder = finders().get(name)
+    if finder is None:
+        return _read_tokens(annotations, name, options)
+    shared = {"keep": options.pop("keep")} if "keep" in options else {}
+    found = finder.find_tokens(annotations, **checked_options(finder.find_tokens, options, name))
+    return _audible(found, annotations.utterances, **checked_options(_audible, shared, name))
+
+
+def flagged(utterances: pl.DataFrame, column: str, value: bool = True) -> pl.Expr:
+    """Whether a token's utterance has this value in a boolean column that the corpus may lack."""
+    if utterances.schema.get(column) != pl.Boolean:
+        return pl.lit(False)
+    return among("utterance", utterances.filter(pl.col(column) == value)["utterance"])
+
+
+def _audible(
+    found: Found,
+    utterances: pl.DataFrame,
+    *,
+    keep: Sequence[Literal["overlapped", "redacted"]] = (),
+) -> Found:
+    """Another voice or a bleep would be encoded with the token."""
+    for flag in ("overlapped", "redacted"):
+        if flag not in keep:
+            found = found.without(flagged(utterances, flag), f"utterance is {flag}")
+    return found
+
+
+def _read_tokens(annotations: Annotations, name: str, options: dict[str, object]) -> Found:
+    if not Path(name).is_file():
+        raise InputError(f'"{name}" is neither a file nor a token finder ({listing(finders())}).')
+    if options:
+        raise InputError(f"{name} has no option {listing(options)}: it is a sheet, not a finder.")
     tokens = complete_tokens(read_sheet(Path(name)), annotations.utterances)
     for column in ("token", "speaker"):
         require_filled(tokens, column, name)
     require_unique(tokens, "token", name)
-    return Found(tokens)
+    return Found(tokens, description=f"Tokens were the rows of {Path(name).name}.")

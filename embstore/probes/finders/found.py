@@ -1,6 +1,6 @@
 """What a finder returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import polars as pl
@@ -11,6 +11,10 @@ class Found:
     tokens: pl.DataFrame
     dropped: dict[str, int] = field(default_factory=dict)
     """How many candidates were left out, by reason."""
+    description: str = ""
+    """What the tokens are, for a report's methods."""
+    caveat: str = ""
+    """What a reader must know of the labels."""
 
     def without(self, unwanted: pl.Expr, reason: str) -> Self:
         """Leave out more tokens, and count them."""
@@ -19,4 +23,12 @@ class Found:
     def narrowed(self, kept: pl.DataFrame, reason: str) -> Self:
         count = self.tokens.height - kept.height
         total = self.dropped.get(reason, 0) + count
-        return type(self)(kept, self.dropped | ({reason: total} if count else {}))
+        dropped = self.dropped | ({reason: total} if count else {})
+        return replace(self, tokens=kept, dropped=dropped)
+
+
+def aligner(utterances: pl.DataFrame) -> str:
+    """Such as "an aligner (pocketsphinx)", with its name where the corpus gives one."""
+    column = utterances.get_column("aligner", default=pl.Series([], dtype=pl.String))
+    names = ", ".join(map(str, column.drop_nulls().unique().sort()))
+    return f"an aligner ({names})" if names else "an aligner"

@@ -1,0 +1,30 @@
+"""The tokens that a sample is drawn from."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from embstore.probes.corrections import correct
+from embstore.probes.finders import find, finders, flagged
+from embstore.probes.finders.found import Found
+from embstore.schemas.tables import Annotations
+
+
+def find_candidates(
+    annotations: Annotations,
+    source: str,
+    options: Mapping[str, object],
+    corrections: str | None = None,
+    all_speakers: bool = False,
+) -> Found:
+    """A finder's or a sheet's tokens, corrected, with the columns of their utterances."""
+    found, utterances = find(annotations, source, **options), annotations.utterances
+    if corrections is not None:
+        found = correct(found, Path(corrections))
+    if source in finders() and not all_speakers:
+        found = found.without(flagged(utterances, "interviewee", False), "not the interviewee")
+    # An utterance's start and end would pass for the token's own.
+    taken = {*found.tokens.columns, "start", "end"}
+    own = [name for name in utterances.columns if name not in taken]
+    tokens = found.tokens.join(utterances.select("utterance", *own), on="utterance")
+    return replace(found, tokens=tokens.sort("token"))

@@ -1,0 +1,207 @@
+"""From a recipe and a corpus's tables to each experiment's tokens, labels and folds.
+
+Nothing here looks at features, so `ingest --for` and `study` arrive at the same designs.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from embstore.probes import sampling
+from embstore.probes.candidates import find_candidates
+from embstore.probes.finders import finders
+from embstore.probes.finders.found import Found
+from embstore.probes.folds import (
+    Mask,
+    Split,
+    TooLittleData,
+    describe_sizes,
+    make_splits,
+    require_enough,
+    usable_splits,
+)
+from embstore.probes.sql import evaluate, holds
+from embstore.schemas.errors import InputError
+from embstore.schemas.recipe import Experiment, LabelType, Recipe
+from embstore.schemas.sheets import require_columns
+from embstore.schemas.tables import Annotations
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    experiment: Experiment
+    group: str | None
+    """Its value of the experiment's `each` column."""
+    sample: Found
+    label_type: LabelType
+    labels: pl.Series
+    """What the probe learns: the label column, or a control's scrambled copy of it."""
+    splits: list[Split]
+
+    @property
+    def name(self) -> str:
+        return _name(self.experiment, self.group)
+
+    @property
+    def title(self) -> str:
+        title = self.experiment.title or self.experiment.name
+        return title if self.group is None else f"{title}: {self.group}"
+
+    @property
+    def tokens(self) -> pl.DataFrame:
+        return self.sample.tokens
+
+    @cached_property
+    def classes(self) -> pl.Series:
+        return self.labels.unique().sort()
+
+    @cached_property
+    def targets(self) -> NDArray[np.int64 | np.float64]:
+        """Indexes into `classes`, or the numbers themselves."""
+        if self.label_type == "number":
+            return self.labels.cast(pl.Float64).to_numpy()
+        return (self.labels.rank("dense") - 1).cast(pl.Int64).to_numpy()
+
+    def splits_within(self, train: Mask, test: Mask) -> list[Split]:
+        """The splits, less some tokens. The rest stay in their folds."""
+        return usable_splits(
+            [split.within(train, test) for split in self.splits],
+            _classes(self.labels, self.label_type),
+            self.tokens["speaker"],
+            self.experiment.folds.count,
+        )
+
+    def without(self, unwanted: Mask, reason: str) -> "Design":
+        kept = ~unwanted
+        return replace(
+            self,
+            sample=self.sample.narrowed(self.tokens.filter(kept), reason),
+            labels=self.labels.filter(kept),
+            splits=[Split(s.fold, s.train[kept], s.test[kept]) for s in self.splits_within(kept, kept)],
+        )
+
+
+@dataclass(frozen=True)
+class NotRun:
+    experiment: str
+    reason: str
+    command: str = ""
+    """What would add the features that it lacks."""
+
+
+def design_study(annotations: Annotations, recipe: Recipe) -> tuple[list[Design], list[NotRun]]:
+    """Draw from all tokens, encoded or not, so that a partial ingest biases nothing."""
+    candidates: dict[str, Found] = {}
+    designs, not_run = [], []
+    for experiment in recipe.experiment:
+        with blaming(experiment, recipe):
+            source = (
+                *(experiment.tokens, experiment.find),
+                *(experiment.corrections, experiment.all_speakers),
+            )
+            if repr(source) not in candidates:
+                candidates[repr(source)] = find_candidates(annotations, *source)
+            eligible = _eligible(candidates[repr(source)], experiment)
+            sample = eligible
+            for step in experiment.sample:
+                sample = sampling.take_step(sample, step, recipe.seed)
+            for group in _groups(eligible.tokens, experiment.each):
+                try:
+                    designs.append(_design(experiment, group, eligible, sample, recipe.seed))
+                except TooLittleData as error:
+                    not_run.append(NotRun(_name(experiment, group), str(error)))
+    return designs, not_run
+
+
+@contextmanager
+def blaming(experiment: Experiment, recipe: Recipe) -> Iterator[None]:
+    """Say in which of several experiments a mistake lies."""
+    try:
+        yield
+    except InputError as error:
+        if len(recipe.experiment) == 1:
+            raise
+        raise InputError(f'Experiment "{experiment.name}": {error}') from error
+
+
+def _eligible(found: Found, experiment: Experiment) -> Found:
+    if check := getattr(finders().get(experiment.tokens), "check_labels", None):
+        check(found.tokens)
+    tokens = found.tokens
+    for name, expression in experiment.columns.items():
+        tokens = tokens.with_columns(evaluate(tokens, expression).alias(name))
+    named = (experiment.label, experiment.each, experiment.scramble, experiment.folds.unseen)
+    require_columns(tokens, [*filter(None, named), *(experiment.baselines or ())], "The token table")
+    label = pl.col(experiment.label)
+    missing = ~label.is_finite() if tokens[experiment.label].dtype.is_float() else label.is_null()
+    return (
+        replace(found, tokens=tokens)
+        .narrowed(tokens.filter(holds(tokens, experiment.where)), f"not {experiment.where}")
+        .without(missing.fill_null(True), "no label")
+    )
+
+
+def _groups(tokens: pl.DataFrame, each: str | None) -> list[str | None]:
+    if each is None:
+        return [None]
+    values = tokens[each].cast(pl.String).drop_nulls().value_counts(name="_count")
+    return values.sort("_count", each, descending=[True, False])[each].to_list() or [None]
+
+
+def _design(
+    experiment: Experiment, group: str | None, eligible: Found, sample: Found, seed: int
+) -> Design:
+    label_type = _label_type(eligible.tokens[experiment.label], experiment.label_type)
+    if experiment.each is not None:
+        outside = pl.col(experiment.each).cast(pl.String).ne_missing(group)
+        eligible = eligible.without(outside, "")
+        sample = sample.without(outside, f"other {experiment.each}")
+    if sample.tokens.is_empty():
+        classes = _classes(eligible.tokens[experiment.label], label_type)
+        steps = ", then ".join(map(sampling.describe_step, experiment.sample))
+        where = f" where {experiment.where}" if experiment.where else ""
+        raise TooLittleData(
+            f"There are {describe_sizes(classes, eligible.tokens['speaker'])}{where}."
+            + (f" None is left after {steps}." if steps and len(classes) else "")
+        )
+    used = holds(sample.tokens, experiment.train) | holds(sample.tokens, experiment.test)
+    sample = sample.narrowed(sample.tokens.filter(used), "neither trained nor tested on")
+    tokens, labels = sample.tokens, sample.tokens[experiment.label]
+    train, test = (holds(tokens, each).to_numpy() for each in (experiment.train, experiment.test))
+    for side in (train, test):
+        require_enough(
+            _classes(labels, label_type).filter(side),
+            tokens["speaker"].filter(side),
+            experiment.folds.count,
+            fewest=2 if label_type == "classes" else 1,
+        )
+    # Folds come from the true labels, so that a control has those of what it controls.
+    levels = labels.rank("dense") if label_type == "classes" else labels.rank("min") * 4 // len(labels)
+    strata = levels.cast(pl.Int64) * 4 + pl.Series(2 * train + test)
+    splits = make_splits(tokens, strata, experiment.folds, seed)
+    if experiment.scramble is not None:
+        labels = sampling.scrambled(tokens, experiment.label, experiment.scramble, seed)
+    if labels.n_unique() < 2:
+        raise TooLittleData(f"All {len(labels):,} tokens have one value of {experiment.label}.")
+    design = Design(experiment, group, sample, label_type, labels, splits)
+    return replace(design, splits=design.splits_within(train, test))
+
+
+def _label_type(labels: pl.Series, declared: LabelType | None) -> LabelType:
+    if declared == "number" and not labels.dtype.is_numeric():
+        raise InputError(f'The label "{labels.name}" is not a number in every row.')
+    return declared or ("number" if labels.dtype.is_numeric() and labels.n_unique() > 2 else "classes")
+
+
+def _classes(labels: pl.Series, label_type: LabelType) -> pl.Series:
+    """For counting, all numbers are one class."""
+    return labels if label_type == "classes" else pl.repeat(labels.name, len(labels), eager=True)
+
+
+def _name(experiment: Experiment, group: str | None) -> str:
+    return experiment.name if group is None else f"{experiment.name}/{group}"

@@ -1,0 +1,56 @@
+"""Any phones, in any language, with their neighbours and their word."""
+
+import polars as pl
+
+from embstore.probes.finders.aligned import english_phones, phones_of_words
+from embstore.probes.finders.found import Found, aligner
+from embstore.probes.finders.neighbours import as_tokens, matches, with_neighbours
+from embstore.schemas.tables import INTERVALS, Annotations
+
+
+def find_tokens(
+    annotations: Annotations, *, pattern: str = ".*", word: str | None = None, arpabet: bool = False
+) -> Found:
+    """Phones whose label fits `pattern`, within words that fit `word`.
+
+    `arpabet` reads English labels of any phone set as ARPAbet without stress.
+    """
+    phones = annotations.phones
+    if arpabet:
+        phones = english_phones(annotations).with_columns(label="phone")
+    phones = with_neighbours(phones.select(INTERVALS.names()), "phones")
+    chosen = phones.filter(matches("label", pattern)).join(
+        _words_of(phones, annotations.words),
+        on=["utterance", "start"],
+        how="left",
+        maintain_order="left",
+    )
+    if word is not None:
+        chosen = chosen.filter(matches("word", word))
+    within = f' in words that match "{word}"' if word else ""
+    return Found(
+        as_tokens(chosen, annotations.utterances, "phone"),
+        description=f'Tokens were the phones that match "{pattern}"{within}.',
+        caveat=f"Phone labels are the alignment's: those of {aligner(annotations.utterances)}, "
+        "unless it was made or corrected by hand.",
+    )
+
+
+def _words_of(phones: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
+    words = words.select(
+        "utterance", word=pl.col("label").str.to_lowercase(), word_start="start", word_end="end"
+    )
+    place = pl.struct("utterance", "word_start")
+    first, last = place.is_first_distinct(), place.is_last_distinct()
+    position = (
+        pl.when(first & last)
+        .then(pl.lit("only"))
+        .when(first)
+        .then(pl.lit("initial"))
+        .when(last)
+        .then(pl.lit("final"))
+        .otherwise(pl.lit("medial"))
+    )
+    return phones_of_words(phones, words).select(
+        "utterance", "start", "word", "word_start", "word_end", position=position
+    )

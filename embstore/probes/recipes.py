@@ -1,0 +1,118 @@
+"""Reading a recipe: a user's file, or a built-in study, which is such a file in `studies/`."""
+
+import tomllib
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from embstore.probes.finders import finders
+from embstore.schemas.errors import InputError, listing
+from embstore.schemas.recipe import Recipe
+from embstore.schemas.text import read_text
+
+_STUDIES = Path(__file__).parent / "studies"
+_NOT_INHERITED = ("name", "title", "headline")
+
+
+def recipe_path(study: str) -> Path:
+    built_in = {path.stem: path for path in sorted(_STUDIES.glob("*.toml"))}
+    path = built_in.get(study, Path(study))
+    if not path.is_file():
+        raise InputError(
+            f'"{study}" is neither a recipe file nor a built-in study ({listing(built_in, 20)}).'
+        )
+    return path
+
+
+def load_recipe(study: str) -> Recipe:
+    path = recipe_path(study)
+    try:
+        table = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path.name} is not valid TOML: {error}.") from error
+    recipe = check_recipe(_inherit(table, path.name), path.name)
+    return _with_files_beside(recipe, path.parent)
+
+
+def check_recipe(table: dict[str, Any], place: str) -> Recipe:
+    try:
+        recipe = Recipe.model_validate(table)
+    except ValidationError as error:
+        # An unknown key is most often a misspelling, and the cause of the other complaints.
+        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        problem = {
+            "extra_forbidden": "There is no such key. docs/recipes.md lists them",
+            "missing": "This key is required",
+            "string_pattern_mismatch": "Use only letters, digits, - and _",
+            "tuple_type": "This takes a list, in square brackets",
+        }.get(first["type"], first["msg"].removeprefix("Value error, ").rstrip("."))
+        raise InputError(f"{place}, {_key(table, first['loc'])}: {problem}.") from error
+    _check_names(recipe, place)
+    return recipe
+
+
+def _inherit(table: dict[str, Any], place: str) -> dict[str, Any]:
+    """Give each experiment the keys that it lacks from the earlier one that it is `like`."""
+    entries = table.get("experiment")
+    if not isinstance(entries, list) or not all(isinstance(each, dict) for each in entries):
+        raise InputError(f"{place} needs one or more sections headed [[experiment]].")
+    complete: list[dict[str, Any]] = []
+    for entry in entries:
+        like = entry.pop("like", None)
+        parent = {} if like is None else next((e for e in complete if e.get("name") == like), None)
+        if parent is None:
+            raise InputError(
+                f'{place}, experiment "{entry.get("name")}", like: '
+                f'No experiment above it is named "{like}".'
+            )
+        complete.append({key: parent[key] for key in parent if key not in _NOT_INHERITED} | entry)
+    return table | {"experiment": complete}
+
+
+def _key(table: Any, location: tuple[int | str, ...]) -> str:
+    """Such as `experiment "gating", windows 2`."""
+    words: list[str] = []
+    for step in location:
+        if isinstance(step, int):
+            table = table[step] if isinstance(table, list) else None
+            name = table.get("name") if isinstance(table, dict) else None
+            words[-1] += f' "{name}"' if name else f" {step + 1}"
+        else:
+            table = table.get(step) if isinstance(table, dict) else None
+            words.append(step)
+    return ", ".join(words)
+
+
+def _check_names(recipe: Recipe, place: str) -> None:
+    for section in ("experiment", "figure", "counts"):
+        names = Counter(each.name for each in getattr(recipe, section))
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise InputError(f'{place}, {section} "{repeated[0]}", name: It is used twice.')
+    known = [each.name for each in recipe.experiment]
+    mentions = [
+        *((f'figure "{e.name}", experiments', sum(e.experiments, ())) for e in recipe.figure),
+        *((f'counts "{e.name}", experiment', (e.experiment,)) for e in recipe.counts),
+        *((f'comparison "{e.title}"', (e.experiment, e.minus)) for e in recipe.comparison),
+    ]
+    for key, mentioned in mentions:
+        if unknown := [name for name in mentioned if name not in known]:
+            raise InputError(
+                f'{place}, {key}: No experiment is named "{unknown[0]}". '
+                f"There are {listing(known, 40)}."
+            )
+
+
+def _with_files_beside(recipe: Recipe, folder: Path) -> Recipe:
+    """A recipe's file names count from its own folder."""
+    experiments = tuple(
+        each.model_copy(
+            update={
+                "tokens": each.tokens if each.tokens in finders() else str(folder / each.tokens),
+                "corrections": each.corrections and str(folder / each.corrections),
+            }
+        )
+        for each in recipe.experiment
+    )
+    return recipe.model_copy(update={"experiment": experiments})

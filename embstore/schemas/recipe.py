@@ -1,0 +1,154 @@
+"""A study, as its TOML recipe declares it. See docs/recipes.md."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
+
+from embstore.schemas.errors import InputError
+from embstore.schemas.layers import parse_layers
+from embstore.schemas.window import Window
+
+EACH_MODEL = "{model}"
+"""In an experiment's `models`, this stands for each model that is studied."""
+
+
+def _window(text: str) -> str:
+    try:
+        return Window.parse(text).text
+    except InputError as error:
+        raise ValueError(str(error)) from error
+
+
+def _layers(layers: Any) -> Any:
+    items = layers if isinstance(layers, list | tuple) else [layers]
+    try:
+        return parse_layers(",".join(map(str, items)))
+    except InputError as error:
+        raise ValueError(str(error)) from error
+
+
+def _rows(names: Any) -> Any:
+    flat = isinstance(names, list) and all(isinstance(each, str) for each in names)
+    return [names] if flat else names
+
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w-]{0,79}$")]
+"""Safe as the name of a file."""
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+]
+WindowText = Annotated[str, AfterValidator(_window)]
+LabelType = Literal["classes", "number"]
+Metric = Literal["accuracy", "balanced_accuracy", "pcc", "mse"]
+
+
+class _Section(BaseModel, frozen=True, extra="forbid"):
+    pass
+
+
+class Step(_Section, frozen=True):
+    """One step of sampling."""
+
+    where: str | None = None
+    cap: int | None = Field(None, ge=1)
+    minimum: int | None = Field(None, ge=1)
+    balance: str | None = None
+    per: Names = ()
+
+    @model_validator(mode="after")
+    def _does_one_thing(self) -> Self:
+        if sum(each is not None for each in (self.where, self.cap, self.minimum, self.balance)) != 1:
+            raise ValueError("A step takes exactly one of where, cap, minimum and balance")
+        if (self.cap or self.minimum) and not self.per:
+            raise ValueError('It needs columns to count by, as in per = ["word"]')
+        if self.where and self.per:
+            raise ValueError("where takes no per")
+        return self
+
+
+class Folds(_Section, frozen=True):
+    count: int = Field(4, ge=2, le=100)
+    unseen: str | None = None
+    """A column whose values, like the speakers, are never both trained and tested on."""
+
+
+class Experiment(_Section, frozen=True):
+    name: Name
+    title: str = ""
+    headline: bool = False
+    optional: bool = False
+
+    tokens: str
+    find: dict[str, Any] = {}
+    corrections: str | None = None
+    all_speakers: bool = False
+    columns: dict[str, str] = {}
+    where: str | None = None
+    sample: tuple[Step, ...] = ()
+    each: str | None = None
+
+    label: str
+    label_type: LabelType | None = None
+    scramble: str | None = None
+    train: str | None = None
+    test: str | None = None
+    folds: Folds = Folds()
+
+    windows: tuple[WindowText, ...] = Field(min_length=1)
+    test_window: WindowText | None = None
+    shifts_ms: tuple[int, ...] = Field((0,), min_length=1)
+    models: Names = Field((EACH_MODEL,), min_length=1)
+    layers: Annotated[tuple[int | str, ...], BeforeValidator(_layers)] | None = None
+
+    classifier: str = "mlp"
+    settings: dict[str, Any] = {}
+    baselines: Names | None = None
+    """Columns that each predict the label alone. None for `word` and `following`, where present."""
+
+
+class Figure(_Section, frozen=True):
+    name: Name
+    kind: str = "lines"
+    title: str = ""
+    caption: str = ""
+    experiments: Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_rows)]
+    """Rows of panels."""
+    metric: Metric | None = None
+
+
+class Counts(_Section, frozen=True):
+    """A table of tokens, words and speakers."""
+
+    name: Name
+    title: str = ""
+    experiment: str
+    by: Names = Field(min_length=1)
+
+
+class Comparison(_Section, frozen=True):
+    """One experiment's score less another's, on the tokens that both test."""
+
+    title: str
+    experiment: str
+    minus: str
+
+
+class Recipe(_Section, frozen=True):
+    name: Name
+    title: str = ""
+    description: str = ""
+    encode: Names = ()
+    """The models that `ingest --for` takes unless told."""
+    seed: int = Field(42, ge=0, lt=2**32)
+    by: Names | None = None
+    """Columns to break scores down by. None for every column that sorts speakers into groups."""
+    experiment: tuple[Experiment, ...] = Field(min_length=1)
+    comparison: tuple[Comparison, ...] = ()
+    figure: tuple[Figure, ...] = ()
+    counts: tuple[Counts, ...] = ()
+
+    def with_settings(self, **changes: object) -> Self:
+        """The recipe with these keys changed in every experiment. None changes nothing."""
+        given = {key: value for key, value in changes.items() if value is not None}
+        changed = tuple(each.model_copy(update=given) for each in self.experiment)
+        return self.model_copy(update={"experiment": changed})
