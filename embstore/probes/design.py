@@ -8,12 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from embstore.probes import sampling
 from embstore.probes.candidates import find_candidates
+from embstore.probes.classifiers.fit import Targets
 from embstore.probes.finders import finders
 from embstore.probes.finders.found import Found
 from embstore.probes.folds import (
@@ -61,7 +60,7 @@ class Design:
         return self.labels.unique().sort()
 
     @cached_property
-    def targets(self) -> NDArray[np.int64 | np.float64]:
+    def targets(self) -> Targets:
         """Indexes into `classes`, or the numbers themselves."""
         if self.label_type == "number":
             return self.labels.cast(pl.Float64).to_numpy()
@@ -82,7 +81,9 @@ class Design:
             self,
             sample=self.sample.narrowed(self.tokens.filter(kept), reason),
             labels=self.labels.filter(kept),
-            splits=[Split(s.fold, s.train[kept], s.test[kept]) for s in self.splits_within(kept, kept)],
+            splits=[
+                Split(s.fold, s.train[kept], s.test[kept]) for s in self.splits_within(kept, kept)
+            ],
         )
 
 
@@ -136,7 +137,9 @@ def _eligible(found: Found, experiment: Experiment) -> Found:
     for name, expression in experiment.columns.items():
         tokens = tokens.with_columns(evaluate(tokens, expression).alias(name))
     named = (experiment.label, experiment.each, experiment.scramble, experiment.folds.unseen)
-    require_columns(tokens, [*filter(None, named), *(experiment.baselines or ())], "The token table")
+    require_columns(
+        tokens, [*filter(None, named), *(experiment.baselines or ())], "The token table"
+    )
     label = pl.col(experiment.label)
     missing = ~label.is_finite() if tokens[experiment.label].dtype.is_float() else label.is_null()
     return (
@@ -181,7 +184,9 @@ def _design(
             fewest=2 if label_type == "classes" else 1,
         )
     # Folds come from the true labels, so that a control has those of what it controls.
-    levels = labels.rank("dense") if label_type == "classes" else labels.rank("min") * 4 // len(labels)
+    levels = (
+        labels.rank("dense") if label_type == "classes" else labels.rank("min") * 4 // len(labels)
+    )
     strata = levels.cast(pl.Int64) * 4 + pl.Series(2 * train + test)
     splits = make_splits(tokens, strata, experiment.folds, seed)
     if experiment.scramble is not None:
@@ -195,7 +200,9 @@ def _design(
 def _label_type(labels: pl.Series, declared: LabelType | None) -> LabelType:
     if declared == "number" and not labels.dtype.is_numeric():
         raise InputError(f'The label "{labels.name}" is not a number in every row.')
-    return declared or ("number" if labels.dtype.is_numeric() and labels.n_unique() > 2 else "classes")
+    return declared or (
+        "number" if labels.dtype.is_numeric() and labels.n_unique() > 2 else "classes"
+    )
 
 
 def _classes(labels: pl.Series, label_type: LabelType) -> pl.Series:

@@ -7,6 +7,7 @@ from embstore.probes.design import blaming, design_study
 from embstore.probes.recipes import load_recipe
 from embstore.probes.views import Side, distinct_spans, views_of
 from embstore.schemas.errors import InputError
+from embstore.schemas.layers import Layer
 from embstore.schemas.need import Need
 from embstore.schemas.recipe import EACH_MODEL, Experiment, Recipe
 from embstore.schemas.tables import Annotations
@@ -21,7 +22,7 @@ def study_needs(annotations: Annotations, study: str, models: Sequence[str]) -> 
     designs, not_run = design_study(annotations, recipe)
     if not designs:
         raise InputError(f"No experiment of {study} can run. {not_run[0].reason}")
-    sides: dict[tuple[str, tuple[int | str, ...] | None, str], list[Side]] = defaultdict(list)
+    sides: dict[tuple[str, tuple[Layer, ...] | None, str], list[Side]] = defaultdict(list)
     for design in designs:
         experiment = design.experiment
         with blaming(experiment, recipe):
@@ -32,7 +33,7 @@ def study_needs(annotations: Annotations, study: str, models: Sequence[str]) -> 
     if not sides:
         raise InputError(f"{study} names no model to encode. Give one with --model.")
     return [
-        Need(model, layers and ",".join(map(str, layers)), distinct_spans(shared), [window])
+        Need(model, layers, distinct_spans(shared), [window])
         for (model, layers, window), shared in sides.items()
     ]
 

@@ -3,6 +3,7 @@
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -12,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from embstore.schemas.errors import InputError, listing
 
 
+@cache
 def plugins(package: str, function: str) -> dict[str, ModuleType]:
     """The modules of a package that have this function, by name."""
     names = (each.name for each in pkgutil.iter_modules(import_module(package).__path__))

@@ -8,7 +8,8 @@ from embstore.schemas.errors import InputError, listing
 def evaluate(tokens: pl.DataFrame, expression: str) -> pl.Series:
     """A value for each token."""
     try:
-        return tokens.with_columns(_value=pl.sql_expr(expression))["_value"]
+        # Without the brackets, polars reads a leading "cluster" as a keyword.
+        return tokens.with_columns(_value=pl.sql_expr(f"({expression})"))["_value"]
     except pl.exceptions.PolarsError as error:
         raise InputError(
             f'"{expression}" does not work: {str(error).splitlines()[0]}\n'

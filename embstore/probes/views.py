@@ -17,6 +17,7 @@ class Side:
     """A window on some of a design's tokens."""
 
     window: str
+    shift_ms: int
     rows: Mask
     spans: pl.DataFrame
     """Those tokens, with only what `store.pool` reads, and with their boundaries moved."""
@@ -41,7 +42,8 @@ def views_of(design: Design, utterances: pl.DataFrame) -> list[View]:
     tested = np.any([split.test for split in design.splits], axis=0)
 
     def side(window: str, rows: Mask, shift_ms: int) -> Side:
-        return Side(window, rows, _spans(design.tokens.filter(rows), utterances, window, shift_ms))
+        spans = _spans(design.tokens.filter(rows), utterances, window, shift_ms)
+        return Side(window, shift_ms, rows, spans)
 
     views = []
     for window in dict.fromkeys(experiment.windows):

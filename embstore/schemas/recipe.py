@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
 from embstore.schemas.errors import InputError
-from embstore.schemas.layers import parse_layers
+from embstore.schemas.layers import Layer, parse_layers
 from embstore.schemas.window import Window
 
 EACH_MODEL = "{model}"
@@ -20,9 +20,8 @@ def _window(text: str) -> str:
 
 
 def _layers(layers: Any) -> Any:
-    items = layers if isinstance(layers, list | tuple) else [layers]
     try:
-        return parse_layers(",".join(map(str, items)))
+        return parse_layers(layers)
     except InputError as error:
         raise ValueError(str(error)) from error
 
@@ -57,7 +56,10 @@ class Step(_Section, frozen=True):
 
     @model_validator(mode="after")
     def _does_one_thing(self) -> Self:
-        if sum(each is not None for each in (self.where, self.cap, self.minimum, self.balance)) != 1:
+        if (
+            sum(each is not None for each in (self.where, self.cap, self.minimum, self.balance))
+            != 1
+        ):
             raise ValueError("A step takes exactly one of where, cap, minimum and balance")
         if (self.cap or self.minimum) and not self.per:
             raise ValueError('It needs columns to count by, as in per = ["word"]')
@@ -98,7 +100,7 @@ class Experiment(_Section, frozen=True):
     test_window: WindowText | None = None
     shifts_ms: tuple[int, ...] = Field((0,), min_length=1)
     models: Names = Field((EACH_MODEL,), min_length=1)
-    layers: Annotated[tuple[int | str, ...], BeforeValidator(_layers)] | None = None
+    layers: Annotated[tuple[Layer, ...], BeforeValidator(_layers)] | None = None
 
     classifier: str = "mlp"
     settings: dict[str, Any] = {}

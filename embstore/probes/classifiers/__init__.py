@@ -1,9 +1,46 @@
-"""Classifiers. Each is one file with a function from a `Fit` to its `Outcome`."""
+"""Classifiers. Each is one file with `predict(fit, *, settings) -> Outcome`.
 
-from collections.abc import Callable
+It also has a short `NAME`, a `DESCRIPTION` for the methods, and the `LABEL_TYPES` that it learns.
+"""
+
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, Self
 
 from embstore.probes.classifiers.fit import Fit, Outcome
-from embstore.probes.classifiers.logistic import run_logistic
-from embstore.probes.classifiers.mlp import run_mlp
+from embstore.probes.plugins import checked_options, plugin, plugins
+from embstore.schemas.errors import InputError, listing
+from embstore.schemas.recipe import Experiment, LabelType
 
-CLASSIFIERS: dict[str, Callable[[Fit], Outcome]] = {"mlp": run_mlp, "logistic": run_logistic}
+
+@dataclass(frozen=True)
+class Classifier:
+    """A classifier with its settings. It can be sent to another process."""
+
+    name: str
+    settings: dict[str, Any]
+
+    @classmethod
+    def of(cls, experiment: Experiment, label_type: LabelType) -> Self:
+        module = _module(experiment.classifier)
+        if label_type not in module.LABEL_TYPES:
+            known = plugins(__name__, "predict").items()
+            able = listing(name for name, each in known if label_type in each.LABEL_TYPES)
+            raise InputError(
+                f'The label "{experiment.label}" has the type {label_type}, which '
+                f"{experiment.classifier} does not learn. Choose from {able}, or set the label type."
+            )
+        settings = checked_options(module.predict, experiment.settings, experiment.classifier)
+        return cls(experiment.classifier, settings)
+
+    @property
+    def module(self) -> ModuleType:
+        return _module(self.name)
+
+    def __call__(self, fit: Fit) -> Outcome:
+        outcome: Outcome = self.module.predict(fit, **self.settings)
+        return outcome
+
+
+def _module(name: str) -> ModuleType:
+    return plugin(__name__, "predict", name, "classifier")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from embstore.schemas.grid import Integers
+Targets = NDArray[np.int64 | np.float64]
 
 
 @dataclass(frozen=True)
@@ -14,8 +14,10 @@ class Fit:
 
     train: NDArray[np.float32]
     """(layer, token, feature)"""
-    labels: Integers
-    """Classes from 0, every one of them present."""
+    labels: Targets
+    """Classes from 0, every one of them present, or numbers with mean 0 and variance 1."""
+    speakers: NDArray[np.int64]
+    """Of the training tokens, for a classifier that holds some out to tune itself."""
     test: NDArray[np.float32]
     seed: int
     device: str
@@ -23,6 +25,6 @@ class Fit:
 
 @dataclass(frozen=True)
 class Outcome:
-    predicted: Integers
+    predicted: Targets
     """(layer, token)"""
     converged: list[bool]

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from pydantic import PositiveFloat
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -10,15 +11,19 @@ from sklearn.preprocessing import StandardScaler
 
 from embstore.probes.classifiers.fit import Fit, Outcome
 
+NAME = "logistic regression"
+LABEL_TYPES = ("classes",)
+DESCRIPTION = "L2-penalised logistic regression on vectors standardised by the training tokens"
+
 MAX_ITERATIONS = 1000
 
 
-def run_logistic(fit: Fit) -> Outcome:
+def predict(fit: Fit, *, C: PositiveFloat = 1.0) -> Outcome:
     # Outcome reports it, once for all fits.
     warnings.filterwarnings("ignore", category=ConvergenceWarning)
     predicted, converged = [], []
     for train, test in zip(fit.train, fit.test, strict=True):
-        model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=MAX_ITERATIONS))
+        model = make_pipeline(StandardScaler(), LogisticRegression(C=C, max_iter=MAX_ITERATIONS))
         predicted.append(model.fit(train, fit.labels).predict(test))
         converged.append(bool(model[-1].n_iter_.max() < MAX_ITERATIONS))
     return Outcome(np.stack(predicted), converged)

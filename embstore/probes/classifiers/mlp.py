@@ -2,6 +2,7 @@
 
 With one seed, every layer of a fold draws the same weights and the same batches, so a stack of
 them trains as one. A member leaves the stack in the epoch in which scikit-learn would stop it.
+Labels that are floats make it `MLPRegressor`.
 """
 
 from dataclasses import dataclass
@@ -12,6 +13,13 @@ from torch import Tensor
 
 from embstore.compute import has_onednn, onednn_linear
 from embstore.probes.classifiers.fit import Fit, Outcome
+
+NAME = "MLP"
+LABEL_TYPES = ("classes", "number")
+DESCRIPTION = (
+    "a multi-layer perceptron with 200 rectified hidden units, trained on unscaled vectors as "
+    "scikit-learn trains it by default, for at most 1,000 epochs"
+)
 
 HIDDEN_UNITS = 200
 MAX_EPOCHS = 1000
@@ -31,13 +39,16 @@ class Networks:
     parameters: list[Tensor]
     """Hidden and output weights as (member, out, in), then their biases as (member, 1, out)."""
     epochs: list[int]
+    regression: bool
 
     def predict(self, inputs: Tensor) -> Tensor:
         logits = _forward(self.parameters, inputs)[1]
+        if self.regression:
+            return logits[..., 0]
         return (logits[..., 0] > 0).long() if logits.shape[-1] == 1 else logits.argmax(-1)
 
 
-def run_mlp(fit: Fit) -> Outcome:
+def predict(fit: Fit) -> Outcome:
     inputs, labels, test = (
         torch.as_tensor(each, device=fit.device) for each in (fit.train, fit.labels, fit.test)
     )
@@ -49,7 +60,8 @@ def run_mlp(fit: Fit) -> Outcome:
 def train(inputs: Tensor, labels: Tensor, seed: int, max_epochs: int = MAX_EPOCHS) -> Networks:
     """Fit a network to each member of (member, token, feature), in that tensor's precision."""
     members, tokens, _ = inputs.shape
-    targets = torch.nn.functional.one_hot(labels).to(inputs.dtype)
+    regression = labels.is_floating_point()
+    targets = (labels[:, None] if regression else torch.nn.functional.one_hot(labels)).to(inputs)
     targets = targets[:, 1:] if targets.shape[1] == 2 else targets
     random = np.random.RandomState(seed)
     adam = _Adam(_initial_parameters(inputs, targets.shape[1], random))
@@ -60,7 +72,8 @@ def train(inputs: Tensor, labels: Tensor, seed: int, max_epochs: int = MAX_EPOCH
 
     while len(active):
         order = order[random.permutation(tokens)]
-        loss = _epoch(adam, inputs, targets, torch.as_tensor(order, device=inputs.device))
+        rows = torch.as_tensor(order, device=inputs.device)
+        loss = _epoch(adam, inputs, targets, rows, regression)
         epochs[active] += 1
         stalls = np.where(loss > best - TOLERANCE, stalls + 1, 0)
         best = np.minimum(best, loss)
@@ -70,7 +83,7 @@ def train(inputs: Tensor, labels: Tensor, seed: int, max_epochs: int = MAX_EPOCH
                 final[active[done]] = current[done]
             adam.keep(np.flatnonzero(~done).tolist())
             inputs, active, best, stalls = inputs[~done], active[~done], best[~done], stalls[~done]
-    return Networks(trained, epochs.tolist())
+    return Networks(trained, epochs.tolist(), regression)
 
 
 class _Adam:
@@ -122,14 +135,16 @@ def _initial_parameters(
     ]
 
 
-def _epoch(adam: _Adam, inputs: Tensor, targets: Tensor, order: Tensor) -> np.ndarray:
+def _epoch(
+    adam: _Adam, inputs: Tensor, targets: Tensor, order: Tensor, regression: bool
+) -> np.ndarray:
     """One pass over the tokens. Returns each member's mean loss, penalty included."""
     targets = targets[order]
     outputs, squares = [], []
     for rows, truth in zip(order.split(BATCH_SIZE), targets.split(BATCH_SIZE), strict=True):
         batch = inputs.index_select(1, rows)
         hidden, logits = _forward(adam.parameters, batch)
-        outputs.append(logits.sigmoid_() if logits.shape[-1] == 1 else logits.softmax(-1))
+        outputs.append(logits if regression else _chances(logits))
         squares += [_sum_of_squares(weight) for weight in adam.parameters[:2]]
         error = (outputs[-1] - truth).div_(len(rows))
         hidden_error = torch.ops.aten.threshold_backward(error.bmm(adam.parameters[1]), hidden, 0)
@@ -141,13 +156,23 @@ def _epoch(adam: _Adam, inputs: Tensor, targets: Tensor, order: Tensor) -> np.nd
         ]
         adam.step(gradients, ALPHA / len(rows))
 
-    tiny = torch.finfo(inputs.dtype).eps
-    chances = torch.cat(outputs, 1).clamp(tiny, 1 - tiny)
+    output = torch.cat(outputs, 1)
+    misfit = 0.5 * (output - targets).square() if regression else -_log_likelihood(output, targets)
+    loss = 0.5 * ALPHA * torch.stack(squares).sum(0) + misfit.sum((1, 2))
+    return (loss / len(order)).cpu().numpy()
+
+
+def _chances(logits: Tensor) -> Tensor:
+    return logits.sigmoid_() if logits.shape[-1] == 1 else logits.softmax(-1)
+
+
+def _log_likelihood(chances: Tensor, targets: Tensor) -> Tensor:
+    tiny = torch.finfo(chances.dtype).eps
+    chances = chances.clamp(tiny, 1 - tiny)
     likelihood = targets * chances.log()
     if chances.shape[-1] == 1:
         likelihood += (1 - targets) * (1 - chances).log()
-    loss = 0.5 * ALPHA * torch.stack(squares).sum(0) - likelihood.sum((1, 2))
-    return (loss / len(order)).cpu().numpy()
+    return likelihood
 
 
 def _forward(parameters: list[Tensor], inputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,8 +13,7 @@ def with_neighbours(intervals: pl.DataFrame, tier: str) -> pl.DataFrame:
     """Add `previous` and `following`, as labels and as parts, which a pause lacks."""
     if intervals.is_empty():
         raise InputError(
-            f"The corpus has no aligned {tier}. "
-            "Align it first: embstore align CORPUS --out aligned"
+            f"The corpus has no aligned {tier}. Align it first: embstore align CORPUS --out aligned"
         )
     joined = (pl.col("utterance").shift(1) == pl.col("utterance")) & (
         pl.col("start") - pl.col("end").shift(1) < _GAP_SECONDS

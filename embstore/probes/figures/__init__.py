@@ -1,0 +1,50 @@
+"""Figures. Each kind is one file with `draw(figure, spec, rows)`, which also sets the size.
+
+Its `LEGEND` says how to read it, after the recipe's caption.
+"""
+
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from embstore.probes.curve import Curve
+from embstore.probes.plugins import plugin
+from embstore.schemas import recipe
+
+FORMATS = ("png", "pdf")
+
+_STYLE: dict[Any, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
+    "text.parse_math": False,  # A name with dollar signs stays text.
+}
+
+
+def figure_kind(name: str) -> ModuleType:
+    return plugin(__name__, "draw", name, "kind of figure")
+
+
+def save_figure(spec: recipe.Figure, curves: list[Curve], folder: Path) -> None:
+    """Draw those of its experiments that ran."""
+    rows = [row for names in spec.experiments for row in _rows(names, curves)]
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(layout="constrained")
+        figure_kind(spec.kind).draw(figure, spec, rows)
+        figure.savefig(folder / f"{spec.name}.png", dpi=200)
+        figure.savefig(folder / f"{spec.name}.pdf", metadata={"CreationDate": None})
+
+
+def _rows(names: tuple[str, ...], curves: list[Curve]) -> list[list[Curve]]:
+    """An experiment with `each` has a row for each value."""
+    rows: dict[str | None, list[Curve]] = {}
+    for name in names:
+        for curve in (each for each in curves if each.design.experiment.name == name):
+            rows.setdefault(curve.design.group, []).append(curve)
+    return list(rows.values())

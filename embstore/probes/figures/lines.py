@@ -1,0 +1,105 @@
+"""A score against layers: a panel for each encoder, and a line for each experiment and window."""
+
+from collections import Counter
+from itertools import cycle
+from textwrap import fill
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from embstore.probes.curve import Curve
+from embstore.probes.figures import panels
+from embstore.schemas import recipe
+from embstore.schemas.recipe import Metric
+
+LEGEND = (
+    "Lines are means over folds, and bands one standard deviation. Grey lines are the baselines "
+    "of the first line in each row."
+)
+
+# Okabe and Ito's colours, which colour-blind readers tell apart. Markers do so without colour.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_MARKERS = "os^Dv<PX"
+_DASHES = ((), (5, 2), (1, 1.5), (5, 1.5, 1, 1.5), (9, 2, 2, 2))
+_MAX_TICKS = 13
+
+
+def draw(figure: Figure, spec: recipe.Figure, rows: list[list[Curve]]) -> None:
+    columns = panels.encoders(rows)
+    figure.set_size_inches(2.1 + 2.7 * len(columns), 0.5 + 2.1 * len(rows))
+    one_metric = len({panels.metric_of(spec, row) for row in rows}) == 1
+    grid = figure.subplots(len(rows), len(columns), sharey=one_metric or "row", squeeze=False)
+    for row, row_axes in zip(rows, grid, strict=True):
+        metric, names = panels.metric_of(spec, row), _names(row)
+        styles = dict(zip(dict.fromkeys(names.values()), zip(cycle(_COLOURS), cycle(_MARKERS))))
+        for encoder, axes in zip(columns, row_axes, strict=True):
+            curves = panels.in_panel(row, encoder, columns)
+            layers = panels.layers_of(curves, encoder)
+            for curve in curves:
+                level = panels.is_level(curve, encoder)
+                places = range(len(layers)) if level else [layers.index(k) for k in curve.layers]
+                _draw_curve(axes, curve, metric, list(places), names[curve], styles[names[curve]])
+            _draw_baselines(axes, row, metric)
+            step = 1 + (len(layers) - 1) // _MAX_TICKS
+            axes.set_xticks(range(0, len(layers), step), map(str, layers[::step]))
+            if any(isinstance(layer, str) for layer in layers):
+                axes.tick_params("x", labelrotation=90)
+        row_axes[0].set_ylabel(panels.axis_label(metric))
+        _add_legend(list(row_axes), row)
+    for encoder, top, bottom in zip(columns, grid[0], grid[-1], strict=True):
+        top.set_title(encoder)
+        bottom.set_xlabel("Layer")
+
+
+def _names(row: list[Curve]) -> dict[Curve, str]:
+    """What tells each curve from the others of its row."""
+    probed = [curve for curve in row if not curve.is_baseline]
+    windows = Counter(design for design, _ in {(curve.design, curve.window) for curve in probed})
+    names = {}
+    for curve in probed:
+        title = curve.design.title if len(windows) > 1 else ""
+        window = curve.window if windows[curve.design] > 1 or len(windows) == 1 else ""
+        words = filter(None, (panels.variant(curve) or title, window))
+        names[curve] = fill(", ".join(words), 30)
+    return names
+
+
+def _draw_curve(
+    axes: Axes, curve: Curve, metric: Metric, places: list[int], name: str, style: tuple[str, str]
+) -> None:
+    order = np.argsort(places)
+    x = np.array(places)[order]
+    mean, sd = (np.broadcast_to(each, x.shape)[order] for each in panels.plotted(curve, metric))
+    colour, marker = style
+    axes.plot(x, mean, color=colour, marker=marker, ms=3.5, lw=1.3, label=name, zorder=3)
+    if len(x) > 1:
+        axes.fill_between(x, mean - sd, mean + sd, color=colour, alpha=0.13, lw=0)
+    else:
+        axes.errorbar(x, mean, sd, color=colour, capsize=3)
+
+
+def _draw_baselines(axes: Axes, row: list[Curve], metric: Metric) -> None:
+    first = row[0]
+    own = (c for c in row if c.is_baseline and (c.design, c.window) == (first.design, first.window))
+    for curve, dashes in zip(own, cycle(_DASHES)):
+        if not np.isnan(level := panels.plotted(curve, metric)[0][0]):
+            axes.axhline(level, color="0.45", lw=0.9, linestyle=(0, dashes), label=curve.model)
+
+
+def _add_legend(row_axes: list[Axes], row: list[Curve]) -> None:
+    design = row[0].design
+    lines = {str(line.get_label()): line for axes in row_axes for line in axes.get_lines()}
+    lines = {name: line for name, line in lines.items() if not name.startswith("_")}
+    title = design.group and f"{design.experiment.each} {design.group}, n = {len(design.labels):,}"
+    row_axes[-1].legend(
+        lines.values(),
+        lines.keys(),
+        title=title,
+        title_fontproperties={"weight": "bold"},
+        alignment="left",
+        loc="center left",
+        bbox_to_anchor=(1, 0.5),
+        fontsize=7,
+        handlelength=2.6,
+    )

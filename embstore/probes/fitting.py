@@ -1,0 +1,158 @@
+"""Running a plan's fits, or finding them done."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from embstore import compute
+from embstore.probes.baselines import baseline_curves
+from embstore.probes.classifiers import Classifier
+from embstore.probes.classifiers.fit import Fit, Outcome, Targets
+from embstore.probes.curve import Curve
+from embstore.probes.design import Design, NotRun
+from embstore.probes.fit_cache import fit_key, load_outcome, save_outcome
+from embstore.probes.folds import Split, TooLittleData
+from embstore.probes.plan import Plan, Probe
+from embstore.probes.vectors import VectorSource
+from embstore.schemas.layers import Layer
+
+_Job = tuple[str, Classifier, Fit]
+
+
+@dataclass(frozen=True)
+class Run:
+    plan: Plan
+    curves: list[Curve]
+    """The probes', in the recipe's order, and then the baselines'."""
+    not_run: list[NotRun]
+    device: str
+    new_fits: int
+
+    @property
+    def designs(self) -> list[Design]:
+        return list(dict.fromkeys(curve.design for curve in self.curves))
+
+    @property
+    def probed(self) -> list[Curve]:
+        return [curve for curve in self.curves if not curve.is_baseline]
+
+    def baselines(self, curve: Curve) -> list[Curve]:
+        same = (each for each in self.curves if each.design is curve.design)
+        return [each for each in same if each.is_baseline and each.window == curve.window]
+
+
+@dataclass
+class _Started:
+    """A probe whose fits have been handed out."""
+
+    splits: list[Split]
+    undefined: int
+    fits: list[tuple[list[Layer], Split, str]] = field(default_factory=list)
+
+
+def run_plan(
+    plan: Plan,
+    device: torch.device,
+    cache: Path,
+    advance: Callable[[int], None] = lambda fits: None,
+) -> Run:
+    source, not_run = VectorSource(plan.store, plan.probes), list(plan.not_run)
+    started: dict[Probe, _Started] = {}
+    outcomes: dict[str, Outcome | None] = {}
+
+    def jobs() -> Iterator[_Job]:
+        for probe in sorted(plan.probes, key=source.order):
+            try:
+                started[probe], fits = _start(probe, source, plan, device)
+            except TooLittleData as error:
+                reason = f"{probe.model} is undefined in {probe.view.name} too often. {error}"
+                not_run.append(NotRun(probe.design.name, reason))
+                continue
+            for layers, split, fit in fits:
+                key = fit_key(probe.classifier, fit)
+                started[probe].fits.append((layers, split, key))
+                if key not in outcomes:
+                    outcomes[key] = load_outcome(cache, key)
+                    if outcomes[key] is None:
+                        yield key, probe.classifier, fit
+                        continue
+                advance(len(layers))
+
+    new_fits = 0
+    with compute.fit_workers(device) as (pool, workers):
+        for key, outcome in compute.map_ahead(pool, _run_job, jobs(), 3 * workers):
+            save_outcome(cache, key, outcome)
+            outcomes[key] = outcome
+            new_fits += len(outcome.converged)
+            advance(len(outcome.converged))
+    done = [probe for probe in plan.probes if probe in started]
+    if not done:
+        raise TooLittleData(not_run[-1].reason)
+    curves = [_curve(probe, started[probe], outcomes) for probe in done]
+    for design, view in dict.fromkeys((probe.design, probe.view) for probe in done):
+        curves += baseline_curves(design, view, plan.store.utterances)
+    return Run(plan, curves, not_run, str(device), new_fits)
+
+
+def _run_job(job: _Job) -> tuple[str, Outcome]:
+    key, classifier, fit = job
+    return key, classifier(fit)
+
+
+def _start(
+    probe: Probe, source: VectorSource, plan: Plan, device: torch.device
+) -> tuple[_Started, Iterator[tuple[list[Layer], Split, Fit]]]:
+    design, view = probe.design, probe.view
+    vectors = {side: source.take(probe, side) for side in view.sides}
+    train, test = vectors[view.train], vectors[view.test]
+    splits = design.splits_within(train.defined, test.defined)
+    undefined = (view.train.rows & ~train.defined) | (view.test.rows & ~test.defined)
+    speakers = design.tokens["speaker"].rank("dense").to_numpy().astype(np.int64)
+    # A GPU takes all layers of a fold at once. A core takes one, which fits its cache.
+    stacks = (
+        plan.store.layer_groups(probe.model, probe.layers)
+        if device.type == "cuda"
+        else [[layer] for layer in probe.layers]
+    )
+
+    def fit(layers: list[Layer], split: Split) -> Fit:
+        centre, scale = _standardisation(design, split)
+        labels: Targets = design.targets[split.train]
+        return Fit(
+            train=train.take(layers, split.train),
+            labels=(labels - centre) / scale if design.label_type == "number" else labels,
+            speakers=speakers[split.train],
+            test=test.take(layers, split.test),
+            seed=plan.recipe.seed,
+            device=str(device),
+        )
+
+    fits = ((layers, split, fit(layers, split)) for layers in stacks for split in splits)
+    return _Started(splits, int(undefined.sum())), fits
+
+
+def _standardisation(design: Design, split: Split) -> tuple[float, float]:
+    """So that a probe learns hertz as well as seconds."""
+    if design.label_type == "classes":
+        return 0, 1
+    numbers = design.targets[split.train].astype(np.float64)
+    return float(numbers.mean()), float(numbers.std()) or 1
+
+
+def _curve(probe: Probe, started: _Started, outcomes: dict[str, Outcome | None]) -> Curve:
+    design = probe.design
+    predicted, unconverged = np.full((len(probe.layers), design.tokens.height), np.nan), 0
+    for layers, split, key in started.fits:
+        outcome = outcomes[key]
+        assert outcome is not None
+        centre, scale = _standardisation(design, split)
+        for layer, row in zip(layers, outcome.predicted, strict=True):
+            predicted[probe.layers.index(layer), split.test] = centre + scale * row
+        unconverged += outcome.converged.count(False)
+    return Curve(
+        *(design, probe.model, probe.encoder, probe.view.name, probe.layers),
+        *(started.splits, predicted, unconverged, started.undefined),
+    )
