@@ -8,7 +8,7 @@ from sklearn.neural_network import MLPClassifier
 from benchmarks.harness import report, timed
 from embstore import compute
 from embstore.probes.classifiers.fit import Fit
-from embstore.probes.classifiers.mlp import run_mlp
+from embstore.probes.classifiers.mlp import predict
 
 FITS = {5024: 24, 300: 96}
 _TEST_TOKENS = 1000
@@ -62,9 +62,9 @@ def _embstore(
 ) -> np.ndarray:
     stack = len(train) if device.type == "cuda" else 1
     fits = [
-        Fit(train[first : first + stack], labels, test[first : first + stack], seed, str(device))
+        Fit(train[first : first + stack], labels, np.arange(len(labels)), test[first : first + stack], seed, str(device))
         for seed in range(seeds)
         for first in range(0, len(train), stack)
     ]
     with compute.fit_workers(device) as (pool, _):
-        return np.concatenate([outcome.predicted for outcome in pool.map(run_mlp, fits)])
+        return np.concatenate([outcome.predicted for outcome in pool.map(predict, fits)])

@@ -1,6 +1,7 @@
 """`embstore probe`, on a made-up store in which layer 2 of C1 alone tells reduced tokens apart."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -36,8 +37,8 @@ def store(planted):
 
 def test_the_planted_layer_is_found_and_the_results_are_written(cli, store):
     output = cli("probe", "--window", "C1:50%", "--out", "out").stdout
-    assert "Chance is 50.0" in output
-    scores = pl.read_csv("out/scores.csv")
+    assert all(f"{name} alone" in output for name in ("duration", "word", "following"))
+    scores = pl.read_csv("out/scores.csv").filter(model="made-up")
     assert scores.columns[:7] == [
         "experiment",
         "model",
@@ -53,7 +54,7 @@ def test_the_planted_layer_is_found_and_the_results_are_written(cli, store):
 
     predictions = pl.read_parquet("out/predictions.parquet")
     assert predictions.group_by("speaker").agg(pl.col("fold").n_unique())["fold"].max() == 1
-    record = json.loads(Path("out/run.json").read_text())
+    record = json.loads(Path("out/run.json").read_text())["experiments"]["ccr-detection"]
     for row in scores.iter_rows(named=True):
         fit = predictions.filter(layer=row["layer"], fold=row["fold"])
         assert (row["n_test"], row["n_train"]) == (fit.height, record["tokens"] - fit.height)
@@ -67,6 +68,7 @@ def test_predictions_equal_scikit_learns_on_the_same_folds(cli, store):
     cli("probe", "--window", "CC", "--classifier", "logistic", "--layers", "1", "--out", "out")
     rows = (
         pl.read_parquet("out/predictions.parquet")
+        .filter(model="made-up")
         .join(embstore.find_tokens(store, "ccr"), on="token")
         .sort("token")
     )
@@ -86,6 +88,7 @@ def test_a_seed_gives_one_result_on_threads_and_on_processes(cli, store, monkeyp
     first = run("ccr-detection")
     assert not run("ccr-detection-2", "--seed", "1").equals(first)
     monkeypatch.setattr(compute, "_MAX_CPU_LANES", 0)
+    shutil.rmtree("results/.fits")
     assert run("ccr-detection-3").equals(first)
 
 
@@ -96,7 +99,7 @@ def test_any_column_of_a_sheet_can_be_the_label(cli, store):
     sheet.write_csv("sheet.csv")
     options = ["--tokens", "sheet.csv", "--label", "form", "--classifier", "logistic"]
     cli("probe", *options, "--window", "token", "--layers", "2", "--out", "out")
-    assert pl.read_csv("out/scores.csv")["accuracy"].min() > 0.95
+    assert pl.read_csv("out/scores.csv").filter(model="made-up")["accuracy"].min() > 0.95
 
 
 def test_a_partial_ingest_never_shrinks_the_sample(cli, planted):
@@ -112,7 +115,7 @@ def test_a_partial_ingest_never_shrinks_the_sample(cli, planted):
         (["--window", "C3"], 1, "parts are C1, C2, CC, word, utterance"),
         (["--window", "C2"], 1, "C2 is absent"),
         (["--window", "CC", "--model", "hubert"], 1, "It has made-up"),
-        (["--window", "CC", "--where", "speaker IN ('s1', 's2')"], 1, "32 tokens from 2 speakers"),
+        (["--window", "CC", "--where", "speaker IN ('s1', 's2')"], 1, "24 tokens from 2 speakers"),
         (["--window", "CC", "--store", "nowhere"], 1, "no store at nowhere"),
     ],
 )

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from embstore import InputError
-from embstore.probes.folds import speaker_folds
+from embstore.probes.folds import TooLittleData, make_splits, require_enough
 from embstore.probes.sampling import balance, cap
+from embstore.schemas.recipe import Folds
 
 
 def random_tokens(seed, count=400, speakers=20):
@@ -41,14 +41,13 @@ def test_balancing_keeps_as_much_as_it_can():
 @given(st.integers(0, 10_000), st.integers(8, 60))
 def test_no_speaker_is_on_both_sides_of_a_fold(seed, speakers):
     tokens = random_tokens(seed, speakers=speakers)
-    folds = speaker_folds(tokens["reduced"], tokens["speaker"], 4, seed)
-    for fold in range(1, 5):
-        test, train = tokens.filter(folds == fold), tokens.filter(folds != fold)
+    for split in make_splits(tokens, tokens["reduced"], Folds(), seed):
+        test, train = tokens.filter(split.test), tokens.filter(split.train)
         assert not set(test["speaker"]) & set(train["speaker"])
         assert set(test["reduced"]) == {True, False}
 
 
 def test_too_few_speakers_is_an_error_with_the_counts():
     tokens = random_tokens(0, speakers=3)
-    with pytest.raises(InputError, match="400 tokens from 3 speakers"):
-        speaker_folds(tokens["reduced"], tokens["speaker"], 4, 0)
+    with pytest.raises(TooLittleData, match="400 tokens from 3 speakers"):
+        require_enough(tokens["reduced"], tokens["speaker"], 4)

@@ -1,19 +1,19 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import embstore
-from embstore.cli import options
-from embstore.cli.terminal import print_table, progress, say
+from embstore.cli import options, probing
+from embstore.cli.terminal import print_table
 from embstore.schemas.errors import counted
 
 if TYPE_CHECKING:
-    import polars as pl
-
-    from embstore.probes.experiment import Prepared
+    from embstore.probes.analysis import Analysis
+    from embstore.probes.design import Design
+    from embstore.probes.plan import Plan
 
 
 def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...]:
@@ -33,94 +33,107 @@ def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...]:
     metavar="WINDOW",
     help="Such as CC, C1:50%, C1:25-75% or C1:30ms. Repeat for several.",
 )
+@click.option("--task", default="ccr-detection", metavar="STUDY-EXPERIMENT", show_default=True)
+@probing.models
+@click.option("--tokens", metavar="FINDER|FILE", help="ccr, phones, words, utterances or a sheet.")
+@probing.find
+@click.option("--corrections", metavar="FILE", help="A sheet from `embstore tokens`, filled in.")
+@probing.all_speakers
+@click.option("--label", metavar="COLUMN", help="What to predict, in place of the task's label.")
 @click.option(
-    "--task", type=click.Choice(["ccr-detection"]), default="ccr-detection", show_default=True
+    "--label-type",
+    type=click.Choice(["classes", "number"]),
+    help="Default: number for a numeric column with over two values.",
 )
-@click.option("--model", "models", multiple=True, metavar="NAME", help="Default: every model.")
-@click.option("--tokens", metavar="ccr|FILE", help="A finder or a sheet, in place of the task's.")
-@click.option("--label", metavar="COLUMN", help="The classes to predict, in place of the task's.")
 @options.layers("all but 0")
-@click.option(
-    "--classifier", type=click.Choice(["mlp", "logistic"]), default="mlp", show_default=True
-)
+@click.option("--classifier", metavar="NAME", help="Such as mlp, the default, logistic or ridge.")
 @click.option("--where", metavar="SQL", help="Use only the tokens for which this is true.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=42, show_default=True)
 @options.device
-@click.option("--out", type=options.FOLDER, help="Default: a new folder under ./results.")
+@options.scheduler
+@probing.out
 def probe(
     location: str,
-    windows: tuple[str, ...],
     task: str,
     models: tuple[str, ...],
-    tokens: str | None,
-    label: str | None,
-    layers: tuple[int, ...] | None,
-    classifier: str,
-    where: str | None,
+    find: dict[str, str] | None,
     seed: int,
     device: str,
     out: Path | None,
+    **keys: Any,
 ) -> None:
     """Train a classifier on each layer's mean over a window, and test it on other speakers."""
-    from embstore.compute import pick_device
-    from embstore.probes.experiment import Experiment, prepare, run
-    from embstore.probes.results import FIGURE, unused_folder, write_results
-    from embstore.probes.tasks import TASKS, Task
+    from embstore.probes.plan import plan_study
+    from embstore.probes.tasks import probe_recipe
 
-    chosen = TASKS[task]
-    if (tokens or chosen.tokens, label or chosen.label) != (chosen.tokens, chosen.label):
-        if label is None:
-            raise click.UsageError("--tokens needs --label, the column to predict.")
-        chosen = Task("probe", tokens or chosen.tokens, label)
-    store, chosen_device = embstore.open(location), pick_device(device)
-    prepared = prepare(store, Experiment(chosen, windows, models, layers, classifier, where, seed))
-    _print_sample(prepared)
+    if keys["tokens"] not in (None, task.partition("-")[0]) and keys["label"] is None:
+        raise click.UsageError("--tokens needs --label, the column to predict.")
+    recipe = probe_recipe(task, seed, find=find or None, **keys)
+    plan = plan_study(embstore.open(location), recipe, task, models)
+    _print_samples(plan)
+    analysis, folder = probing.run_and_write(plan, device, out, report=False)
+    for design in analysis.run.designs:
+        _print_scores(analysis, design)
+        _print_summary(analysis, design)
+    for each in analysis.run.not_run:
+        click.echo(f"\nNot run: {each.experiment}. {each.reason}")
+    click.echo(f"\nResults: {folder}\nFigure:  {folder / recipe.figure[0].name}.png")
 
-    out = out or unused_folder(chosen.name)
-    out.mkdir(parents=True, exist_ok=True)
-    with progress(" fits/s") as advance:
-        advance(chosen.name, 0, prepared.fits)
-        results = run(
-            prepared, chosen_device, lambda fits: advance(chosen.name, fits, prepared.fits)
+
+def _print_samples(plan: Plan) -> None:
+    from embstore.probes.tables import frame_table
+
+    for design in plan.designs:
+        kind = "a number" if design.label_type == "number" else f"{len(design.classes)} classes"
+        speakers = counted(design.tokens["speaker"].n_unique(), "speaker")
+        click.echo(
+            f"{design.name}: {design.experiment.label} ({kind}) in "
+            f"{counted(design.tokens.height, 'token')} from {speakers}\n"
         )
-    _print_scores(prepared, write_results(out, store, prepared, results, chosen_device))
-    if results.unconverged:
-        say(f"{counted(results.unconverged, 'fit')} stopped at the cap, before converging.")
-    click.echo(f"\nResults: {out}\nFigure:  {out / FIGURE}.png")
-
-
-def _print_sample(prepared: Prepared) -> None:
-    task, tokens = prepared.experiment.task, prepared.sample.tokens
-    speakers = counted(tokens["speaker"].n_unique(), "speaker")
-    click.echo(f"{task.name}: {task.label} in {counted(tokens.height, 'token')} from {speakers}\n")
-    if prepared.sample.dropped:
-        dropped = ([reason, f"{count:,}"] for reason, count in prepared.sample.dropped.items())
-        print_table(["left out", "tokens"], dropped)
-        click.echo()
-    rules = prepared.window_rules()
+        if dropped := design.sample.dropped:
+            print_table(["left out", "tokens"], ([why, f"{n:,}"] for why, n in dropped.items()))
+            click.echo()
+    frames = frame_table(plan).drop("tokens")[:, len(plan.designs) == 1 : -1]
     click.echo("Tokens whose frames are:")
-    print_table(rules.columns, rules.rows(), left=2)
+    print_table(frames.columns, frames.rows(), left=frames.columns.index("window") + 1)
 
 
-def _print_scores(prepared: Prepared, scores: pl.DataFrame) -> None:
-    from embstore.probes.scores import chance_level, over_folds
+def _print_scores(analysis: Analysis, design: Design) -> None:
+    from embstore.probes.scores import METRIC_NAMES, METRICS, is_share, over_folds, shown
 
-    experiment = prepared.experiment
-    chance = chance_level(prepared.sample.tokens[experiment.task.label])
+    metric, experiment = METRICS[design.label_type][0], design.experiment
     click.echo(
-        f"\nAccuracy of the {experiment.classifier} in %, mean ± SD over {experiment.task.folds} "
-        f"speaker-disjoint folds. Chance is {100 * chance:.1f}."
+        f"\n{design.name}: {METRIC_NAMES[metric]} of the {experiment.classifier}"
+        f"{' in %' if is_share(metric) else ''}, mean ± SD over {experiment.folds.count} "
+        "speaker-disjoint folds."
     )
-    for model in over_folds(scores, "accuracy").partition_by("model"):
-        curves = model.partition_by("window")
+    probed = [curve for curve in analysis.run.probed if curve.design is design]
+    for model in dict.fromkeys(curve.model for curve in probed):
+        curves = [curve for curve in probed if curve.model == model]
         columns = [
             [
-                f"{100 * mean:.1f} ± {100 * sd:4.1f}"
-                for mean, sd in curve.select("mean", "sd").rows()
+                f"{shown(mean, metric)} ± {shown(sd, metric):>4}"
+                for mean, sd in zip(*over_folds(curve, metric), strict=True)
             ]
-            + [f"{100 * curve['mean'].to_numpy().mean():.1f}{'':7}"]
             for curve in curves
         ]
-        click.echo(f"\n{model['model'][0]}")
-        header = ["layer", *(f"{curve['window'][0]:<11}" for curve in curves)]
-        print_table(header, zip([*curves[0]["layer"], "mean"], *columns, strict=True))
+        click.echo(f"\n{model}")
+        header = ["layer", *(f"{curve.window:<11}" for curve in curves)]
+        print_table(header, zip(curves[0].layers, *columns, strict=True))
+
+
+def _print_summary(analysis: Analysis, design: Design) -> None:
+    from embstore.probes.cautions import cautions
+    from embstore.probes.scores import METRIC_NAMES, METRICS
+
+    metrics = METRICS[design.label_type]
+    curves = [curve for curve in analysis.run.curves if curve.design is design]
+    windows = [curve.window for curve in curves]
+    rows = (
+        [curve.window, curve.model, *(analysis.scores[curve][m].mean.text() for m in metrics)]
+        for curve in sorted(curves, key=lambda curve: windows.index(curve.window))
+    )
+    click.echo("\nOver all test tokens, averaged over layers, with 95% intervals over speakers:")
+    print_table(["window", "from", *(METRIC_NAMES[m] for m in metrics)], rows, left=2)
+    if notes := list(filter(None, [design.sample.caveat, *cautions(analysis, design)])):
+        click.echo("\n" + "\n".join(notes))

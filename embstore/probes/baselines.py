@@ -26,10 +26,10 @@ _SHORTEST_SECONDS = 0.001
 
 def baseline_curves(design: Design, view: View, utterances: pl.DataFrame) -> list[Curve]:
     constant = _typical(design, design.targets[view.test.rows])
-    durations = [_log_durations(side, utterances) for side in (view.train, view.test)]
+    train, test = [_log_durations(side, utterances) for side in (view.train, view.test)]
     guessers: dict[str, Callable[[Split], Targets | float]] = {
         CONSTANT[design.label_type]: lambda split: constant,
-        DURATION: partial(_from_duration, design, *durations),
+        DURATION: partial(_from_duration, design, train, test),
         **{f"{name} alone": partial(_from_column, design, name) for name in _columns(design)},
     }
     curves = []

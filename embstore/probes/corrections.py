@@ -1,5 +1,6 @@
 """Checking tokens by ear: a sheet to fill in, and its corrections laid over the finder's labels."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,11 +14,13 @@ from embstore.schemas.tables import among
 PREFIX = "corrected_"
 EXCLUDE = "exclude"
 
+_USUAL_LABELS = ("reduced", "phone", "word")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-def checking_sheet(tokens: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
+def checking_sheet(tokens: pl.DataFrame, labels: Sequence[str]) -> pl.DataFrame:
     """The tokens, with empty columns for a listener."""
+    labels = list(dict.fromkeys(labels)) or [name for name in _USUAL_LABELS if name in tokens][:1]
     require_columns(tokens, labels, "The token table")
     blanks = [*(PREFIX + label for label in labels), EXCLUDE]
     front = ["token", "recording", *labels, *blanks]

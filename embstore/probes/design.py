@@ -169,7 +169,7 @@ def _design(
         steps = ", then ".join(map(sampling.describe_step, experiment.sample))
         where = f" where {experiment.where}" if experiment.where else ""
         raise TooLittleData(
-            f"There are {describe_sizes(classes, eligible.tokens['speaker'])}{where}."
+            f"The corpus has {describe_sizes(classes, eligible.tokens['speaker'])}{where}."
             + (f" None is left after {steps}." if steps and len(classes) else "")
         )
     used = holds(sample.tokens, experiment.train) | holds(sample.tokens, experiment.test)

@@ -53,7 +53,7 @@ class VectorSource:
     def take(self, probe: Probe, side: Side) -> Vectors:
         """Call this once for each side of each probe."""
         key = _key(probe, side)
-        spans, values = self._held.pop(key, None) or self._pool(key)
+        spans, values = self._held.pop(key) if key in self._held else self._pool(key)
         self._uses_left[key] -= 1
         if self._uses_left[key]:
             self._held[key] = spans, values
@@ -63,7 +63,7 @@ class VectorSource:
         positions, defined = np.full(len(side.rows), -1), side.rows.copy()
         positions[side.rows] = rows
         for layer in values.values():
-            defined[side.rows] &= ~np.isnan(layer).any(axis=1)[rows]
+            defined[side.rows] &= ~np.isnan(layer.sum(axis=1))[rows]
         return Vectors(values, positions, defined)
 
     def _pool(self, key: _Key) -> tuple[pl.DataFrame, dict[Layer, NDArray[np.float32]]]:

@@ -69,7 +69,7 @@ class Step(_Section, frozen=True):
 
 
 class Folds(_Section, frozen=True):
-    count: int = Field(4, ge=2, le=100)
+    count: int = Field(default=4, ge=2, le=100)
     unseen: str | None = None
     """A column whose values, like the speakers, are never both trained and tested on."""
 

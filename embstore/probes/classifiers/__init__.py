@@ -28,7 +28,7 @@ class Classifier:
             able = listing(name for name, each in known if label_type in each.LABEL_TYPES)
             raise InputError(
                 f'The label "{experiment.label}" has the type {label_type}, which '
-                f"{experiment.classifier} does not learn. Choose from {able}, or set the label type."
+                f"{experiment.classifier} does not learn. Choose from {able}, or set its type."
             )
         settings = checked_options(module.predict, experiment.settings, experiment.classifier)
         return cls(experiment.classifier, settings)

@@ -20,7 +20,7 @@ LEGEND = (
 
 # Okabe and Ito's colours, which colour-blind readers tell apart. Markers do so without colour.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_MARKERS = "os^Dv<PX"
+_MARKERS = "os^Dv<P"
 _DASHES = ((), (5, 2), (1, 1.5), (5, 1.5, 1, 1.5), (9, 2, 2, 2))
 _MAX_TICKS = 13
 
@@ -32,7 +32,8 @@ def draw(figure: Figure, spec: recipe.Figure, rows: list[list[Curve]]) -> None:
     grid = figure.subplots(len(rows), len(columns), sharey=one_metric or "row", squeeze=False)
     for row, row_axes in zip(rows, grid, strict=True):
         metric, names = panels.metric_of(spec, row), _names(row)
-        styles = dict(zip(dict.fromkeys(names.values()), zip(cycle(_COLOURS), cycle(_MARKERS))))
+        looks = cycle(zip(_COLOURS, _MARKERS, strict=True))
+        styles = dict(zip(dict.fromkeys(names.values()), looks, strict=False))
         for encoder, axes in zip(columns, row_axes, strict=True):
             curves = panels.in_panel(row, encoder, columns)
             layers = panels.layers_of(curves, encoder)

@@ -1,0 +1,64 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+import embstore
+from embstore.cli import options, probing
+from embstore.cli.terminal import print_table, say
+from embstore.schemas.errors import counted
+from embstore.schemas.layers import Layer
+
+if TYPE_CHECKING:
+    from embstore.probes.analysis import Analysis
+
+
+@click.command()
+@click.argument("name", metavar="STUDY|RECIPE.toml")
+@options.store
+@probing.models
+@options.layers("the recipe's, else all but 0")
+@click.option("--show", is_flag=True, help="Print the recipe, to be edited, and stop.")
+@options.device
+@options.scheduler
+@probing.out
+def study(
+    name: str,
+    location: str,
+    models: tuple[str, ...],
+    layers: tuple[Layer, ...] | None,
+    show: bool,
+    device: str,
+    out: Path | None,
+) -> None:
+    """Run every experiment of a built-in study, such as ccr, or of a recipe, and write a report."""
+    from embstore.probes.recipes import load_recipe, recipe_path
+    from embstore.schemas.text import read_text
+
+    if show:
+        click.echo(read_text(recipe_path(name)), nl=False)
+        return
+    recipe = load_recipe(name).with_settings(layers=layers)
+
+    from embstore.probes.plan import plan_study
+    from embstore.probes.results import REPORT
+
+    plan = plan_study(embstore.open(location), recipe, name, models)
+    say(f"{recipe.name}: {counted(len(plan.designs), 'experiment')} to run")
+    analysis, folder = probing.run_and_write(plan, device, out, report=True)
+    _print_summary(analysis)
+    click.echo(f"\nResults: {folder}\nReport:  {folder / REPORT}")
+
+
+def _print_summary(analysis: Analysis) -> None:
+    from embstore.probes.scores import METRIC_NAMES, main_metric
+
+    rows = (
+        [*curve.key.values(), METRIC_NAMES[main_metric(curve)], analysis.main(curve).mean.text()]
+        for curve in analysis.run.probed
+    )
+    print_table(["experiment", "model", "window", "metric", "mean of layers [95%]"], rows, left=4)
+    if missing := dict.fromkeys(each.experiment for each in analysis.run.not_run):
+        click.echo(f"\nNot run, or not on every model: {', '.join(missing)}. The report says why.")

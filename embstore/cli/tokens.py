@@ -1,0 +1,47 @@
+from pathlib import Path
+
+import click
+
+import embstore
+from embstore.cli import options, probing
+from embstore.cli.terminal import print_table
+from embstore.schemas.errors import InputError, counted
+
+
+@click.command()
+@click.argument("finder")
+@options.store
+@probing.find
+@probing.all_speakers
+@click.option("--where", metavar="SQL", help="Write only the tokens for which this is true.")
+@click.option(
+    "--label",
+    "labels",
+    multiple=True,
+    metavar="COLUMN",
+    help="A column to check. Repeat for several. Default: reduced, phone or word.",
+)
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
+def tokens(
+    finder: str,
+    location: str,
+    find: dict[str, str],
+    all_speakers: bool,
+    where: str | None,
+    labels: tuple[str, ...],
+    out: Path,
+) -> None:
+    """Write a finder's tokens as a CSV sheet, to check their labels by ear."""
+    from embstore.probes.candidates import find_candidates
+    from embstore.probes.corrections import checking_sheet
+    from embstore.probes.sql import holds
+    from embstore.schemas.sheets import write_csv
+
+    if out.exists():
+        raise InputError(f"{out} exists, and may hold corrections. Choose another --out.")
+    found = find_candidates(embstore.open(location), finder, find, all_speakers=all_speakers)
+    found = found.narrowed(found.tokens.filter(holds(found.tokens, where)), "outside --where")
+    write_csv(checking_sheet(found.tokens, labels), out)
+    if found.dropped:
+        print_table(["left out", "tokens"], ([why, f"{n:,}"] for why, n in found.dropped.items()))
+    click.echo(f"Wrote {counted(found.tokens.height, 'token')} to {out}")

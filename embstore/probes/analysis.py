@@ -1,0 +1,107 @@
+"""Everything that is estimated from a run's predictions: scores, differences and subgroups."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import polars as pl
+
+from embstore.probes.bootstrap import Estimates, difference, estimate
+from embstore.probes.curve import Curve
+from embstore.probes.fitting import Run
+from embstore.probes.scores import METRICS, main_metric
+from embstore.schemas.recipe import Metric
+from embstore.schemas.tables import UTTERANCES
+
+MODELS, WINDOWS, BASELINES = "Between models", "Between windows", "Against baselines"
+"""The comparisons that are made within every experiment."""
+
+_MAX_GROUPS = 12
+
+
+@dataclass(frozen=True)
+class Difference:
+    comparison: str
+    first: Curve
+    second: Curve
+    estimates: Estimates
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    curve: Curve
+    column: str
+    value: str
+    estimates: Estimates
+
+
+@dataclass(frozen=True)
+class Analysis:
+    run: Run
+    scores: dict[Curve, dict[Metric, Estimates]]
+    differences: list[Difference]
+    subgroups: list[Subgroup]
+
+    def main(self, curve: Curve) -> Estimates:
+        return self.scores[curve][main_metric(curve)]
+
+
+def analyse(run: Run) -> Analysis:
+    recipe = run.plan.recipe
+    scores = {
+        curve: {m: estimate(curve, m, recipe.seed) for m in METRICS[curve.design.label_type]}
+        for curve in run.curves
+    }
+    differences = [
+        Difference(title, first, second, estimates)
+        for title, first, second in _pairs(run)
+        if main_metric(first) == main_metric(second)
+        and (estimates := difference(first, second, main_metric(first), recipe.seed))
+    ]
+    columns = speaker_columns(run.plan.store.utterances) if recipe.by is None else recipe.by
+    subgroups = [
+        each
+        for curve, column in product(run.probed, columns)
+        for each in _subgroups(curve, column, recipe.seed)
+    ]
+    return Analysis(run, scores, differences, subgroups)
+
+
+def speaker_columns(utterances: pl.DataFrame) -> list[str]:
+    """The corpus's own columns that sort its speakers into a few groups."""
+    own = utterances.drop(*UTTERANCES.names(), "interviewee", "aligner", strict=False)
+    speakers = utterances["speaker"].n_unique()
+    return [
+        column.name
+        for column in own
+        if 2 <= column.drop_nulls().n_unique() <= _MAX_GROUPS
+        and utterances.n_unique(["speaker", column.name]) == speakers
+    ]
+
+
+def _pairs(run: Run) -> Iterator[tuple[str, Curve, Curve]]:
+    for comparison in run.plan.recipe.comparison:
+        firsts, seconds = (
+            [curve for curve in run.probed if curve.design.experiment.name == name]
+            for name in (comparison.experiment, comparison.minus)
+        )
+        one_window = len({curve.window for curve in seconds}) == 1
+        for first, second in product(firsts, seconds):
+            encoders = {first.encoder, second.encoder} - {None}
+            if len(encoders) < 2 and (one_window or first.window == second.window):
+                yield comparison.title, first, second
+    for earlier, later in combinations(run.probed, 2):
+        if earlier.design is later.design and earlier.window == later.window:
+            yield MODELS, later, earlier
+        elif earlier.design is later.design and earlier.model == later.model:
+            yield WINDOWS, later, earlier
+    for curve in run.probed:
+        yield from ((BASELINES, curve, baseline) for baseline in run.baselines(curve))
+
+
+def _subgroups(curve: Curve, column: str, seed: int) -> Iterator[Subgroup]:
+    """The same fits, scored on each group's test tokens."""
+    values = curve.design.tokens[column].cast(pl.String)
+    for value in values.filter(curve.folds > 0).drop_nulls().unique().sort():
+        members = values.eq_missing(value).to_numpy()
+        yield Subgroup(curve, column, value, estimate(curve, main_metric(curve), seed, members))

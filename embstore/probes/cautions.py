@@ -1,0 +1,58 @@
+"""What a reader should know before believing an experiment's score, found without being asked."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from embstore.probes.analysis import BASELINES, Analysis
+from embstore.probes.design import Design
+from embstore.schemas.errors import counted, listing
+
+_DOMINANT_SHARE = 0.2
+
+
+def cautions(analysis: Analysis, design: Design) -> list[str]:
+    return [*_on_the_sample(design), *_on_baselines(analysis, design), *_on_fits(analysis, design)]
+
+
+def _on_the_sample(design: Design) -> Iterator[str]:
+    tokens, label = design.tokens, design.experiment.label
+    for unit in (name for name in ("word", "speaker") if name in tokens and name != label):
+        named = tokens.drop_nulls(unit)
+        sizes = named.group_by(unit).agg(_size=pl.len()).sort("_size", unit, descending=True)
+        if sizes.is_empty():
+            continue
+        commonest, size = sizes.row(0)
+        if size / tokens.height >= max(_DOMINANT_SHARE, min(1, 2 / sizes.height)):
+            yield f'The {unit} "{commonest}" makes up {size / tokens.height:.0%} of the tokens.'
+        repeats = named.height - sizes.height
+        if repeats >= design.experiment.folds.count and named.n_unique([unit, label]) == len(sizes):
+            unseen = unit in ("speaker", design.experiment.folds.unseen)
+            yield f"The label never varies within a {unit}, so " + (
+                f"it is a property of {sizes.height} {unit}s and not of their tokens."
+                if unseen
+                else f"a probe can answer by knowing the {unit}."
+            )
+
+
+def _on_baselines(analysis: Analysis, design: Design) -> Iterator[str]:
+    unbeaten: dict[str, dict[str, None]] = {}
+    for each in analysis.differences:
+        if each.comparison == BASELINES and each.first.design is design:
+            mean = each.estimates.mean
+            if mean.low <= 0 or mean.value <= 0:
+                probe = f"{each.first.model} on {each.first.window}"
+                unbeaten.setdefault(each.second.model, {})[probe] = None
+    for baseline, probes in unbeaten.items():
+        yield f"Averaged over layers, not shown to beat {baseline}: {listing(probes, 8)}."
+
+
+def _on_fits(analysis: Analysis, design: Design) -> Iterator[str]:
+    curves = [curve for curve in analysis.run.probed if curve.design is design]
+    if unconverged := sum(curve.unconverged for curve in curves):
+        yield f"{counted(unconverged, 'fit')} stopped at the cap, before converging."
+    for curve in (curve for curve in curves if curve.undefined):
+        yield (
+            f"{curve.model} is undefined in {curve.window} for "
+            f"{counted(curve.undefined, 'token')}, which its scores leave out."
+        )

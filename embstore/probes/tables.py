@@ -1,0 +1,108 @@
+"""The tables of a results folder. See docs/probes.md."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from embstore.probes.analysis import Analysis
+from embstore.probes.bootstrap import Estimates
+from embstore.probes.curve import Curve
+from embstore.probes.design import Design
+from embstore.probes.fitting import Run
+from embstore.probes.plan import Plan
+from embstore.probes.scores import fold_sizes, score_table
+from embstore.schemas.recipe import Counts
+from embstore.schemas.window import RULES
+
+MEAN = "mean"
+"""In a `layer` column, the mean over layers."""
+
+
+def result_tables(analysis: Analysis) -> dict[str, pl.DataFrame]:
+    """Those that have rows, by file name."""
+    run = analysis.run
+    tables = {
+        "scores": pl.concat(map(score_table, run.curves), how="diagonal"),
+        "intervals": _table(
+            curve.key | row
+            for curve, metrics in analysis.scores.items()
+            for estimates in metrics.values()
+            for row in _estimates(estimates, curve, "score")
+        ),
+        "differences": _table(
+            {"comparison": each.comparison}
+            | each.first.key
+            | {f"minus_{name}": value for name, value in each.second.key.items()}
+            | row
+            for each in analysis.differences
+            for row in _estimates(each.estimates, each.first, "difference")
+        ),
+        "groups": _table(
+            each.curve.key | {"column": each.column, "value": each.value} | row
+            for each in analysis.subgroups
+            for row in _estimates(each.estimates, each.curve, "score")
+        ),
+        "folds": fold_table(run),
+        "frames": frame_table(run.plan),
+    }
+    for spec in run.plan.recipe.counts:
+        tables[f"counts_{spec.name}"] = count_table(spec, run.designs)
+    return {name: table for name, table in tables.items() if table.height}
+
+
+def fold_table(run: Run) -> pl.DataFrame:
+    """Of each design whole, as a baseline has it."""
+    wholes = {curve.design: curve for curve in run.curves if curve.is_baseline}
+    return pl.concat(
+        fold_sizes(curve).select(pl.lit(design.name).alias("experiment"), pl.all())
+        for design, curve in wholes.items()
+    )
+
+
+def frame_table(plan: Plan) -> pl.DataFrame:
+    """How tokens came by their frames, and how many have those of the window before."""
+    rows = []
+    for before, probe in zip([None, *plan.probes], plan.probes, strict=False):
+        for side, frames in zip(probe.view.sides, probe.frames, strict=True):
+            same = None
+            follows = before and (before.design, before.model) == (probe.design, probe.model)
+            if before and follows and len(before.frames) == len(probe.frames) == 1:
+                spans = [
+                    each.select("first_frame", "frames") for each in (before.frames[0], frames)
+                ]
+                same = int((spans[0].to_struct() == spans[1].to_struct()).sum())
+            window = probe.view.name if len(probe.frames) == 1 else side.window
+            rows.append(
+                {"experiment": probe.design.name, "model": probe.model, "window": window}
+                | {"tokens": frames.height}
+                | {rule: int((frames["rule"] == rule).sum()) for rule in RULES}
+                | {"same frames as the window before": same}
+            )
+    return _table(iter(rows))
+
+
+def count_table(spec: Counts, designs: Sequence[Design]) -> pl.DataFrame:
+    samples = [design.tokens for design in designs if design.experiment.name == spec.experiment]
+    if not samples:
+        return pl.DataFrame()
+    tokens = pl.concat(samples)
+    kinds = [name for name in ("word", "speaker") if name in tokens]
+    sizes = [pl.len().alias("tokens"), *(pl.col(c).n_unique().alias(f"{c}s") for c in kinds)]
+    groups = tokens.group_by(spec.by).agg(sizes).sort(spec.by)
+    total = tokens.select(*(pl.lit("all").alias(name) for name in spec.by), *sizes)
+    return pl.concat([groups.with_columns(pl.col(spec.by).cast(pl.String)), total])
+
+
+def _estimates(estimates: Estimates, curve: Curve, name: str) -> Iterator[dict[str, Any]]:
+    layers = [] if curve.is_baseline else zip(curve.rows, estimates.layers, strict=False)
+    for layer, each in [(None if curve.is_baseline else MEAN, estimates.mean), *layers]:
+        yield {
+            **{"layer": layer, "metric": each.metric, name: each.value},
+            **{"low": each.low, "high": each.high},
+            **{"tokens": estimates.tokens, "speakers": estimates.speakers},
+        }
+
+
+def _table(rows: Iterator[dict[str, Any]]) -> pl.DataFrame:
+    return pl.DataFrame(list(rows), infer_schema_length=None).fill_nan(None)

@@ -1,0 +1,29 @@
+"""`probe`'s question, as a recipe of one experiment."""
+
+from typing import Any
+
+from embstore.probes.recipes import check_recipe, load_recipe
+from embstore.schemas.errors import InputError, listing
+from embstore.schemas.recipe import Recipe
+
+
+def probe_recipe(task: str, seed: int, **given: Any) -> Recipe:
+    """A task is `STUDY-EXPERIMENT`. Keys that are not None replace the experiment's own.
+
+    Other tokens or another label make another question, which takes nothing of its sampling.
+    """
+    study, _, name = task.partition("-")
+    experiments = {each.name: each for each in load_recipe(study).experiment}
+    if name not in experiments:
+        tasks = listing((f"{study}-{each}" for each in experiments), 40)
+        raise InputError(f'There is no task "{task}". Choose from {tasks}.')
+    changes = {key: value for key, value in given.items() if value is not None}
+    own = experiments[name].model_dump(exclude={"title"}) | {"name": task, "optional": False}
+    if any(changes.get(key, own[key]) != own[key] for key in ("tokens", "label")):
+        own = {"name": "probe", "tokens": own["tokens"]}
+    if own.get("where") and "where" in changes:
+        changes["where"] = f"({own['where']}) AND ({changes['where']})"
+    experiment = {key: value for key, value in (own | changes).items() if value is not None}
+    figure = {"name": "accuracy_by_layer", "experiments": [own["name"]]}
+    table = {"name": own["name"], "seed": seed, "experiment": [experiment], "figure": [figure]}
+    return check_recipe(table, "probe")
