@@ -62,7 +62,14 @@ def _embstore(
 ) -> np.ndarray:
     stack = len(train) if device.type == "cuda" else 1
     fits = [
-        Fit(train[first : first + stack], labels, np.arange(len(labels)), test[first : first + stack], seed, str(device))
+        Fit(
+            train[first : first + stack],
+            labels,
+            np.arange(len(labels)),
+            test[first : first + stack],
+            seed,
+            str(device),
+        )
         for seed in range(seeds)
         for first in range(0, len(train), stack)
     ]
