@@ -107,7 +107,7 @@ def _print_scores(analysis: Analysis, design: Design) -> None:
         f"{' in %' if is_share(metric) else ''}, mean ± SD over {experiment.folds.count} "
         "speaker-disjoint folds."
     )
-    probed = [curve for curve in analysis.run.probed if curve.design is design]
+    probed = analysis.run.probes_of(design)
     for model in dict.fromkeys(curve.model for curve in probed):
         curves = [curve for curve in probed if curve.model == model]
         columns = [

@@ -48,7 +48,7 @@ def _on_baselines(analysis: Analysis, design: Design) -> Iterator[str]:
 
 
 def _on_fits(analysis: Analysis, design: Design) -> Iterator[str]:
-    curves = [curve for curve in analysis.run.probed if curve.design is design]
+    curves = analysis.run.probes_of(design)
     if unconverged := sum(curve.unconverged for curve in curves):
         yield f"{counted(unconverged, 'fit')} stopped at the cap, before converging."
     for curve in (curve for curve in curves if curve.undefined):

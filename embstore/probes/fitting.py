@@ -39,6 +39,9 @@ class Run:
     def probed(self) -> list[Curve]:
         return [curve for curve in self.curves if not curve.is_baseline]
 
+    def probes_of(self, design: Design) -> list[Curve]:
+        return [curve for curve in self.probed if curve.design is design]
+
     def baselines(self, curve: Curve) -> list[Curve]:
         same = (each for each in self.curves if each.design is curve.design)
         return [each for each in same if each.is_baseline and each.window == curve.window]

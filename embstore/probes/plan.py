@@ -135,7 +135,7 @@ def _check_outputs(plan: Plan) -> None:
         require_columns(design.tokens, plan.recipe.by or (), "by: The token table")
         for counts in (each for each in plan.recipe.counts if each.experiment == name):
             require_columns(design.tokens, counts.by, f'counts "{counts.name}": The token table')
-        for figure in (each for each in plan.recipe.figure if name in sum(each.experiments, ())):
+        for figure in (each for each in plan.recipe.figure if name in each.names):
             if figure.metric and figure.metric not in METRICS[design.label_type]:
                 raise InputError(
                     f'figure "{figure.name}", metric: "{name}" has no {figure.metric}. '

@@ -92,7 +92,7 @@ def _check_names(recipe: Recipe, place: str) -> None:
             raise InputError(f'{place}, {section} "{repeated[0]}", name: It is used twice.')
     known = [each.name for each in recipe.experiment]
     mentions = [
-        *((f'figure "{e.name}", experiments', sum(e.experiments, ())) for e in recipe.figure),
+        *((f'figure "{e.name}", experiments', sorted(e.names)) for e in recipe.figure),
         *((f'counts "{e.name}", experiment', (e.experiment,)) for e in recipe.counts),
         *((f'comparison "{e.title}"', (e.experiment, e.minus)) for e in recipe.comparison),
     ]

@@ -9,10 +9,10 @@ from pathlib import Path
 import polars as pl
 
 from embstore.probes.analysis import Analysis
-from embstore.probes.figures import FORMATS, save_figure
+from embstore.probes.figures import FORMATS, drawn_figures, save_figure
 from embstore.probes.fitting import Run
+from embstore.probes.report import render_report
 from embstore.probes.tables import result_tables
-from embstore.schemas.recipe import Figure
 from embstore.schemas.sheets import write_csv
 
 RECORD = "run.json"
@@ -35,14 +35,6 @@ def choose_folders(out: Path | None, name: str) -> tuple[Path, Path]:
     return unused, Path("results", _FITS)
 
 
-def drawn_figures(run: Run) -> list[Figure]:
-    """One that names optional experiments is about those, so it waits for one of them."""
-    ran = {design.experiment.name for design in run.designs}
-    optional = {each.name for each in run.plan.recipe.experiment if each.optional}
-    named = [(spec, set(sum(spec.experiments, ()))) for spec in run.plan.recipe.figure]
-    return [spec for spec, names in named if ran & (names & optional or names)]
-
-
 def write_results(folder: Path, analysis: Analysis, *, report: bool) -> None:
     run = analysis.run
     _clear(folder)
@@ -52,9 +44,12 @@ def write_results(folder: Path, analysis: Analysis, *, report: bool) -> None:
     for name, table in result_tables(analysis).items():
         files.append(f"{name}.csv")
         write_csv(table, folder / files[-1])
-    for spec in drawn_figures(run):
+    for spec in drawn_figures(run.plan.recipe, run.curves):
         save_figure(spec, run.curves, folder)
         files += [f"{spec.name}.{suffix}" for suffix in FORMATS]
+    if report:
+        files.append(REPORT)
+        (folder / REPORT).write_text(render_report(analysis, folder), encoding="utf-8")
     (folder / RECORD).write_text(json.dumps(_record(run) | {"files": files}, indent=2) + "\n")
 
 

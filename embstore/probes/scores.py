@@ -34,6 +34,11 @@ def is_share(metric: Metric) -> bool:
     return metric in METRICS["classes"]
 
 
+def metric_title(metric: Metric) -> str:
+    name = METRIC_NAMES[metric]
+    return name[0].upper() + name[1:] + (" (%)" if is_share(metric) else "")
+
+
 def shown(value: float | None, metric: Metric, sign: str = "") -> str:
     if value is None or np.isnan(value):
         return "–"

@@ -15,6 +15,7 @@ from embstore.probes.scores import fold_sizes, score_table
 from embstore.schemas.recipe import Counts
 from embstore.schemas.window import RULES
 
+SAME_FRAMES = "same frames as the window before"
 MEAN = "mean"
 """In a `layer` column, the mean over layers."""
 
@@ -77,9 +78,9 @@ def frame_table(plan: Plan) -> pl.DataFrame:
                 {"experiment": probe.design.name, "model": probe.model, "window": window}
                 | {"tokens": frames.height}
                 | {rule: int((frames["rule"] == rule).sum()) for rule in RULES}
-                | {"same frames as the window before": same}
+                | {SAME_FRAMES: same}
             )
-    return _table(iter(rows))
+    return pl.DataFrame(rows, schema_overrides={SAME_FRAMES: pl.Int64})
 
 
 def count_table(spec: Counts, designs: Sequence[Design]) -> pl.DataFrame:

@@ -117,6 +117,10 @@ class Figure(_Section, frozen=True):
     """Rows of panels."""
     metric: Metric | None = None
 
+    @property
+    def names(self) -> set[str]:
+        return {name for row in self.experiments for name in row}
+
 
 class Counts(_Section, frozen=True):
     """A table of tokens, words and speakers."""

@@ -31,6 +31,13 @@ def figure_kind(name: str) -> ModuleType:
     return plugin(__name__, "draw", name, "kind of figure")
 
 
+def drawn_figures(study: recipe.Recipe, curves: list[Curve]) -> list[recipe.Figure]:
+    """One that names optional experiments is about those, so it waits for one of them."""
+    ran = {curve.design.experiment.name for curve in curves}
+    optional = {each.name for each in study.experiment if each.optional}
+    return [spec for spec in study.figure if ran & (spec.names & optional or spec.names)]
+
+
 def save_figure(spec: recipe.Figure, curves: list[Curve], folder: Path) -> None:
     """Draw those of its experiments that ran."""
     rows = [row for names in spec.experiments for row in _rows(names, curves)]

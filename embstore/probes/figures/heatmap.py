@@ -8,7 +8,7 @@ from matplotlib.image import AxesImage
 
 from embstore.probes.curve import Curve
 from embstore.probes.figures import panels
-from embstore.probes.scores import is_share
+from embstore.probes.scores import is_share, metric_title
 from embstore.schemas import recipe
 from embstore.schemas.recipe import Metric
 
@@ -32,7 +32,7 @@ def draw(figure: Figure, spec: recipe.Figure, rows: list[list[Curve]]) -> None:
         axes.set_yticks(range(len(curves)), names if names != named else [""] * len(names))
         named = names
     grid[0].set_ylabel("Window")
-    figure.colorbar(image, ax=grid, label=panels.axis_label(metric), pad=0.015, aspect=14)
+    figure.colorbar(image, ax=grid, label=metric_title(metric), pad=0.015, aspect=14)
 
 
 def _names(curves: list[Curve]) -> list[str]:

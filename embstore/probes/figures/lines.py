@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from embstore.probes.curve import Curve
 from embstore.probes.figures import panels
+from embstore.probes.scores import metric_title
 from embstore.schemas import recipe
 from embstore.schemas.recipe import Metric
 
@@ -46,7 +47,7 @@ def draw(figure: Figure, spec: recipe.Figure, rows: list[list[Curve]]) -> None:
             axes.set_xticks(range(0, len(layers), step), map(str, layers[::step]))
             if any(isinstance(layer, str) for layer in layers):
                 axes.tick_params("x", labelrotation=90)
-        row_axes[0].set_ylabel(panels.axis_label(metric))
+        row_axes[0].set_ylabel(metric_title(metric))
         _add_legend(list(row_axes), row)
     for encoder, top, bottom in zip(columns, grid[0], grid[-1], strict=True):
         top.set_title(encoder)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from embstore.probes.curve import Curve
-from embstore.probes.scores import METRIC_NAMES, Floats, is_share, main_metric, over_folds
+from embstore.probes.scores import Floats, is_share, main_metric, over_folds
 from embstore.schemas import recipe
 from embstore.schemas.layers import Layer, sort_layers
 from embstore.schemas.recipe import Metric
@@ -40,11 +40,6 @@ def plotted(curve: Curve, metric: Metric) -> tuple[Floats, Floats]:
     scale = 100 if is_share(metric) else 1
     mean, sd = over_folds(curve, metric)
     return scale * mean, scale * sd
-
-
-def axis_label(metric: Metric) -> str:
-    name = METRIC_NAMES[metric]
-    return name[0].upper() + name[1:] + (" (%)" if is_share(metric) else "")
 
 
 def variant(curve: Curve) -> str:

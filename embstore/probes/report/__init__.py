@@ -1,0 +1,46 @@
+"""A study's report: one HTML file with no scripts, which loads nothing else."""
+
+from base64 import b64encode
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from embstore.probes.analysis import Analysis
+from embstore.probes.figures import drawn_figures, figure_kind
+from embstore.probes.report.findings import comparisons, control_notes, headlines
+from embstore.probes.report.methods import methods
+from embstore.probes.report.tables import figure_notes, report_tables
+
+
+def render_report(analysis: Analysis, folder: Path) -> str:
+    """`folder` already holds the figures."""
+    run = analysis.run
+    figures = [
+        {
+            "spec": spec,
+            "png": b64encode((folder / f"{spec.name}.png").read_bytes()).decode(),
+            "legend": figure_kind(spec.kind).LEGEND,
+            "notes": figure_notes(spec, run),
+        }
+        for spec in drawn_figures(run.plan.recipe, run.curves)
+    ]
+    pages = Environment(
+        loader=PackageLoader(__name__, ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return pages.get_template("report.html").render(
+        recipe=run.plan.recipe,
+        caveats=list(dict.fromkeys(filter(None, (each.sample.caveat for each in run.designs)))),
+        headlines=headlines(analysis),
+        control_notes=control_notes(analysis),
+        comparisons=comparisons(analysis),
+        figures=figures,
+        tables=report_tables(analysis),
+        too_small=[each for each in run.not_run if not each.command],
+        lacking=[each for each in run.not_run if each.command],
+        commands=list(dict.fromkeys(each.command for each in run.not_run if each.command)),
+        methods=methods(run),
+    )

@@ -1,0 +1,100 @@
+"""The methods, in words, from what ran and not from what the recipe hoped for."""
+
+from collections.abc import Iterator
+from importlib.metadata import version
+
+from embstore.probes.baselines import DURATION
+from embstore.probes.bootstrap import MIN_SPEAKERS, RESAMPLES
+from embstore.probes.design import Design
+from embstore.probes.fitting import Run
+from embstore.probes.sampling import describe_step
+from embstore.schemas.errors import counted
+from embstore.schemas.layers import format_layers
+
+Paragraph = tuple[str, str]
+"""A lead-in and its text."""
+
+
+def methods(run: Run) -> list[Paragraph]:
+    own = [(design.title, " ".join(_experiment(run, design))) for design in run.designs]
+    return [("", " ".join(_shared(run))), *own]
+
+
+def _shared(run: Run) -> Iterator[str]:
+    store, recipe = run.plan.store, run.plan.recipe
+    hours = (store.utterances["end"] - store.utterances["start"]).to_numpy().sum() / 3600
+    yield (
+        f"The corpus had {counted(store.utterances.height, 'utterance')} from "
+        f"{counted(store.utterances['speaker'].n_unique(), 'speaker')} ({hours:.2f} hours)."
+    )
+    samples = [design.sample for design in run.designs]
+    yield from dict.fromkeys(text for s in samples for text in (s.description, s.caveat) if text)
+    yield f"Features came from {'; '.join(_models(run))}."
+    yield "A token's vector was the mean of the frames in its window."
+    if any(design.experiment.sample for design in run.designs):
+        yield "In sampling, every speaker gave one token of a group before any gave a second."
+    for probe in {repr(probe.classifier): probe for probe in run.plan.probes}.values():
+        module, settings = probe.classifier.module, probe.classifier.settings
+        values = "".join(f", {key} = {value}" for key, value in settings.items())
+        yield f'"{module.NAME}" was {module.DESCRIPTION}{values}.'
+    yield (
+        "One probe was trained for each layer and fold. Folds were stratified and shared no "
+        f"speaker. Baselines used the same folds: the best constant guess; {DURATION}, a "
+        "regression on the log duration of the window's part and its square; and for a column, "
+        "the label typical of the training tokens with the same value. Figures show means over "
+        "folds. Scores in the text and tables pool the test tokens of all folds. Their 95% "
+        f"intervals are expanded percentile intervals from {RESAMPLES:,} resamples of speakers "
+        f"(none under {MIN_SPEAKERS} speakers), with the fitted probes held fixed; they do not "
+        "allow for the choice of words."
+    )
+    unconverged = sum(curve.unconverged for curve in run.probed)
+    yield (
+        f"Of {sum(len(c.layers) * len(c.splits) for c in run.probed):,} fits, {unconverged:,} "
+        f"stopped before converging. The seed was {recipe.seed}, the device {run.device}, and the "
+        f"software embstore {version('embstore')}."
+    )
+
+
+def _models(run: Run) -> Iterator[str]:
+    for name in dict.fromkeys(curve.model for curve in run.probed):
+        model = run.plan.store.sets(name)[0].model
+        layers = {layer for curve in run.probed if curve.model == name for layer in curve.layers}
+        facts = [model.hub_id, model.revision and f"revision {model.revision[:10]}"]
+        facts.append(f"layer{'s' if len(layers) > 1 else ''} {format_layers(layers)}")
+        yield f"{name} ({', '.join(filter(None, facts))})"
+
+
+def _experiment(run: Run, design: Design) -> Iterator[str]:
+    experiment, tokens = design.experiment, design.tokens
+    steps = [f"keeping tokens where {experiment.where}"] if experiment.where else []
+    steps += map(describe_step, experiment.sample)
+    yield (
+        f"{counted(tokens.height, 'token')} from {counted(tokens['speaker'].n_unique(), 'speaker')}"
+        + (f", after {', then '.join(steps)}." if steps else ".")
+    )
+    yield from (f"The column {name} was {sql}." for name, sql in experiment.columns.items())
+    probe = next(probe for probe in run.plan.probes if probe.design is design)
+    kind = "a number" if design.label_type == "number" else f"{len(design.classes)} classes"
+    yield (
+        f"The {probe.classifier.module.NAME} predicted {experiment.label} ({kind}) from "
+        f"{', '.join(experiment.windows)}, in {experiment.folds.count} folds."
+    )
+    if experiment.train or experiment.test or experiment.test_window:
+        yield (
+            f"It was trained on {_tokens_where(experiment.train)} and tested on "
+            f"{experiment.test_window or 'the same window'} of {_tokens_where(experiment.test)}."
+        )
+    if unseen := experiment.folds.unseen:
+        yield (
+            f"Speaker folds were crossed with as many folds by {unseen}, so each of "
+            f"{len(design.splits)} fits was tested on no speaker or {unseen} that it had seen."
+        )
+    if experiment.scramble:
+        yield f"Labels were dealt out at random, one to each {experiment.scramble}."
+    if any(experiment.shifts_ms):
+        shifts = ", ".join(f"{shift:+}" for shift in experiment.shifts_ms)
+        yield f"Both boundaries were moved by {shifts} ms, in training and in testing."
+
+
+def _tokens_where(condition: str | None) -> str:
+    return f'tokens with "{condition}"' if condition else "all tokens"
