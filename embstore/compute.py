@@ -133,15 +133,16 @@ def thread_pool(
 
 
 @contextmanager
-def lanes(device: torch.device) -> Iterator[Executor]:
+def lanes(device: torch.device, share: int | None = None) -> Iterator[Executor]:
     """Threads that each work on their own share of the cores, or on their own CUDA stream.
 
-    Whole tasks side by side keep a device busier than one task spread over it.
+    Whole tasks side by side keep a device busier than one task spread over it. Together they
+    use `share` cores, by default all.
     """
-    threads_before = torch.get_num_threads()
-    count = lane_count(device)
+    threads_before, share = torch.get_num_threads(), share or cores()
+    count = lane_count(device) if device.type == "cuda" else min(lane_count(device), share)
     try:
-        with thread_pool(count, lambda: _start_lane(device, max(1, cores() // count))) as pool:
+        with thread_pool(count, lambda: _start_lane(device, max(1, share // count))) as pool:
             yield pool
     finally:
         torch.set_num_threads(threads_before)

@@ -11,7 +11,7 @@ import pytest
 import embstore
 from embstore import InputError, StoreError
 from embstore.schemas.tables import UTTERANCES
-from embstore.store import pooling
+from embstore.store import array, pooling
 from embstore.store.writer import open_writer
 from tests.support.stores import random_states, write_store
 from tests.support.windows import plain_frames
@@ -57,7 +57,7 @@ def test_hidden_is_lazy_and_on_the_recordings_clock(store):
 
 @pytest.mark.parametrize("window", ["P", "P:50%", "P:25-75%", "P:30ms"])
 def test_pool_equals_a_plain_loop_in_any_row_order(store, window, monkeypatch):
-    monkeypatch.setattr(pooling, "_SLAB_BYTES", 4096)
+    monkeypatch.setattr(array, "SLAB_BYTES", 4096)
     monkeypatch.setattr(pooling, "_TASK_BYTES", 8192)
     tokens = random_tokens(150)
     pooled = store.pool("made-up", tokens, window)
@@ -73,7 +73,7 @@ def test_pool_equals_a_plain_loop_in_any_row_order(store, window, monkeypatch):
 
 
 def test_a_window_may_span_shards_and_slabs(store, monkeypatch):
-    monkeypatch.setattr(pooling, "_SLAB_BYTES", 2**18)
+    monkeypatch.setattr(array, "SLAB_BYTES", 2**18)
     assert len(shards(store)) > 2
     pooled = store.pool("made-up", store.utterances.reverse(), "utterance")
     expected = [STATES[name].astype(np.float64).mean(0) for name in "cba"]
@@ -211,7 +211,7 @@ PLAIN_STATISTICS = {
 @pytest.mark.parametrize("has_gaps", [False, True])
 @pytest.mark.parametrize("statistic", [*PLAIN_STATISTICS, "frames"])
 def test_each_statistic_equals_numpys(tmp_path, statistic, has_gaps, monkeypatch):
-    monkeypatch.setattr(pooling, "_SLAB_BYTES", 512)
+    monkeypatch.setattr(array, "SLAB_BYTES", 512)
     monkeypatch.setattr(pooling, "_CHUNK_BYTES", 2048)
     states = {name: STATES[name][:500] + np.float16(300) for name in "ab"}
     if has_gaps:

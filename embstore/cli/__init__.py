@@ -1,5 +1,6 @@
 """The `embstore` command. Commands parse, call and print, and import what they need when run."""
 
+import errno
 import pkgutil
 from importlib import import_module
 from typing import Any
@@ -32,7 +33,9 @@ class _Commands(click.Group):
             raise
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
-            raise click.ClickException(f"{place}{error.strerror or error}.") from error
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            remedy = " Free some space, and run the same command again." if is_full else ""
+            raise click.ClickException(f"{place}{error.strerror or error}.{remedy}") from error
 
 
 @click.group(cls=_Commands)

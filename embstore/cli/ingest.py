@@ -48,9 +48,24 @@ DEFAULT_MODELS = ("facebook/wav2vec2-base", "openai/whisper-small")
 @click.option(
     "--metadata", type=options.EXISTING_FILE, help="A table of speakers or other columns."
 )
-@options.device
+@click.option(
+    "--precision",
+    type=click.Choice(["float16", "int8"]),
+    default="float16",
+    help="For layers that are new to the store. int8 takes half the space, at up to 1% error.",
+)
+@click.option("--compress", is_flag=True, help="Compress layers that are new, without loss.")
+@click.option(
+    "--device",
+    default="auto",
+    metavar="LIST",
+    help="cpu, cuda, or several as in cuda:0,cuda:1. Default: a GPU if any.",
+)
 @options.scheduler
 @click.option("--prune", is_flag=True, help="Drop stored utterances that the corpus no longer has.")
+@click.option(
+    "--readmit", multiple=True, metavar="SPEAKER", help="Take back a speaker who was removed."
+)
 @click.option("--dry-run", is_flag=True, help="Say what would be written, and stop.")
 def ingest(
     location: str,
@@ -61,8 +76,11 @@ def ingest(
     windows: tuple[str, ...],
     where: str | None,
     metadata: Path | None,
+    precision: str,
+    compress: bool,
     device: str,
     prune: bool,
+    readmit: tuple[str, ...],
     dry_run: bool,
     **reading: Any,
 ) -> None:
@@ -70,7 +88,7 @@ def ingest(
 
     CORPUS is a folder of audio, with or without TextGrids, or a table with an audio column.
     """
-    from embstore.compute import pick_device
+    from embstore.compute import pick_devices
     from embstore.ingest.encoders import find_encoder
     from embstore.ingest.plan import plan_ingest
     from embstore.ingest.run import run_ingest
@@ -82,7 +100,7 @@ def ingest(
     if windows and not tokens:
         raise click.UsageError("--window goes with --tokens.")
     named = list(dict.fromkeys(models or (() if study else DEFAULT_MODELS)))
-    chosen_device = pick_device(device)
+    devices = pick_devices(device)
     plan = plan_ingest(
         read(**reading),
         Path(location),
@@ -93,6 +111,9 @@ def ingest(
         where=where,
         metadata=read_sheet(metadata) if metadata else None,
         prune=prune,
+        readmit=readmit,
+        precision=precision,
+        compress=compress,
     )
     _print_plan(plan)
     if dry_run:
@@ -107,9 +128,9 @@ def ingest(
                 seconds = job.feature_set.grid.hop / SAMPLE_RATE
                 advance(name, frames * seconds, job.frames * seconds)
 
-            failures = run_ingest(plan, chosen_device, advance_job)
+            failures = run_ingest(plan, devices, advance_job)
         if any(job.todo.height for job in plan.jobs):
-            say(f"Finished on {chosen_device} in {time.monotonic() - started:,.0f} s.")
+            say(f"Finished in {time.monotonic() - started:,.0f} s.")
         else:
             say("Nothing to encode.")
     if failures.height:
@@ -148,11 +169,12 @@ def _print_plan(plan: Plan) -> None:
         say(note)
     click.echo(f"To write to {plan.root}:")
     print_table(
-        ["model", "layers", "utterances", "speakers", "hours", "GB", "stored already"],
+        ["model", "layers", "precision", "utterances", "speakers", "hours", "GB", "stored already"],
         (
             [
                 job.feature_set.model.name,
                 format_layers(job.feature_set.layers),
+                job.feature_set.precision,
                 f"{job.todo.height:,}"
                 + ("" if job.feature_set.context == "utterance" else " clips"),
                 f"{job.todo['speaker'].n_unique():,}",
@@ -162,5 +184,5 @@ def _print_plan(plan: Plan) -> None:
             ]
             for job in plan.jobs
         ),
-        left=2,
+        left=3,
     )

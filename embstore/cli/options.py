@@ -33,8 +33,8 @@ store = click.option(
     "location",
     envvar="EMBSTORE_STORE",
     default="store",
-    metavar="DIR",
-    help="The store. Default: $EMBSTORE_STORE, else ./store.",
+    metavar="DIR|URL",
+    help="The store, which readers also take as a URL. Default: $EMBSTORE_STORE, else ./store.",
 )
 device = click.option(
     "--device", default="auto", metavar="NAME", help="cpu, cuda or cuda:N. Default: a GPU if any."

@@ -1,21 +1,24 @@
 """One part, from audio to staged shards. Decoding, encoding and writing overlap."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
 
 import polars as pl
+import torch
 
-from embstore.compute import lane_count, map_ahead
+from embstore.compute import lane_count, lanes, map_ahead, thread_pool
 from embstore.ingest.audio import Wave
+from embstore.ingest.calibration import calibrate
+from embstore.ingest.encoders.encoder import Encoder
 from embstore.ingest.parts import Batch, Part, Task
-from embstore.ingest.runner import Runner
+from embstore.ingest.runner import Runner, arithmetics
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import SAMPLE_RATE
-from embstore.schemas.manifest import FeatureSet
+from embstore.schemas.manifest import AccuracyCheck, FeatureSet
 from embstore.schemas.tables import INDEX
 from embstore.store.array import States
 from embstore.store.staging import StagedPart, Stager
@@ -27,6 +30,33 @@ class EncodedPart:
     staged: StagedPart
     failures: dict[str, str]
     """The cause for each utterance that was left out."""
+    check: AccuracyCheck
+    """Of the device that encoded it."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a device needs to encode a feature set. It can be sent to a Dask worker."""
+
+    encoder: Encoder
+    feature_set: FeatureSet
+    waves: Sequence[Wave]
+    """The sample on which each device checks its arithmetic."""
+    staging: Path
+
+
+@contextmanager
+def open_pipeline(
+    setup: Setup, device: torch.device, cores: int, advance: Callable[[int], None]
+) -> Iterator["Pipeline"]:
+    """Load the model onto a device, and keep it there with the threads that feed it."""
+    encoder, feature_set = setup.encoder, setup.feature_set
+    candidates = arithmetics(device, encoder.depth)
+    with lanes(device, cores) as pool, thread_pool(cores) as decoders:
+        runner, check = calibrate(
+            encoder, feature_set.layers, setup.waves, device, candidates, pool
+        )
+        yield Pipeline(runner, check, feature_set, setup.staging, decoders, pool, advance)
 
 
 @dataclass(frozen=True)
@@ -34,6 +64,7 @@ class Pipeline:
     """Several parts may run through it at once, each on its own thread, which does its writing."""
 
     runner: Runner
+    check: AccuracyCheck
     feature_set: FeatureSet
     staging: Path
     decoders: Executor
@@ -74,7 +105,9 @@ class Pipeline:
             for task, offset in offsets.items()
             if task.utterance not in failures
         ]
-        return EncodedPart(stager.finish(pl.DataFrame(rows, INDEX, orient="row")), failures)
+        return EncodedPart(
+            stager.finish(pl.DataFrame(rows, INDEX, orient="row")), failures, self.check
+        )
 
     def _encode(self, decoded: list[Wave | InputError]) -> list[States | InputError]:
         waves = [each for each in decoded if not isinstance(each, InputError)]

@@ -75,6 +75,7 @@ def plan_ingest(
     where: str | None = None,
     metadata: pl.DataFrame | None = None,
     prune: bool = False,
+    readmit: Sequence[str] = (),
     **storage: Any,
 ) -> Plan:
     """Plan for `encoders` on every utterance, and for whatever `needs` finds in the tables.
@@ -87,7 +88,7 @@ def plan_ingest(
     refuse_token_sheet(corpus)
     if sheet is not None:
         corpus = around_tokens(corpus, sheet, store.utterances)
-    update = corpus_update(store, corpus, metadata, prune=prune)
+    update = corpus_update(store, corpus, metadata, prune=prune, readmit=readmit)
     chosen = filter_rows(update.corpus.utterances, where)["utterance"]
     selected = update.tasks.filter(among("utterance", chosen))
 

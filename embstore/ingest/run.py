@@ -2,30 +2,38 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import AbstractContextManager
 from functools import partial
 
 import polars as pl
 import torch
 
 from embstore import compute
-from embstore.ingest.calibration import calibrate, sample_waves
+from embstore.ingest.calibration import sample_waves
+from embstore.ingest.jobs import Job
 from embstore.ingest.parts import Part, plan_parts
-from embstore.ingest.pipeline import EncodedPart, Pipeline
-from embstore.ingest.plan import Job, Plan
-from embstore.ingest.runner import arithmetics
+from embstore.ingest.pipeline import EncodedPart, Setup
+from embstore.ingest.plan import Plan
+from embstore.ingest.workers import Workers, local_workers
 from embstore.schemas.errors import EmbstoreError, StoreError
 from embstore.schemas.manifest import Manifest
 from embstore.schemas.tables import FAILURES
 from embstore.store.writer import Writer, open_writer
 
-# Enough that one part's writing and the next one's start leave no gap on the device.
-_PARTS_AT_ONCE = {"cpu": 2, "cuda": 4}
+_POLL_SECONDS = 2
+"""How soon a worker that joins a cluster is given a part."""
 
 
 def run_ingest(
-    plan: Plan, device: torch.device, advance: Callable[[Job, int], None] = lambda job, frames: None
+    plan: Plan,
+    devices: torch.device | Sequence[torch.device],
+    advance: Callable[[Job, int], None] = lambda job, frames: None,
 ) -> pl.DataFrame:
-    """Fill the store and return the failures. `advance` is told of frames as they are done."""
+    """Fill the store and return the failures. `advance` is told of frames as they are done.
+
+    If there is a current Dask client, the parts run on its workers.
+    """
+    devices = [devices] if isinstance(devices, torch.device) else devices
     plan.require_disk_space()
     with open_writer(plan.root) as writer:
         if writer.manifest.replace(commit=0) != Manifest() and writer.manifest != plan.based_on:
@@ -40,7 +48,7 @@ def run_ingest(
         commit()
         for job in plan.jobs:
             name = job.feature_set.model.name
-            for causes in _run_job(job, writer, device, partial(advance, job)):
+            for causes in _run_job(job, writer, devices, partial(advance, job)):
                 rows = [(None, utterance, name, cause) for utterance, cause in causes.items()]
                 failures = failures.vstack(pl.DataFrame(rows, FAILURES, orient="row"))
                 failures = failures.unique(["item", "model"], maintain_order=True)
@@ -50,50 +58,56 @@ def run_ingest(
 
 
 def _run_job(
-    job: Job, writer: Writer, device: torch.device, advance: Callable[[int], None]
+    job: Job, writer: Writer, devices: Sequence[torch.device], advance: Callable[[int], None]
 ) -> Iterator[dict[str, str]]:
     """Yield whenever there is something to commit, with the utterances that failed since."""
     feature_set = job.feature_set
-    parts = plan_parts(job.todo, job.encoder, feature_set, device.type)
+    parts = plan_parts(job.todo, job.encoder, feature_set, devices[0].type)
     pieces = [piece for part in parts for batch in part for piece in batch]
-    waves = sample_waves(pieces, job.encoder, device)
+    waves = sample_waves(pieces, job.encoder, devices[0])
     if not waves:
         if job.present:  # These may be earlier weights, coming back into use.
             writer.use_set(feature_set)
         yield {piece.task.utterance: str(piece.decode()) for piece in pieces}
         return
 
-    candidates = arithmetics(device, job.encoder.depth)
+    setup = Setup(job.encoder, feature_set, waves, writer.staging)
     try:
-        with compute.lanes(device) as lanes, compute.thread_pool(compute.cores()) as decoders:
-            runner, check = calibrate(
-                job.encoder, feature_set.layers, waves, device, candidates, lanes
-            )
-            writer.use_set(feature_set)
-            writer.record_check(feature_set.id, check)
-            advance(0)  # Speed is counted from here, without the time that loading took.
-            pipeline = Pipeline(runner, feature_set, writer.staging, decoders, lanes, advance)
-            for finished in _run_parts(pipeline, parts):
+        with _start_workers(setup, devices, advance) as workers:
+            for finished in _run_parts(workers, parts):
+                writer.use_set(feature_set)
+                for part in finished:
+                    writer.record_check(feature_set.id, part.check)
                 writer.publish(feature_set.id, [part.staged for part in finished])
                 yield {name: cause for part in finished for name, cause in part.failures.items()}
     except torch.OutOfMemoryError as error:
         raise EmbstoreError(
-            f"{device} has too little free memory for {feature_set.name}, even one utterance at a "
-            "time. Free some, or use --device cpu, and run the same command again."
+            f"{' or '.join(map(str, devices))} has too little free memory for {feature_set.name}, "
+            "even one utterance at a time. Free some, or use --device cpu, and run the same "
+            "command again."
         ) from error
 
 
-def _run_parts(pipeline: Pipeline, parts: Sequence[Part]) -> Iterator[list[EncodedPart]]:
+def _start_workers(
+    setup: Setup, devices: Sequence[torch.device], advance: Callable[[int], None]
+) -> AbstractContextManager[Workers]:
+    if client := compute.current_client():
+        from embstore.ingest.cluster import cluster_workers
+
+        return cluster_workers(client, setup, devices[0], advance)
+    return local_workers(setup, devices, advance)
+
+
+def _run_parts(workers: Workers, parts: Sequence[Part]) -> Iterator[list[EncodedPart]]:
     """Yield the parts that have ended since the last time, so slow commits take several."""
-    at_once = _PARTS_AT_ONCE[pipeline.runner.device.type]
     waiting = list(reversed(parts))
-    with compute.thread_pool(at_once) as pool:
-        running: set[Future[EncodedPart]] = set()
-        try:
-            while waiting or running:
-                while waiting and len(running) < 2 * at_once:
-                    running.add(pool.submit(pipeline.run, waiting.pop()))
-                ended, running = wait(running, return_when=FIRST_COMPLETED)
-                yield [future.result() for future in ended]
-        finally:
-            pipeline.stop.set()
+    running: set[Future[EncodedPart]] = set()
+    while waiting or running:
+        for _ in range(min(len(waiting), workers.capacity() - len(running))):
+            running.add(workers.submit(waiting.pop()))
+        ended, running = wait(running, _POLL_SECONDS, FIRST_COMPLETED)
+        # Those that ended well are committed before another's error ends the ingest.
+        if finished := [future.result() for future in ended if future.exception() is None]:
+            yield finished
+        for future in ended:
+            future.result()

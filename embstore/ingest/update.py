@@ -1,18 +1,20 @@
 """The tables that a store will have once a corpus is in it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import polars as pl
 
+from embstore.ingest.consent import admit, still_withdrawn
 from embstore.ingest.corpora.corpus import Corpus
-from embstore.ingest.corpora.metadata import apply_metadata, without_paths
+from embstore.ingest.corpora.metadata import without_paths
 from embstore.ingest.fingerprints import fingerprint_files, source_table
 from embstore.ingest.merge import earlier_versions, merge
 from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.grid import to_samples
 from embstore.schemas.sheets import require_unique
-from embstore.schemas.tables import FAILURES, among
+from embstore.schemas.tables import FAILURES, WITHDRAWN_TABLE, among
 from embstore.store.reader import Store
 
 
@@ -29,8 +31,14 @@ class CorpusUpdate:
 
 
 def corpus_update(
-    store: Store, corpus: Corpus, metadata: pl.DataFrame | None, *, prune: bool
+    store: Store,
+    corpus: Corpus,
+    metadata: pl.DataFrame | None,
+    *,
+    prune: bool,
+    readmit: Sequence[str] = (),
 ) -> CorpusUpdate:
+    """Speakers who withdrew are left out, but for those in `readmit`."""
     require_unique(corpus.utterances, "utterance", corpus.root.name)
     stored = store.table("sources")
     files = fingerprint_files(corpus.audio["path"].unique().to_list(), stored)
@@ -41,11 +49,13 @@ def corpus_update(
     sheet_names = [f"metadata-{version}" for version in versions]
     kept_sheets = (store.table(name) for name in sheet_names if name in store.manifest.tables)
     sheet = next(kept_sheets, None) if metadata is None else without_paths(metadata)
-    if sheet is not None:
-        corpus = apply_metadata(corpus, sheet)
+    withdrawn = still_withdrawn(store, readmit)
+    corpus, sources, sheet = admit(corpus, sources, sheet, withdrawn)
 
     merged = merge(store, corpus, sources, _spoilt_files(corpus, files, stored), prune=prune)
     tables = merged.tables | ({} if sheet is None else {sheet_names[0]: sheet})
+    if WITHDRAWN_TABLE in store.manifest.tables:
+        tables[WITHDRAWN_TABLE] = withdrawn
     notes = corpus.notes + _speaker_notes(corpus)
     if count := len(merged.left_over):
         fate = "They are dropped." if prune else "They stay in the store; --prune drops them."

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, ValidationError
 
 from embstore.schemas.errors import StoreError
 from embstore.schemas.grid import FrameGrid
@@ -12,6 +12,10 @@ from embstore.schemas.layers import Layer
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
+INT8_BLOCK = 32
+"""The number of features that share a scale."""
+
+Precision = Literal["float16", "int8"]
 
 Context = Literal["utterance", "clip", "cutoff"]
 """What was heard: an utterance, a token's part alone, or an utterance up to a window's end."""
@@ -68,7 +72,7 @@ class AccuracyCheck(Record, frozen=True):
 class FeatureSet(Record, frozen=True):
     """Some layers of one model on one frame grid: the unit of storage."""
 
-    id: str
+    id: str = Field(pattern=r"^[A-Za-z0-9-]+$")
     model: Model
     grid: FrameGrid
     layers: tuple[Layer, ...]
@@ -78,7 +82,8 @@ class FeatureSet(Record, frozen=True):
     """The number of samples to which shorter clips were filled up with zeros."""
     has_gaps: bool = False
     """Whether a value can be undefined, as a formant can. It is then NaN."""
-    precision: Literal["float16"] = "float16"
+    precision: Precision = "float16"
+    compressed: bool = False
     retired: bool = False
     """Whether other weights have since been ingested under the model's name."""
     chunk_frames: int
@@ -100,8 +105,13 @@ class FeatureSet(Record, frozen=True):
         return sum(file.rows for file in self.index)
 
     @property
+    def width(self) -> int:
+        """The last dimension of the stored array."""
+        return self.features + (-(-self.features // INT8_BLOCK) if self.precision == "int8" else 0)
+
+    @property
     def frame_bytes(self) -> int:
-        return len(self.layers) * self.features * 2
+        return len(self.layers) * self.width * (1 if self.precision == "int8" else 2)
 
 
 class Manifest(Record, frozen=True):
@@ -110,6 +120,19 @@ class Manifest(Record, frozen=True):
     seconds: float = 0.0
     tables: dict[str, TableFile] = {}
     sets: tuple[FeatureSet, ...] = ()
+
+    @property
+    def bytes_of_shards(self) -> int:
+        return sum(each.bytes for each in self.sets)
+
+    @property
+    def files(self) -> list[TableFile]:
+        """Every table file that it names."""
+        of_sets = (file for each in self.sets for file in (*each.index, *each.shards))
+        return [*self.tables.values(), *of_sets]
+
+    def rows(self, table: str) -> int:
+        return self.tables[table].rows if table in self.tables else 0
 
     @property
     def checksum(self) -> str:
@@ -133,6 +156,10 @@ class Manifest(Record, frozen=True):
             if (kind, version, checksum) != ("embstore", FORMAT_VERSION, _checksum(body)):
                 raise ValueError("the checksum does not match")
             return cls.model_validate(body)
+        except ValidationError as error:
+            raise StoreError(
+                f"{place} uses something that this embstore does not know. Upgrade embstore."
+            ) from error
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise StoreError(
                 f"{place} is damaged, or is not an embstore manifest. Restore it from a copy."

@@ -50,12 +50,16 @@ SHARDS = pl.Schema(
     }
 )
 
+WITHDRAWN = pl.Schema({"speaker": pl.String, "audio": pl.String})
+WITHDRAWN_TABLE = "withdrawn"
+
 CORPUS_TABLES = {
     "utterances": UTTERANCES,
     "words": INTERVALS,
     "phones": INTERVALS,
     "sources": SOURCES,
     "failures": FAILURES,
+    WITHDRAWN_TABLE: WITHDRAWN,
 }
 
 

@@ -1,18 +1,35 @@
 """File operations that survive a power cut."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 UNFINISHED = ".tmp"
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Readers see the old file or the new one, never a mixture."""
     draft = path.with_name(path.name + UNFINISHED)
-    draft.write_bytes(data)
-    sync(draft)
-    draft.replace(path)
+    draft.unlink(missing_ok=True)  # A killed writer's may belong to another user.
+    try:
+        with draft.open("xb") as file:
+            yield file
+        sync(draft)
+        draft.replace(path)
+    except BaseException as error:
+        draft.unlink(missing_ok=True)
+        if isinstance(error, OSError) and error.filename is None:  # A full disk names no file.
+            error.filename = str(path)
+        raise
     sync(path.parent)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)
 
 
 def sync(path: Path) -> None:

@@ -2,43 +2,60 @@
 
 import hashlib
 import io
-from collections.abc import Iterable, Sequence
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from os import PathLike
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from embstore.schemas.errors import StoreError
+from embstore.schemas.errors import InputError, StoreError
 from embstore.schemas.manifest import MANIFEST, Manifest, TableFile
 
+if TYPE_CHECKING:
+    from embstore.store.service.client import Server
 
-@dataclass(frozen=True)
-class Files:
+Range = tuple[str, int, int]
+"""A file's path in the store, a first byte and a number of bytes."""
+
+
+class Storage(ABC):
     """Everything that a reader fetches goes through here. It can be sent to a Dask worker."""
 
-    root: Path
-
+    @abstractmethod
     def describe(self, path: str = "") -> str:
-        return str(self.root / path)
+        """For messages and results files, so it never holds a credential."""
 
-    def kvstore(self, path: str) -> dict[str, Any]:
-        """A tensorstore spec for a folder of the store."""
-        return {"driver": "file", "path": f"{self._resolve(path)}/"}
+    @abstractmethod
+    def spec(self, path: str) -> dict[str, Any]:
+        """The part of a tensorstore spec that locates a folder. It may hold a credential."""
 
-    def read(self, path: str, start: int = 0, size: int = -1) -> bytes | None:
-        """A file or a range of it, or None if it does not exist."""
-        try:
-            with self._resolve(path).open("rb") as file:
-                file.seek(start)
-                return file.read(size)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except OSError as error:
-            raise StoreError(f"{self.describe(path)} cannot be read: {error.strerror}.") from error
+    @abstractmethod
+    def read_all(self, paths: Sequence[str]) -> list[bytes | None]:
+        """Whole files, with None for one that does not exist."""
 
-    def read_ranges(self, ranges: Iterable[tuple[str, int, int]]) -> list[bytes | None]:
-        return [self.read(*request) for request in ranges]
+    @abstractmethod
+    def read_ranges(self, ranges: Sequence[Range]) -> list[bytes | None]:
+        """A range that passes the end of its file comes back short."""
+
+    @abstractmethod
+    def obstacle(self, path: str, error: BaseException) -> StoreError | None:
+        """What a tensorstore error means, unless the fault lies in the file's content."""
+
+    @property
+    def service(self) -> "Server | None":
+        """The server that pools for this store, if there is one."""
+        return None
+
+    def context(self) -> Any:
+        """The `tensorstore.Context` to read in, or None for a default one."""
+        return None
+
+    def read(self, path: str) -> bytes | None:
+        return self.read_all([path])[0]
 
     def read_manifest(self) -> Manifest | None:
         data = self.read(MANIFEST)
@@ -47,17 +64,83 @@ class Files:
     def read_table(self, files: Sequence[TableFile], schema: pl.Schema) -> pl.DataFrame:
         """The rows of several files, each checked against its digest."""
         tables = []
-        for file in files:
-            data = self.read(file.path)
-            if data is None or hashlib.sha256(data).hexdigest() != file.sha256:
+        for file, data in zip(files, self.read_all([file.path for file in files]), strict=True):
+            if data is None or fault(data, file.sha256):
                 raise self.damage(file.path, "missing" if data is None else "damaged")
             tables.append(pl.read_parquet(io.BytesIO(data)))
         return pl.concat(tables) if tables else schema.to_frame()
 
     def damage(self, path: str, state: str) -> StoreError:
-        return StoreError(f"{self.describe(path)} is {state}. Restore it from a copy of the store.")
+        removed = "If `embstore remove` ran since the store was opened, open it again. Otherwise: "
+        return StoreError(
+            f"{self.describe(path)} is {state}. {removed if state == 'missing' else ''}"
+            "Restore it from a copy, or see what is affected with `embstore verify`."
+        )
 
-    def _resolve(self, path: str) -> Path:
-        if Path(path).is_absolute() or ".." in Path(path).parts:
-            raise StoreError(f"The manifest of {self.root} names a file outside the store: {path}")
-        return self.root / path
+    def inside(self, path: str) -> str:
+        if path.startswith("/") or ".." in PurePosixPath(path).parts:
+            raise StoreError(
+                f"The manifest of {self.describe()} names a file outside the store: {path}"
+            )
+        return path
+
+
+@dataclass(frozen=True)
+class Files(Storage):
+    """A store in a folder."""
+
+    root: Path
+
+    def describe(self, path: str = "") -> str:
+        return str(self.root / path)
+
+    def spec(self, path: str) -> dict[str, Any]:
+        return {"kvstore": {"driver": "file", "path": f"{self.root / self.inside(path)}/"}}
+
+    def read_all(self, paths: Sequence[str]) -> list[bytes | None]:
+        return [self._read(path, 0, -1) for path in paths]
+
+    def read_ranges(self, ranges: Sequence[Range]) -> list[bytes | None]:
+        return [self._read(*each) for each in ranges]
+
+    def obstacle(self, path: str, error: BaseException) -> StoreError | None:
+        return None  # One would have stopped the read of the shard's seal, which comes first.
+
+    def _read(self, path: str, start: int, size: int) -> bytes | None:
+        try:
+            with (self.root / self.inside(path)).open("rb") as file:
+                file.seek(start)
+                return file.read(size)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise StoreError(f"{self.describe(path)} cannot be read: {error.strerror}.") from error
+
+
+def fault(data: bytes | None, sha256: str, size: int | None = None) -> str | None:
+    """What is wrong with a file's content, if anything."""
+    if data is None:
+        return "missing"
+    if size not in (None, len(data)):
+        return f"{len(data):,} bytes long, and should be {size:,}"
+    return None if hashlib.sha256(data).hexdigest() == sha256 else "damaged"
+
+
+def storage_at(location: str | PathLike[str]) -> Storage:
+    if not _is_url(location):
+        return Files(folder_of(location))
+    from embstore.store.remote import RemoteFiles
+
+    return RemoteFiles.at(str(location))
+
+
+def folder_of(location: str | PathLike[str]) -> Path:
+    """For whatever cannot be done through a URL."""
+    if _is_url(location):
+        raise InputError("This needs the store's own folder, not a URL. Run it where the store is.")
+    return Path(location).expanduser().resolve()
+
+
+def _is_url(location: str | PathLike[str]) -> bool:
+    # One slash will do, since that is what `Path` leaves of two.
+    return re.match(r"\s*[A-Za-z][A-Za-z0-9+]+:/", str(location)) is not None

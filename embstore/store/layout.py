@@ -6,13 +6,25 @@ from typing import Any
 
 from embstore.schemas.grid import FrameGrid
 from embstore.schemas.layers import Layer
-from embstore.schemas.manifest import FeatureSet, Model
+from embstore.schemas.manifest import FeatureSet, Model, Precision
 
 HIERARCHY = "features.zarr"
 TABLES = "tables"
 STAGING = "staging"
 
 SEAL_BYTES = 8
+
+SET_ID = r"[A-Za-z0-9-]*-[0-9a-f]{8}"
+SHARD_NAME = r"c\.(\d+)\.0\.0"
+TABLE_PATH = rf"{TABLES}/[\w-]+-[0-9a-f]{{16}}\.parquet"
+PUBLISHED = (
+    rf"manifest\.json|{TABLE_PATH}|{re.escape(HIERARCHY)}/"
+    rf"({SET_ID}/((hidden|codes|layer)/)?)?(zarr\.json|{SHARD_NAME}|c\.0)"
+)
+"""Patterns for the names that embstore gives. It neither serves nor deletes any other."""
+
+BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
+_CRC = {"name": "crc32c"}
 
 _CHUNKS_PER_SHARD = 512
 _CHUNK_BYTES = 32 * 1024
@@ -21,11 +33,20 @@ _CHECKSUM_BYTES = 4
 
 
 def new_feature_set(
-    model: Model, grid: FrameGrid, layers: tuple[Layer, ...], features: int, **settings: Any
+    model: Model,
+    grid: FrameGrid,
+    layers: tuple[Layer, ...],
+    features: int,
+    *,
+    precision: Precision = "float16",
+    compress: bool = False,
+    **settings: Any,
 ) -> FeatureSet:
     # A window is a few frames, so chunks are too, unless that would make them tiny to fetch.
     fitting = min(64, max(4, _CHUNK_BYTES // (len(layers) * features * 2)))
     chunk_frames = 2 ** (fitting.bit_length() - 1)
+    # Acoustic features are few, differ in unit and can be undefined: int8 suits none of that.
+    is_acoustic = model.kind == "acoustic" or settings.get("has_gaps")
     return FeatureSet(
         # The random end keeps a set from taking the paths of one that was removed.
         id=f"{re.sub(r'[^A-Za-z0-9]+', '-', model.name)[:60]}-{secrets.token_hex(4)}",
@@ -33,6 +54,8 @@ def new_feature_set(
         grid=grid,
         layers=layers,
         features=features,
+        precision="float16" if is_acoustic else precision,
+        compressed=compress,
         chunk_frames=chunk_frames,
         shard_frames=chunk_frames * _CHUNKS_PER_SHARD,
         **settings,
@@ -44,7 +67,8 @@ def group_path(feature_set: FeatureSet) -> str:
 
 
 def array_path(feature_set: FeatureSet) -> str:
-    return f"{group_path(feature_set)}/hidden"
+    # Codes have another name, so that no reader takes them for values.
+    return f"{group_path(feature_set)}/{'codes' if feature_set.precision == 'int8' else 'hidden'}"
 
 
 def shard_name(position: int) -> str:
@@ -62,26 +86,47 @@ def seal_offset(feature_set: FeatureSet, shard_bytes: int) -> int:
 
 
 def array_metadata(feature_set: FeatureSet, shards: int) -> dict[str, Any]:
-    """The `zarr.json` of a `hidden` array with room for this many shards."""
-    frame = [len(feature_set.layers), feature_set.features]
-    checked = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
+    """The `zarr.json` of a set's array with room for this many shards."""
+    frame, is_int8 = [len(feature_set.layers), feature_set.width], feature_set.precision == "int8"
+    compression = [_blosc(1 if is_int8 else 2)] if feature_set.compressed else []
     sharding = {
         "chunk_shape": [feature_set.chunk_frames, *frame],
-        "codecs": checked,
-        "index_codecs": checked,
+        "codecs": [BYTES, *compression, _CRC],
+        "index_codecs": [BYTES, _CRC],
         "index_location": "end",
     }
+    return zarr_array(
+        [shards * feature_set.shard_frames, *frame],
+        [feature_set.shard_frames, *frame],
+        ["frame", "layer", "byte" if is_int8 else "feature"],
+        feature_set.precision,
+        -128 if is_int8 else "NaN",
+        [{"name": "sharding_indexed", "configuration": sharding}],
+    )
+
+
+def zarr_array(
+    shape: list[int],
+    chunk: list[int],
+    dimensions: list[str],
+    data_type: str,
+    fill_value: int | str,
+    codecs: list[Any],
+) -> dict[str, Any]:
     return {
         "zarr_format": 3,
         "node_type": "array",
-        "shape": [shards * feature_set.shard_frames, *frame],
-        "dimension_names": ["frame", "layer", "feature"],
-        "data_type": feature_set.precision,
-        "fill_value": "NaN",
-        "chunk_grid": {
-            "name": "regular",
-            "configuration": {"chunk_shape": [feature_set.shard_frames, *frame]},
-        },
+        "shape": shape,
+        "dimension_names": dimensions,
+        "data_type": data_type,
+        "fill_value": fill_value,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-        "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
+        "codecs": codecs,
     }
+
+
+def _blosc(item_bytes: int) -> dict[str, Any]:
+    # Shuffling sets the exponents apart, which are all that compresses.
+    settings = {"cname": "zstd", "clevel": 1, "shuffle": "shuffle", "blocksize": 0}
+    return {"name": "blosc", "configuration": settings | {"typesize": item_bytes}}

@@ -12,16 +12,17 @@ from filelock import FileLock, Timeout
 
 from embstore.schemas.errors import StoreError
 from embstore.schemas.manifest import MANIFEST
-from embstore.store.durable import UNFINISHED
+from embstore.store.durable import UNFINISHED, write_atomically
+from embstore.store.files import Files
 
 LOCK = "writer.lock"
 HOLDER = "writer.txt"
 
 
 def require_store_or_empty(root: Path) -> None:
-    if (root / MANIFEST).exists() or not root.exists():
+    if not root.exists() or Files(root).read_manifest():  # Another program's manifest raises.
         return
-    from_a_killed_start = {LOCK, HOLDER, MANIFEST + UNFINISHED}
+    from_a_killed_start = {LOCK, HOLDER, HOLDER + UNFINISHED, MANIFEST + UNFINISHED}
     if not root.is_dir() or {path.name for path in root.iterdir()} - from_a_killed_start:
         raise StoreError(
             f"{root} is not a store and is not empty, so nothing was written to it. "
@@ -43,7 +44,8 @@ def write_lock(root: Path) -> Iterator[None]:
             holder = (root / HOLDER).read_text() or holder
         raise StoreError(f"{root} is being written by {holder}. Wait for that to end.") from None
     try:
-        (root / HOLDER).write_text(_describe_this_process())
+        with suppress(OSError):  # A full disk must not stop the removal that would free it.
+            write_atomically(root / HOLDER, _describe_this_process().encode())
         yield
     finally:
         (root / HOLDER).unlink(missing_ok=True)

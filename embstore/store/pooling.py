@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from math import prod
 from operator import itemgetter
-from typing import Self, cast
+from typing import TYPE_CHECKING, Self, cast
 
 import dask.array as da
 import numpy as np
@@ -13,11 +13,14 @@ from dask.delayed import delayed
 from dask.system import CPU_COUNT
 
 from embstore.schemas.grid import Integers
-from embstore.store.array import HiddenArray
+from embstore.store.array import SLAB_BYTES, HiddenArray, runs
+from embstore.store.precision import decode
+from embstore.store.service import protocol
 from embstore.store.statistics import REDUCERS, Floats, Statistic
 
-_SLAB_BYTES = 16 * 2**20
-"""How much a task reads at a time, which bounds its memory however long a window is."""
+if TYPE_CHECKING:
+    from embstore.store.service.client import Server
+
 _TASK_BYTES = 256 * 2**20
 """How much a task reads and returns in all, unless a single window is longer."""
 _CHUNK_BYTES = 512 * 2**20
@@ -60,7 +63,10 @@ class Pooling:
         return cast(da.Array, da.concatenate([self.take(spans)._lazy_chunk() for spans in chunks]))
 
     def compute(self) -> Floats:
-        """The result, on this thread."""
+        """The result, on this thread, or from the service if the store is behind one."""
+        server = self.array.files.service
+        if server and (answer := self._ask(server)) is not None:
+            return answer
         result = np.empty(self.shape, np.float32)
         reduce, has_gaps = REDUCERS[self.statistic], self.array.feature_set.has_gaps
         with np.errstate(invalid="ignore"):  # A feature that no frame defines stays undefined.
@@ -71,7 +77,7 @@ class Pooling:
     def _lazy_chunk(self) -> da.Array:
         order = np.argsort(self.starts, kind="stable")
         sizes = self.counts[order] * self.array.feature_set.frame_bytes + self.vector_bytes
-        task_bytes = int(np.clip(sizes.sum() // CPU_COUNT + 1, _SLAB_BYTES, _TASK_BYTES))
+        task_bytes = int(np.clip(sizes.sum() // CPU_COUNT + 1, SLAB_BYTES, _TASK_BYTES))
         shares = [order[spans] for spans in runs(sizes, task_bytes)]
         tasks = [delayed(self.take(spans).compute, pure=False)() for spans in shares]
         gathered = delayed(_gather)(self.shape, shares, tasks)
@@ -79,25 +85,35 @@ class Pooling:
 
     def _pieces(self) -> Iterator[tuple[int, Floats]]:
         """Each span's number and frames, in several pieces if it is longer than a slab."""
-        slab = max(1, _SLAB_BYTES // self.array.feature_set.frame_bytes)
-        spans = zip(self.starts.tolist(), self.counts.tolist(), strict=True)
-        pieces = [
-            (span, first, min(slab, start + count - first))
-            for span, (start, count) in enumerate(spans)
-            for first in range(start, start + count, slab)
-        ]
-        owners, firsts, lengths = np.array(pieces).T
-        for run in runs(lengths, slab):
-            rows = self.array.read(firsts[run], lengths[run])
-            edges = pairwise([0, *lengths[run].cumsum().tolist()])
-            for span, (first, stop) in zip(owners[run].tolist(), edges, strict=True):
-                yield span, rows[first:stop, self.columns].astype(np.float32)
+        feature_set = self.array.feature_set
+        is_all = self.columns == list(range(len(feature_set.layers)))
+        for owners, lengths, rows in self.array.slabs(self.starts, self.counts):
+            rows = rows if is_all else rows[:, self.columns]
+            edges = pairwise([0, *lengths.cumsum().tolist()])
+            for span, (first, stop) in zip(owners.tolist(), edges, strict=True):
+                yield span, decode(feature_set, rows[first:stop])
 
-
-def runs(sizes: Integers, limit: int) -> list[slice]:
-    """Cut a sequence into runs that pass the limit by less than their last item's size."""
-    cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // limit)) + 1
-    return [slice(*edges) for edges in pairwise([0, *cuts.tolist(), len(sizes)])]
+    def _ask(self, server: "Server") -> Floats | None:
+        """Have the service pool, in requests that fit its limits. None if one span is past them."""
+        frame_bytes, budget = self.array.feature_set.frame_bytes, protocol.MAX_RESULT_BYTES
+        costs = np.maximum(
+            self.counts * frame_bytes * budget / protocol.MAX_READ_BYTES,
+            max(self.vector_bytes, budget / protocol.MAX_TOKENS),
+        )
+        if self.vector_bytes > protocol.MAX_VECTOR_BYTES or costs.max() > budget / 2:
+            return None
+        result = np.empty(self.shape, np.float32)
+        for spans in runs(np.ceil(costs).astype(np.int64), budget // 8):
+            request = protocol.SpanRequest(
+                set=self.array.feature_set.id,
+                columns=self.columns,
+                starts=self.starts[spans].tolist(),
+                counts=self.counts[spans].tolist(),
+                statistic=self.statistic,
+                longest=self.longest,
+            )
+            result[spans] = server.pool(request, result[spans].shape)
+        return result
 
 
 def _gather(shape: tuple[int, ...], shares: list[Integers], blocks: list[Floats]) -> Floats:

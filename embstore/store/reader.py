@@ -17,34 +17,46 @@ from embstore.schemas.manifest import MANIFEST, FeatureSet, Manifest, TableFile
 from embstore.schemas.tables import CORPUS_TABLES, INDEX, SHARDS
 from embstore.schemas.tokens import complete_tokens
 from embstore.schemas.window import Window
-from embstore.store.files import Files
+from embstore.store.files import Storage, storage_at
 from embstore.store.spans import locate
 from embstore.store.statistics import parse_statistic
+from embstore.store.summary import as_html, summarise
 
 if TYPE_CHECKING:
     import xarray as xr
 
+    from embstore.store.array import HiddenArray
     from embstore.store.views import Selection
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Store:
     """A store as it was when opened. Later commits do not change what it returns."""
 
-    files: Files
-    manifest: Manifest = field(repr=False)
-    _tables: dict[tuple[TableFile, ...], pl.DataFrame] = field(default_factory=dict, repr=False)
+    files: Storage
+    manifest: Manifest
+    _tables: dict[tuple[TableFile, ...], pl.DataFrame] = field(default_factory=dict)
 
     @classmethod
     def open(cls, location: str | PathLike[str]) -> Self:
-        files = Files(Path(location).expanduser().resolve())
-        manifest = files.read_manifest()
-        if manifest is None:
-            raise StoreError(
-                f"There is no store at {location}: it has no {MANIFEST}. "
-                "Name another with --store, or make one with: embstore ingest CORPUS"
-            )
-        return cls(files, manifest)
+        """From a folder or a URL."""
+        files = storage_at(location)
+        return cls(files, _require_manifest(files))
+
+    def latest(self) -> Self:
+        """The store as it is now. Tables that have not changed are not read again."""
+        manifest = _require_manifest(self.files)
+        if manifest == self.manifest:
+            return self
+        named = set(manifest.files)
+        tables = {key: table for key, table in self._tables.copy().items() if named.issuperset(key)}
+        return type(self)(self.files, manifest, tables)
+
+    def __repr__(self) -> str:
+        return f"<Store {self.files.describe()}: {listing(self.models, 20)}>"
+
+    def _repr_html_(self) -> str:
+        return as_html(summarise(self))
 
     @property
     def models(self) -> list[str]:
@@ -164,6 +176,11 @@ class Store:
     def shards(self, feature_set: FeatureSet) -> pl.DataFrame:
         return self._read(feature_set.shards, SHARDS)
 
+    def array(self, feature_set: FeatureSet) -> HiddenArray:
+        from embstore.store.array import HiddenArray
+
+        return HiddenArray(self.files, feature_set, self.shards(feature_set))
+
     def _choose(self, model: str, layers: Layers | None) -> list[Layer]:
         """By default the transformer's layers, or the convolutions if there is nothing else."""
         if layers is not None:
@@ -177,3 +194,12 @@ class Store:
         if files not in self._tables:
             self._tables[files] = self.files.read_table(files, schema)
         return self._tables[files].clone()
+
+
+def _require_manifest(files: Storage) -> Manifest:
+    if (manifest := files.read_manifest()) is None:
+        raise StoreError(
+            f"There is no store at {files.describe()}: it has no {MANIFEST}. "
+            "Name another with --store, or make one with: embstore ingest CORPUS"
+        )
+    return manifest

@@ -68,7 +68,7 @@ def find_sources(
                 rows["frames"].to_numpy(),
                 feature_set.grid,
             )
-            array = HiddenArray(store.files, feature_set, store.shards(feature_set))
+            array = store.array(feature_set)
             sources.append(Source(array, wanted, frames, rows["offset"].to_numpy() + frames.first))
     return sources
 

@@ -1,9 +1,10 @@
-"""From a token table to spans of samples within utterances."""
+"""From a token table to spans of samples within utterances, and from rows to shards."""
 
 import polars as pl
 
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import to_samples
+from embstore.schemas.manifest import FeatureSet
 from embstore.schemas.tokens import ROUNDING_SECONDS, parts, reject_rows
 
 
@@ -47,3 +48,11 @@ def locate(tokens: pl.DataFrame, utterances: pl.DataFrame, part: str) -> pl.Data
         start=to_samples(pl.lit(start)) - origin,
         end=to_samples(pl.lit(end)) - origin,
     )
+
+
+def shards_of(feature_set: FeatureSet, index: pl.DataFrame) -> pl.DataFrame:
+    """An index's rows, once for each shard that they lie in, with its `position`."""
+    first, last = pl.col("offset"), pl.col("offset") + pl.col("frames") - 1
+    size = feature_set.shard_frames
+    positions = pl.int_ranges(first // size, last // size + 1)
+    return index.with_columns(position=positions).explode("position")

@@ -12,6 +12,8 @@ from embstore.schemas.manifest import FeatureSet
 from embstore.schemas.tables import INDEX, SHARDS
 from embstore.store import layout
 from embstore.store.array import States, open_array
+from embstore.store.files import Files
+from embstore.store.precision import Rows, encode
 
 
 @dataclass(frozen=True)
@@ -36,17 +38,20 @@ class Stager:
         self._folder = folder
         self._set = feature_set
         self._shards: list[tuple[int, int, int, str, str]] = []
-        shape = (feature_set.shard_frames, len(feature_set.layers), feature_set.features)
-        self._buffer = np.empty(shape, np.float16)
+        shape = (feature_set.shard_frames, len(feature_set.layers), feature_set.width)
+        self._buffer = np.empty(shape, feature_set.precision)
 
     def append(self, states: States) -> None:
         """Raises InputError, and takes nothing, unless every defined value is finite."""
         if not all_finite(states[~np.isnan(states)] if self._set.has_gaps else states):
             raise InputError("The model gives a value for it that is not finite in float16.")
+        self.append_rows(encode(self._set, states))
+
+    def append_rows(self, rows: Rows) -> None:
         size = self._set.shard_frames
-        while len(states):
+        while len(rows):
             filled = self.frames % size
-            head, states = states[: size - filled], states[size - filled :]
+            head, rows = rows[: size - filled], rows[size - filled :]
             self._buffer[filled : filled + len(head)] = head
             self.frames += len(head)
             if self.frames % size == 0:
@@ -61,8 +66,7 @@ class Stager:
     def _flush(self, frames: int) -> None:
         position = len(self._shards)
         start = position * self._set.shard_frames
-        kvstore = {"driver": "file", "path": f"{self._folder}/"}
-        rows = open_array(kvstore, self._set, position + 1)[start : start + frames]
+        rows = open_array(Files(self._folder), "", self._set, position + 1)[start : start + frames]
         try:
             # tensorstore syncs the file before this returns, so the buffer is free again.
             rows.write(self._buffer[:frames], can_reference_source_data_indefinitely=True).result()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import dask.array as da
@@ -17,6 +17,7 @@ from embstore.schemas.layers import Layer, format_layers
 from embstore.schemas.window import RULES, Window
 from embstore.store.array import HiddenArray
 from embstore.store.pooling import Pooling
+from embstore.store.precision import decode
 from embstore.store.sources import Source
 from embstore.store.statistics import Statistic
 
@@ -122,7 +123,8 @@ def _lazy_frames(source: Source) -> da.Array:
     blocks = []
     for start in range(offset, offset + frames, feature_set.shard_frames):
         count = min(feature_set.shard_frames, offset + frames - start)
-        task = delayed(_read_frames)(source.array, source.columns, start, count)
+        narrowed = source.array.narrowed(np.array([start]), np.array([count]))
+        task = delayed(partial(_read_frames, narrowed, source.columns, start, count))()
         shape = (count, len(source.layers), feature_set.features)
         blocks.append(da.from_delayed(task, shape, np.float32))
     joined: da.Array = da.concatenate(blocks)
@@ -132,4 +134,4 @@ def _lazy_frames(source: Source) -> da.Array:
 def _read_frames(
     array: HiddenArray, columns: list[int], start: int, count: int
 ) -> NDArray[np.float32]:
-    return array.read(np.array([start]), np.array([count]))[:, columns].astype(np.float32)
+    return decode(array.feature_set, array.read(np.array([start]), np.array([count]))[:, columns])

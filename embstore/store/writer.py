@@ -2,38 +2,36 @@
 
 import hashlib
 import io
-import json
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 import polars as pl
-import zarr
 
-from embstore.schemas.layers import layer_number
 from embstore.schemas.manifest import MANIFEST, AccuracyCheck, FeatureSet, Manifest, TableFile
 from embstore.schemas.tables import INDEX, SHARDS
-from embstore.store import layout
+from embstore.store import hierarchy, layout
 from embstore.store.clips import joined_key, split_key
-from embstore.store.durable import sync, write_atomically
-from embstore.store.files import Files
+from embstore.store.durable import write_atomically
+from embstore.store.files import Files, folder_of
 from embstore.store.lock import write_lock
 from embstore.store.reader import Store
 from embstore.store.staging import StagedPart
+from embstore.store.sweep import sweep_uncommitted
 
 
 @contextmanager
-def open_writer(root: Path) -> Iterator["Writer"]:
-    """Lock a store, which is created if need be."""
-    root = root.resolve()
+def open_writer(root: Path, *, create: bool = True) -> Iterator["Writer"]:
+    """Lock a store, and clear away what a killed writer left."""
+    root = folder_of(root)
+    if not create:
+        Store.open(root)
     with write_lock(root):
-        # Whatever is staged now was left by a writer that died.
-        shutil.rmtree(root / layout.STAGING, ignore_errors=True)
+        writer = Writer(root)
         try:
-            yield Writer(root)
+            yield writer
         finally:
             shutil.rmtree(root / layout.STAGING, ignore_errors=True)
 
@@ -42,11 +40,12 @@ class Writer:
     """Changes gather in `manifest`, and readers see them all at once after `commit`."""
 
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self.root = root
         self._files = Files(root)
         self._committed = self._files.read_manifest()
         self.manifest = self._committed or Manifest()
         self.commit()
+        sweep_uncommitted(root, self.manifest)
         (root / layout.TABLES).mkdir(exist_ok=True)
 
     @property
@@ -57,7 +56,7 @@ class Writer:
     def commit(self) -> None:
         if self.manifest != self._committed:
             self.manifest = self.manifest.replace(commit=self.manifest.commit + 1)
-            write_atomically(self._root / MANIFEST, self.manifest.to_json())
+            write_atomically(self.root / MANIFEST, self.manifest.to_json())
             self._committed = self.manifest
 
     def put_tables(self, tables: Mapping[str, pl.DataFrame]) -> None:
@@ -78,7 +77,7 @@ class Writer:
     def use_set(self, feature_set: FeatureSet) -> None:
         """Add a set if it is new, and retire the sets of other weights under its model's name."""
         if all(other.id != feature_set.id for other in self.manifest.sets):
-            self._create_group(feature_set)
+            hierarchy.create_group(self.root, feature_set)
             self.manifest = self.manifest.replace(sets=(*self.manifest.sets, feature_set))
         for other in self.manifest.sets:
             if other.model.name == feature_set.model.name:
@@ -86,20 +85,42 @@ class Writer:
 
     def record_check(self, set_id: str, check: AccuracyCheck) -> None:
         """Keep the worst error seen for each device and arithmetic."""
-        feature_set = self._set(set_id)
+        feature_set = self.feature_set(set_id)
         checks = sorted((*feature_set.checks, check), key=lambda each: each.error)
         worst = {(each.device, each.arithmetic): each for each in checks}
         self._update(feature_set, checks=tuple(worst.values()))
 
+    def drop_tables(self, names: Collection[str]) -> None:
+        kept = {name: file for name, file in self.manifest.tables.items() if name not in names}
+        self.manifest = self.manifest.replace(tables=kept)
+        if "utterances" in names:
+            self.manifest = self.manifest.replace(speakers=0, seconds=0.0)
+
+    def drop_sets(self, ids: Collection[str]) -> None:
+        kept = tuple(each for each in self.manifest.sets if each.id not in ids)
+        self.manifest = self.manifest.replace(sets=kept)
+
+    def keep(self, set_id: str, index: pl.DataFrame, shards: pl.DataFrame) -> None:
+        """Cut a set down to these rows of its tables. Its positions stay given out."""
+        self._update(
+            self.feature_set(set_id),
+            index=self._append("index", (), index),
+            shards=self._append("shards", (), shards),
+            frames=int(index["frames"].sum()),
+            bytes=int(shards["bytes"].sum()),
+        )
+
     @property
     def staging(self) -> Path:
-        """The folder under which each attempt at a part makes its own: see `private_folder`."""
-        return self._root / layout.STAGING
+        """A new folder, under which each attempt at a part makes its own: see `private_folder`."""
+        folder = private_folder(self.root / layout.STAGING)
+        folder.mkdir(parents=True)
+        return folder
 
     def publish(self, set_id: str, parts: Sequence[StagedPart]) -> None:
         """Give staged shards the next free positions, and move them in."""
-        feature_set = self._set(set_id)
-        folder = self._root / layout.array_path(feature_set)
+        feature_set = self.feature_set(set_id)
+        folder = self.root / layout.array_path(feature_set)
         position = feature_set.next_position
         index, shards = INDEX.to_frame(), SHARDS.to_frame()
         for part in parts:
@@ -111,7 +132,7 @@ class Writer:
             index = index.vstack(part.index.with_columns(pl.col("offset") + offset))
             shards = shards.vstack(part.shards.with_columns(pl.col("position") + position))
             position += part.shards.height
-        self._write_array_metadata(feature_set, position)  # This syncs the moves too.
+        hierarchy.resize(self.root, feature_set, position)  # This syncs the moves too.
         self._update(
             feature_set,
             next_position=position,
@@ -121,7 +142,7 @@ class Writer:
             bytes=feature_set.bytes + int(shards["bytes"].sum()),
         )
 
-    def _set(self, set_id: str) -> FeatureSet:
+    def feature_set(self, set_id: str) -> FeatureSet:
         return next(each for each in self.manifest.sets if each.id == set_id)
 
     def _update(self, feature_set: FeatureSet, **changes: object) -> None:
@@ -163,29 +184,8 @@ class Writer:
         digest = hashlib.sha256(data).hexdigest()
         path = f"{layout.TABLES}/{name}-{digest[:16]}.parquet"
         if self._files.read(path) != data:
-            write_atomically(self._root / path, data)
+            write_atomically(self.root / path, data)
         return TableFile(path=path, rows=table.height, sha256=digest)
-
-    def _create_group(self, feature_set: FeatureSet) -> None:
-        hierarchy = zarr.open_group(self._root / layout.HIERARCHY, mode="a", zarr_format=3)
-        group = hierarchy.create_group(feature_set.id)
-        group.create_array(
-            "layer",
-            data=np.array([layer_number(layer) for layer in feature_set.layers], np.int32),
-            dimension_names=["layer"],
-            compressors=None,
-            fill_value=-1,
-        )
-        (self._root / layout.array_path(feature_set)).mkdir()
-        self._write_array_metadata(feature_set, 0)
-        folder = self._root / layout.group_path(feature_set)
-        for path in (*folder.rglob("*"), folder, folder.parent / "zarr.json", folder.parent):
-            sync(path)
-
-    def _write_array_metadata(self, feature_set: FeatureSet, shards: int) -> None:
-        metadata = json.dumps(layout.array_metadata(feature_set, shards), indent=1)
-        path = self._root / layout.array_path(feature_set) / "zarr.json"
-        write_atomically(path, metadata.encode())
 
 
 def private_folder(staging: Path) -> Path:

@@ -1,0 +1,89 @@
+from pathlib import Path
+
+import click
+
+import embstore
+from embstore.cli import options
+from embstore.cli.terminal import progress
+from embstore.schemas.errors import InputError, counted
+from embstore.schemas.layers import Layer, format_layers
+
+
+def _check_window(window: str) -> str:
+    from embstore.schemas.window import Window
+
+    return Window.parse(window).text
+
+
+def _check_statistic(name: str) -> str:
+    from embstore.store.statistics import parse_statistic
+
+    return parse_statistic(name)
+
+
+def _check_suffix(path: Path) -> Path:
+    from embstore.store.export import writer_for
+
+    writer_for(path)
+    return path
+
+
+@click.command()
+@options.store
+@click.option("--tokens", required=True, metavar="FINDER|FILE", help="Such as ccr, or a sheet.")
+@click.option(
+    "--window",
+    required=True,
+    callback=options.parsed_with(_check_window),
+    metavar="WINDOW",
+    help="Such as CC, C1:50%, C1:25-75% or C1:30ms.",
+)
+@click.option("--model", metavar="NAME", help="Default: the store's first trained encoder.")
+@options.layers("all")
+@click.option(
+    "--statistic",
+    default="mean",
+    callback=options.parsed_with(_check_statistic),
+    metavar="NAME",
+    help="mean, std, max, centre or frames. Default: mean.",
+)
+@click.option("--where", metavar="SQL", help="Keep only the tokens for which this is true.")
+@options.scheduler
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=options.parsed_with(_check_suffix),
+    help="A .parquet, .npz or .csv file.",
+)
+def export(
+    location: str,
+    tokens: str,
+    window: str,
+    model: str | None,
+    layers: tuple[Layer, ...] | None,
+    statistic: str,
+    where: str | None,
+    out: Path,
+) -> None:
+    """Write tokens with the vectors of their windows, for R, pandas or numpy."""
+    from embstore.schemas.tables import filter_rows
+    from embstore.store.export import Export, export_to
+
+    store = embstore.open(location)
+    if Path(tokens).exists() and out.exists() and out.samefile(tokens):
+        raise InputError(f"{out} is the sheet of tokens. Choose another file for --out.")
+    model = model or next(iter(store.trained_models or store.models), None)
+    if model is None:
+        raise InputError("The store has no features yet. Add some with: embstore ingest CORPUS")
+    found = filter_rows(embstore.find_tokens(store, tokens), where)
+    selection = store.select(model, found, window, layers=layers, statistic=statistic)
+    with progress(" tokens/s") as advance:
+        advance("export", 0, found.height)
+        export_to(
+            out, Export(selection, advance=lambda done: advance("export", done, found.height))
+        )
+    click.echo(
+        f"{out}: {counted(found.height, 'token')}, {statistic} over {window}, "
+        f"layers {format_layers(selection.layers)} of {selection.model}"
+    )

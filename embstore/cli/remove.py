@@ -1,0 +1,34 @@
+import click
+
+from embstore.cli import options
+from embstore.schemas.errors import counted
+
+
+@click.command()
+@options.store
+@click.option(
+    "--model", "models", multiple=True, metavar="NAME", help="A model, with its variants."
+)
+@click.option(
+    "--speaker", "speakers", multiple=True, metavar="ID", help="A speaker who withdrew consent."
+)
+@click.option("--superseded", is_flag=True, help="Only reclaim what later ingests replaced.")
+def remove(
+    location: str, models: tuple[str, ...], speakers: tuple[str, ...], superseded: bool
+) -> None:
+    """Delete a model or a speaker from the store and its disk, and reclaim superseded parts."""
+    if not (models or speakers or superseded):
+        raise click.UsageError("Say what to remove: --model, --speaker or --superseded.")
+    from embstore.store import removal
+    from embstore.store.files import folder_of
+
+    removed = removal.remove(folder_of(location), models=models, speakers=speakers)
+    if models:
+        click.echo(f"Removed {', '.join(removed.models)}.")
+    if speakers:
+        click.echo(
+            f"Removed {counted(removed.utterances, 'utterance')} of {', '.join(speakers)}. "
+            "Later ingests leave them out.\nThe corpus, exports, results and copies of the store "
+            "are unchanged."
+        )
+    click.echo(f"Reclaimed {removed.bytes / 1e9:,.2f} GB.")

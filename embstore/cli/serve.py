@@ -1,0 +1,46 @@
+from pathlib import Path
+
+import click
+
+from embstore.cli import options
+from embstore.cli.terminal import say
+
+
+@click.command()
+@options.store
+@click.option("--host", default="127.0.0.1", show_default=True, help="Others need EMBSTORE_TOKEN.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+@click.option(
+    "--allow-host", multiple=True, metavar="NAME", help="A further name by which clients come."
+)
+@click.option("--tls-cert", type=options.EXISTING_FILE, help="Serve HTTPS with this certificate.")
+@click.option("--tls-key", type=options.EXISTING_FILE, help="The certificate's private key.")
+def serve(
+    location: str,
+    host: str,
+    port: int,
+    allow_host: tuple[str, ...],
+    tls_cert: Path | None,
+    tls_key: Path | None,
+) -> None:
+    """Serve a store's files over HTTP, read-only, and pool windows for clients."""
+    if tls_key and not tls_cert:
+        raise click.UsageError("--tls-key needs --tls-cert.")
+    from embstore.store.files import folder_of
+    from embstore.store.service.guard import is_loopback
+    from embstore.store.service.server import run_service
+
+    def announce(url: str) -> None:
+        click.echo(f"Serving {location} at {url}")
+        if not (tls_cert or is_loopback(host)):
+            say("Without --tls-cert, the token and the data cross the network unencrypted.")
+
+    run_service(
+        folder_of(location),
+        host,
+        port,
+        other_names=allow_host,
+        certificate=tls_cert,
+        key=tls_key,
+        announce=announce,
+    )

@@ -1,0 +1,176 @@
+"""Tokens with their vectors, written a batch at a time. See docs/export.md."""
+
+import io
+import re
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xarray as xr
+from numpy.typing import NDArray
+
+from embstore.schemas.errors import InputError, listing
+from embstore.schemas.sheets import write_csv
+from embstore.store.durable import replacing
+from embstore.store.statistics import Floats
+from embstore.store.views import Selection
+
+_COORDINATES = ("first_frame", "frames", "rule")
+_OUR_COLUMNS = rf"model|window|statistic|layer|frame|vectors|feature_\d+|{'|'.join(_COORDINATES)}"
+
+
+@dataclass(frozen=True)
+class Export:
+    selection: Selection
+    batch_bytes: int = 64 * 2**20
+    scheduler: Any = None
+    """As `dask.compute` takes it."""
+    advance: Callable[[int], None] = lambda tokens: None
+
+    @cached_property
+    def tokens(self) -> pl.DataFrame:
+        """In the types that every format has: numbers, booleans and text."""
+        tokens = self.selection.tokens
+        if taken := [name for name in tokens.columns if re.fullmatch(_OUR_COLUMNS, name)]:
+            raise InputError(f"An export adds the column {listing(taken)}. Rename the tokens' own.")
+        if nested := cs.expand_selector(tokens, cs.nested() | cs.duration() | cs.binary()):
+            raise InputError(f"The column {listing(nested)} is neither numbers nor text. Drop it.")
+        return tokens.with_columns((~(cs.integer() | cs.float() | cs.boolean())).cast(pl.String))
+
+    @property
+    def settings(self) -> dict[str, str]:
+        chosen = self.selection
+        return {"model": chosen.model, "window": chosen.window.text, "statistic": chosen.statistic}
+
+    def batches(self) -> Iterator[tuple[slice, xr.DataArray]]:
+        """At least one, so that a file without tokens still has its columns."""
+        # A row also repeats its token's columns, which can outweigh a narrow vector.
+        described = self.selection.tokens.estimated_size() / max(1, self.selection.tokens.height)
+        token_bytes = sum(
+            each.vector_bytes * (1 + described / (4 * each.shape[-1]))
+            for each in self.selection.poolings
+        )
+        size = max(1, int(self.batch_bytes / max(1, token_bytes)))
+        for first in range(0, max(1, self.selection.tokens.height), size):
+            rows = slice(first, first + size)
+            vectors = self.selection.view(rows).compute(scheduler=self.scheduler)
+            yield rows, vectors
+            self.advance(vectors.sizes["token"])
+
+    def tables(self) -> Iterator[pl.DataFrame]:
+        """A row for each token and layer, and for each frame under the statistic "frames"."""
+        for rows, vectors in self.batches():
+            *shape, width = vectors.shape
+            token, layer, *frame = np.indices(shape).reshape(len(shape), -1)
+            placed = {
+                name: _plain(np.broadcast_to(vectors[name].values.T, shape[1::-1]).T)[token, layer]
+                for name in _COORDINATES
+            }
+            table = self.tokens[rows][token].with_columns(
+                **{name: pl.lit(value) for name, value in self.settings.items()},
+                layer=_plain(vectors["layer"].values)[layer],
+                **placed,
+                **({"frame": frame[0]} if frame else {}),
+            )
+            values = np.ascontiguousarray(vectors.values.reshape(-1, width).T)
+            table = table.hstack([pl.Series(f"feature_{n}", each) for n, each in enumerate(values)])
+            yield table.filter(pl.col("frame") < pl.col("frames")) if frame else table
+
+
+def write_parquet(export: Export, out: IO[bytes]) -> None:
+    schema, tables = _arrow_tables(export)
+    # A dictionary of floats would cost time and save nothing.
+    repetitive = [name for name in schema.names if not name.startswith("feature_")]
+    with pq.ParquetWriter(out, schema, use_dictionary=repetitive, write_statistics=False) as writer:
+        for table in tables:
+            writer.write_table(table)
+
+
+def write_arrow(export: Export, out: IO[bytes]) -> None:
+    schema, tables = _arrow_tables(export)
+    with pa.ipc.new_stream(out, schema) as writer:
+        for table in tables:
+            writer.write_table(table)
+
+
+def write_delimited(export: Export, out: IO[bytes]) -> None:
+    def text(table: pl.DataFrame) -> memoryview:
+        buffer = io.BytesIO()
+        write_csv(table, buffer)  # type: ignore[arg-type]
+        return buffer.getbuffer()
+
+    for number, table in enumerate(export.tables()):
+        header = len(text(table.clear())) if number else 0
+        out.write(text(table)[header:])
+
+
+def write_npy(export: Export, out: IO[bytes]) -> None:
+    blocks = (vectors.values for _, vectors in export.batches())
+    write_blocks(export.selection.view().shape, blocks, out)
+
+
+def write_npz(export: Export, out: IO[bytes]) -> None:
+    view = export.selection.view()
+    arrays = {
+        **{each.name: _column(each) for each in export.tokens},
+        **{name: np.array(value) for name, value in export.settings.items()},
+        **{name: _plain(view[name].values) for name in ("layer", *_COORDINATES)},
+    }
+    with zipfile.ZipFile(out, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+        with archive.open("vectors.npy", "w", force_zip64=True) as member:
+            write_npy(export, member)
+
+
+def write_blocks(shape: tuple[int, ...], blocks: Iterable[Floats], out: IO[bytes]) -> None:
+    """A `.npy` file, from consecutive slices of its first dimension."""
+    header = {"descr": "<f4", "fortran_order": False, "shape": tuple(map(int, shape))}
+    np.lib.format.write_array_header_1_0(out, header)
+    for block in blocks:
+        out.write(np.ascontiguousarray(block, "<f4").reshape(-1).view(np.uint8).data)
+
+
+_WRITERS = {".parquet": write_parquet, ".npz": write_npz, ".csv": write_delimited}
+
+
+def writer_for(path: Path) -> Callable[[Export, IO[bytes]], None]:
+    if path.suffix.lower() not in _WRITERS:
+        raise InputError(f"{path.name} must end in one of {listing(_WRITERS)}.")
+    return _WRITERS[path.suffix.lower()]
+
+
+def export_to(path: Path, export: Export) -> None:
+    """The file appears whole or not at all."""
+    write = writer_for(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as out:
+        write(export, out)
+
+
+def _arrow_tables(export: Export) -> tuple[Any, Iterator[Any]]:
+    # The oldest string type is the one that every version of R's arrow and pandas reads.
+    tables = (each.to_arrow(compat_level=pl.CompatLevel.oldest()) for each in export.tables())
+    first = next(tables)
+    return first.schema, chain([first], tables)
+
+
+def _plain(values: NDArray[Any]) -> NDArray[Any]:
+    return values.astype(str) if values.dtype == object else values
+
+
+def _column(column: pl.Series) -> NDArray[Any]:
+    """numpy has no null without pickles, so that becomes "" in text and NaN elsewhere."""
+    if column.dtype == pl.String:
+        return _plain(column.fill_null("").to_numpy())
+    return (column.cast(pl.Float64) if column.has_nulls() else column).to_numpy()

@@ -1,0 +1,1 @@
+"""`embstore serve`: the read-only HTTP service, and its client."""

@@ -1,0 +1,47 @@
+"""Deleting what the committed manifest does not name. Only the writer may do this."""
+
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from embstore.schemas.manifest import FeatureSet, Manifest
+from embstore.store import layout
+from embstore.store.durable import UNFINISHED
+from embstore.store.reader import Store
+
+
+def sweep_uncommitted(root: Path, manifest: Manifest) -> None:
+    """What a killed writer left. No reader's snapshot of the present sets can name any of it."""
+    shutil.rmtree(root / layout.STAGING, ignore_errors=True)
+    live = {each.id for each in manifest.sets}
+    for group in (root / layout.HIERARCHY).glob("*/"):
+        if re.fullmatch(layout.SET_ID, group.name) and group.name not in live:
+            shutil.rmtree(group)
+    for feature_set in manifest.sets:
+        for position, path in _shard_files(root, feature_set):
+            if position >= feature_set.next_position:
+                path.unlink()
+
+
+def sweep_shards(root: Path, store: Store, feature_set: FeatureSet) -> None:
+    """Those that were dropped. A reader that still wants one gets an error."""
+    live = set(store.shards(feature_set)["position"])
+    for position, path in _shard_files(root, feature_set):
+        if position not in live:
+            path.unlink()
+
+
+def sweep_tables(root: Path, manifest: Manifest) -> None:
+    """Those that were replaced. A reader that has yet to load one gets an error."""
+    live = {file.path for file in manifest.files}
+    for path in (root / layout.TABLES).iterdir():
+        name = f"{layout.TABLES}/{path.name}"
+        if re.fullmatch(layout.TABLE_PATH, name.removesuffix(UNFINISHED)) and name not in live:
+            path.unlink()
+
+
+def _shard_files(root: Path, feature_set: FeatureSet) -> Iterator[tuple[int, Path]]:
+    for path in (root / layout.array_path(feature_set)).glob("c.*"):
+        if match := re.fullmatch(layout.SHARD_NAME, path.name):
+            yield int(match[1]), path
