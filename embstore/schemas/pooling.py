@@ -1,0 +1,91 @@
+"""Learned ways from a window's layers and frames to one vector. See docs/descriptors.md."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self, TypeVar
+
+from pydantic import BaseModel, Field
+
+from embstore.schemas.errors import InputError
+
+Reduction = Literal["mean", "middle", "layers", "frames", "middle frames", "steps"]
+"""What is kept of a window once the averages that need no learning are taken."""
+
+STEP_FRAMES = 8
+"""Joint attention sees each layer in steps of this many frames, or it would need the whole store."""
+DEFAULT_CHANNELS = 128
+_MAX_CHANNELS = 4096
+
+_Layer = TypeVar("_Layer")
+
+
+@dataclass(frozen=True)
+class Kind:
+    reduction: Reduction
+    over_layers: str
+    over_time: str
+
+    @property
+    def attends(self) -> bool:
+        return "attention" in (self.over_layers, self.over_time)
+
+
+KINDS = {
+    "mean": Kind("mean", "mean", "mean"),
+    "middle": Kind("middle", "middle", "mean"),
+    "layers": Kind("layers", "attention", "mean"),
+    "time": Kind("frames", "mean", "attention"),
+    "middle-time": Kind("middle frames", "middle", "attention"),
+    "joint": Kind("steps", "attention", "attention"),
+    "weighted": Kind("layers", "weighted", "mean"),
+}
+
+
+@dataclass(frozen=True)
+class Pooling:
+    name: str
+    channels: int | None
+    """The width of the attention's bottleneck. None where there is no attention."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = re.fullmatch(r"([a-z-]+)(?::([1-9][0-9]{0,3}))?", text.strip())
+        if match and (kind := KINDS.get(match[1])):
+            channels = int(match[2] or DEFAULT_CHANNELS)
+            if kind.attends and channels <= _MAX_CHANNELS:
+                return cls(match[1], channels)
+            if not match[2]:
+                return cls(match[1], None)
+        forms = ", ".join(f"{name}:N" if each.attends else name for name, each in KINDS.items())
+        raise InputError(
+            f'There is no pooling "{text}". Choose from {forms}, '
+            f"with N from 1 to {_MAX_CHANNELS} attention channels."
+        )
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.name]
+
+    @property
+    def text(self) -> str:
+        return self.name if self.channels is None else f"{self.name}:{self.channels}"
+
+
+class Training(BaseModel, frozen=True, extra="forbid"):
+    """How a pooling and its head are trained, by Adam."""
+
+    learning_rate: float = Field(1e-3, gt=0, le=1)
+    batch_size: int = Field(32, ge=1)
+    patience: int = Field(15, ge=1)
+    max_epochs: int = Field(200, ge=1)
+    hidden: tuple[Annotated[int, Field(ge=1, le=2**14)], ...] = (256,)
+    """The widths of the head's hidden layers."""
+    standardise: bool = True
+    """Whether a numeric label is divided by its standard deviation. It is always centred."""
+    seeds: int = Field(1, ge=1, le=100)
+
+
+def middle_of(layers: Sequence[_Layer]) -> _Layer:
+    """Layer 12 of layers 1 to 24."""
+    return layers[(len(layers) - 1) // 2]
