@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from embstore.schemas.errors import InputError
 
@@ -29,6 +29,14 @@ class Kind:
     @property
     def attends(self) -> bool:
         return "attention" in (self.over_layers, self.over_time)
+
+    @property
+    def weighs_layers(self) -> bool:
+        return self.over_layers in ("attention", "weighted")
+
+    @property
+    def weighs_time(self) -> bool:
+        return self.over_time == "attention"
 
 
 KINDS = {
@@ -72,6 +80,31 @@ class Pooling:
         return self.name if self.channels is None else f"{self.name}:{self.channels}"
 
 
+def _checked(text: str) -> str:
+    try:
+        return Pooling.parse(text).text
+    except InputError as error:
+        raise ValueError(str(error)) from error
+
+
+def _kind_or_pooling(text: str) -> str:
+    return text if text in KINDS else _checked(text)
+
+
+PoolingText = Annotated[str, AfterValidator(_checked)]
+_Side = tuple[Annotated[str, AfterValidator(_kind_or_pooling)], ...]
+
+
+class Contrast(BaseModel, frozen=True, extra="forbid"):
+    """Two sets of poolings whose errors are compared. "time" stands for every "time:N"."""
+
+    title: str
+    poolings: _Side = Field(min_length=1)
+    minus: _Side = Field(min_length=1)
+    take: Literal["best", "mean"] = "best"
+    """Of each side, the one with the lowest development loss, or the mean error of all."""
+
+
 class Training(BaseModel, frozen=True, extra="forbid"):
     """How a pooling and its head are trained, by Adam."""
 
@@ -89,3 +122,7 @@ class Training(BaseModel, frozen=True, extra="forbid"):
 def middle_of(layers: Sequence[_Layer]) -> _Layer:
     """Layer 12 of layers 1 to 24."""
     return layers[(len(layers) - 1) // 2]
+
+
+def is_named(pooling: str, names: Sequence[str]) -> bool:
+    return pooling in names or pooling.partition(":")[0] in names

@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import groupby
@@ -81,7 +81,6 @@ def read_sequences(
     reductions: Collection[Reduction],
     device: torch.device,
     scratch: Path,
-    advance: Callable[[int], None] = lambda tokens: None,
 ) -> Iterator[dict[Reduction, Sequences]]:
     """What does not fit in memory lies in `scratch`, in files that go with the process."""
     source = selection.sources[0]
@@ -101,7 +100,6 @@ def read_sequences(
                 whole = _joined([piece for _, piece in pieces], int(source.frames.count[token]))
                 for name, sequences in kept.items():
                     sequences[token] = whole[name]
-                advance(1)
         except OSError as error:
             size = 2e-9 * features * sum(each.sum() for each in lengths.values())
             raise InputError(

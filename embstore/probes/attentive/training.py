@@ -35,6 +35,7 @@ class Task:
     test: Integers
     training: Training
     seed: int
+    keep_attention: bool = True
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Trained:
     best_epoch: Integers
     converged: NDArray[np.bool_]
     attention: NDArray[np.float32]
-    """(pooling, position), through all test tokens."""
+    """Of the pooling with the lowest development loss, through all test tokens' positions."""
 
 
 class Stopped(Exception):
@@ -77,12 +78,14 @@ def train(task: Task, sequences: Sequences, stop: threading.Event | None = None)
             break
     best = [learner.best_network() for learner in learners]
     outputs = _outputs(best, sequences, task.test, training.batch_size)
+    losses = np.array([learner.best_loss for learner in learners])
+    attended = task.test if task.keep_attention else task.test[:0]
     return Trained(
         predicted=np.stack([objective.predictions(output) for output in outputs]),
-        development_loss=np.array([learner.best_loss for learner in learners]),
+        development_loss=losses,
         best_epoch=np.array([learner.best_epoch for learner in learners]),
         converged=np.array([learner not in active for learner in learners]),
-        attention=_attention(best, sequences, task.test, training.batch_size),
+        attention=_attention(best[losses.argmin()], sequences, attended, training.batch_size),
     )
 
 
@@ -166,11 +169,11 @@ def _outputs(
 
 @torch.no_grad()
 def _attention(
-    networks: list[Network], sequences: Sequences, tokens: Integers, batch_size: int
+    network: Network, sequences: Sequences, tokens: Integers, batch_size: int
 ) -> NDArray[np.float32]:
     by_place: dict[int, Tensor] = {}
     for places, batch in sequences.batches(tokens, batch_size):
-        weights = torch.stack([network.eval().pool.attention(batch) for network in networks])
-        pieces = weights.cpu().split(sequences.lengths[tokens[places]].tolist(), dim=1)
+        weights = network.eval().pool.attention(batch).cpu()
+        pieces = weights.split(sequences.lengths[tokens[places]].tolist())
         by_place.update(zip(places.tolist(), pieces, strict=True))
-    return torch.cat([by_place[place] for place in range(len(tokens))], dim=1).numpy()
+    return torch.cat([torch.empty(0), *(by_place[place] for place in sorted(by_place))]).numpy()

@@ -1,0 +1,196 @@
+"""Running the probes that learn their pooling, with one pass over the store for each window."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, as_completed
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import torch
+
+from embstore import compute
+from embstore.probes.attentive import attention, batch, network, training
+from embstore.probes.attentive.curve import PooledCurve, best_of
+from embstore.probes.attentive.sequences import Sequences, read_sequences
+from embstore.probes.attentive.training import Task, Trained, train
+from embstore.probes.attentive.weights import attention_table
+from embstore.probes.classifiers.fit import Fit
+from embstore.probes.curve import Curve
+from embstore.probes.fit_cache import digest_of, load_outcome, save_outcome
+from embstore.probes.plan import Plan, Probe
+from embstore.probes.views import distinct_spans, span_rows
+from embstore.schemas.grid import Integers
+from embstore.schemas.pooling import Pooling, Reduction
+from embstore.store.views import Selection
+
+
+@dataclass(frozen=True)
+class _Job:
+    probe: Probe
+    kind: str
+    seed: int
+    split: int
+
+
+def run_pooled(
+    plan: Plan, device: torch.device, cache: Path, advance: Callable[[int], None]
+) -> tuple[list[Curve], int]:
+    """The curves of these probes and of their linear baselines, and how many fits were new."""
+    sharing: dict[object, list[Probe]] = defaultdict(list)
+    for probe in (each for each in plan.probes if each.poolings):
+        side = probe.view.test
+        sharing[probe.model, side.window, side.shift_ms, *probe.layers].append(probe)
+    curves: dict[Probe, list[Curve]] = {}
+    new_fits = 0
+    for probes in sharing.values():
+        first, spans = probes[0], distinct_spans([probe.view.test for probe in probes])
+        selection = plan.store.select(
+            first.model, spans, first.view.test.window, layers=first.layers
+        )
+        rows = {probe: span_rows(probe.view.test, spans) for probe in probes}
+        reductions = {each.kind.reduction for probe in probes for each in probe.poolings}
+        with read_sequences(selection, reductions | {"mean"}, device, cache) as sequences:
+            tasks = dict(pair for probe in probes for pair in _tasks(plan, probe, rows[probe]))
+            trained, new = _run_tasks(tasks, sequences, device, cache, advance)
+            new_fits += new
+            for probe in probes:
+                leader = _leader(plan, probe, trained, selection, rows[probe])
+                linear = _linear_baseline(plan, probe, sequences["mean"], rows[probe])
+                curves[probe] = [*leader.family, linear]
+    return [curve for probe in plan.probes for curve in curves.get(probe, ())], new_fits
+
+
+def _seeds(plan: Plan, probe: Probe) -> list[int]:
+    return [plan.recipe.seed + more for more in range(probe.design.experiment.training.seeds)]
+
+
+def _by_kind(probe: Probe) -> dict[str, tuple[Pooling, ...]]:
+    names = dict.fromkeys(each.name for each in probe.poolings)
+    return {name: tuple(each for each in probe.poolings if each.name == name) for name in names}
+
+
+def _tasks(plan: Plan, probe: Probe, rows: Integers) -> Iterator[tuple[_Job, Task]]:
+    design = probe.design
+    for seed in _seeds(plan, probe):
+        for number, split in enumerate(design.splits):
+            assert split.development is not None
+            for kind, poolings in _by_kind(probe).items():
+                task = Task(
+                    poolings=poolings,
+                    train=rows[split.train],
+                    train_labels=design.targets[split.train],
+                    development=rows[split.development],
+                    development_labels=design.targets[split.development],
+                    test=rows[split.test],
+                    # More seeds later find these fits done.
+                    training=design.experiment.training.model_copy(update={"seeds": 1}),
+                    seed=seed,
+                    keep_attention=seed == plan.recipe.seed,
+                )
+                yield _Job(probe, kind, seed, number), task
+
+
+def _run_tasks(
+    tasks: Mapping[_Job, Task],
+    sequences: Mapping[Reduction, Sequences],
+    device: torch.device,
+    cache: Path,
+    advance: Callable[[int], None],
+) -> tuple[dict[_Job, Trained], int]:
+    def cost(job: _Job) -> int:
+        poolings = tasks[job].poolings
+        return len(poolings) * int(sequences[poolings[0].kind.reduction].lengths.sum())
+
+    stop, trained, new_fits = threading.Event(), {}, 0
+    with compute.lanes(device) as pool:
+        try:
+            run = partial(_train_or_load, sequences=sequences, cache=cache, stop=stop)
+            # The longest first, so that no lane is left to finish one alone.
+            futures: dict[Future[tuple[Trained, bool]], _Job] = {
+                pool.submit(run, tasks[job]): job for job in sorted(tasks, key=cost, reverse=True)
+            }
+            for future in as_completed(futures):
+                job = futures[future]
+                trained[job], new = future.result()
+                new_fits += new * len(tasks[job].poolings)
+                advance(len(tasks[job].poolings))
+        finally:
+            stop.set()  # A task can take hours, and Ctrl-C should not wait for it.
+    return trained, new_fits
+
+
+def _train_or_load(
+    task: Task, sequences: Mapping[Reduction, Sequences], cache: Path, stop: threading.Event
+) -> tuple[Trained, bool]:
+    own = sequences[task.poolings[0].kind.reduction]
+    # Tokens are named by their sequences, since their places depend on what else was read.
+    named = {name: own.digest(getattr(task, name)) for name in ("train", "development", "test")}
+    key = digest_of(
+        [attention, batch, network, training], [*(vars(task) | named).values(), own.device]
+    )
+    if found := load_outcome(cache, key, Trained):
+        return found, False
+    trained = train(task, own, stop)
+    save_outcome(cache, key, trained)
+    return trained, True
+
+
+def _leader(
+    plan: Plan, probe: Probe, trained: Mapping[_Job, Trained], selection: Selection, rows: Integers
+) -> PooledCurve:
+    design, seeds = probe.design, _seeds(plan, probe)
+    curves, attended = {}, []
+    for kind, poolings in _by_kind(probe).items():
+        numbers = range(len(design.splits))
+        fits = [[trained[_Job(probe, kind, seed, number)] for number in numbers] for seed in seeds]
+        curves |= {each: _curve(probe, each, seeds, fits, poolings) for each in poolings}
+        for split, fit in zip(design.splits, fits[0], strict=True):
+            tokens, best = design.tokens["token"], poolings[fit.development_loss.argmin()]
+            place = (tokens.filter(split.test), rows[split.test], selection, plan.store.utterances)
+            attended.append(attention_table(best, fit.attention, *place))
+    best_curve = best_of([curves[each] for each in probe.poolings])
+    return replace(best_curve, attention=pl.concat(attended), words=plan.store.words)
+
+
+def _curve(
+    probe: Probe,
+    pooling: Pooling,
+    seeds: list[int],
+    fits: list[list[Trained]],
+    companions: Sequence[Pooling],
+) -> PooledCurve:
+    """`fits` has a row for each seed and a column for each split."""
+    design, own = probe.design, companions.index(pooling)
+    predicted = np.full((len(seeds), design.tokens.height), np.nan)
+    for row, by_split in zip(predicted, fits, strict=True):
+        for split, fit in zip(design.splits, by_split, strict=True):
+            row[split.test] = fit.predicted[own]
+    converged = np.array([[fit.converged[own] for fit in row] for row in fits])
+    return PooledCurve(
+        *(design, probe.model, probe.encoder, probe.view.name, probe.layers),
+        *(design.splits, predicted, int((~converged).sum())),
+        pooling=pooling.text,
+        seeds=seeds,
+        development_loss=np.array([[fit.development_loss[own] for fit in row] for row in fits]),
+        best_epoch=np.array([[fit.best_epoch[own] for fit in row] for row in fits]),
+        converged=converged,
+    )
+
+
+def _linear_baseline(plan: Plan, probe: Probe, means: Sequences, rows: Integers) -> Curve:
+    """On the mean over layers and time, from the poolings' own training tokens."""
+    design = probe.design
+    vectors = means.context[:, : means.features].cpu().numpy()[None, rows]
+    speakers = design.tokens["speaker"].rank("dense").to_numpy().astype(np.int64)
+    predicted = np.full((1, design.tokens.height), np.nan)
+    for split in design.splits:
+        train, test = vectors[:, split.train], vectors[:, split.test]
+        labels = design.targets[split.train]
+        fit = Fit(train, labels, speakers[split.train], test, plan.recipe.seed, "cpu")
+        predicted[:, split.test] = probe.classifier(fit).predicted
+    name = f"{probe.classifier.module.NAME} on {probe.model}"
+    return Curve(design, name, probe.model, probe.view.name, [], design.splits, predicted)

@@ -1,0 +1,47 @@
+"""The weight of each layer, for each level of the label."""
+
+from textwrap import fill
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from embstore.probes.attentive.curve import PooledCurve, leaders, probe_title
+from embstore.probes.attentive.weights import attended, levels
+from embstore.probes.curve import Curve
+from embstore.schemas import recipe
+
+LEGEND = (
+    "Weights are averaged over features and then over the test tokens of each level, whose number "
+    "is in brackets. Each panel shows the width that did best on development speakers, with the "
+    "first seed, and has a colour scale of its own: a narrow one means nearly even weights."
+)
+
+
+def takes(curve: Curve) -> bool:
+    return isinstance(curve, PooledCurve) and bool(attended(curve.attention, "layers"))
+
+
+def draw(figure: Figure, spec: recipe.Figure, rows: list[list[Curve]]) -> None:
+    shown = leaders([curve for row in rows for curve in row])
+    tables = [attended(leader.attention, "layers") for leader in shown]
+    columns, layers = max(map(len, tables)), max(len(leader.layers) for leader in shown)
+    figure.set_size_inches(columns * (2.1 + 0.14 * max(layers, 10)), 2.4 * len(shown))
+    for line, (leader, kinds) in enumerate(zip(shown, tables, strict=True)):
+        for column, (kind, table) in enumerate(kinds.items(), 1):
+            axes = figure.add_subplot(len(shown), columns, line * columns + column)
+            _draw_panel(figure, axes, leader, table)
+            axes.set_title(fill(f'{probe_title(leader, shown)}, "{kind}" pooling', 44))
+
+
+def _draw_panel(figure: Figure, axes: Axes, leader: PooledCurve, table: pl.DataFrame) -> None:
+    groups = table.join(levels(leader.design), on="token").sort("rank").partition_by("rank")
+    means = [np.mean(group["weights"].to_list(), axis=0) for group in groups]
+    image = axes.imshow(100 * np.array(means), cmap="cividis", aspect="auto")
+    axes.set_yticks(range(len(groups)), [f"{each['level'][0]} ({len(each):,})" for each in groups])
+    axes.set_xticks(range(len(leader.layers)), map(str, leader.layers), fontsize=7)
+    axes.set(xlabel="Layer", ylabel=leader.design.experiment.label)
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+    figure.colorbar(image, ax=axes, label=f"Weight (%; even is {100 / len(leader.layers):.1f})")
