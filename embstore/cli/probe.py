@@ -7,6 +7,7 @@ import click
 
 import embstore
 from embstore.cli import options, probing
+from embstore.cli.poolings import print_poolings
 from embstore.cli.terminal import print_table
 from embstore.schemas.errors import counted
 
@@ -47,6 +48,14 @@ def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...]:
 )
 @options.layers("all but 0")
 @click.option("--classifier", metavar="NAME", help="Such as mlp, the default, logistic or ridge.")
+@click.option(
+    "--pooling",
+    "poolings",
+    multiple=True,
+    callback=lambda context, parameter, given: given or None,
+    metavar="NAME[:N]",
+    help="Learn how to pool all layers and frames, as with time:5. Repeat for several.",
+)
 @click.option("--where", metavar="SQL", help="Use only the tokens for which this is true.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=42, show_default=True)
 @options.device
@@ -72,7 +81,8 @@ def probe(
     plan = plan_study(embstore.open(location), recipe, task, models)
     _print_samples(plan)
     analysis, folder = probing.run_and_write(plan, device, out, report=False)
-    for design in analysis.run.designs:
+    print_poolings(analysis)
+    for design in (each for each in analysis.run.designs if not each.experiment.poolings):
         _print_scores(analysis, design)
         _print_summary(analysis, design)
     for each in analysis.run.not_run:

@@ -7,6 +7,7 @@ import click
 
 import embstore
 from embstore.cli import options, probing
+from embstore.cli.poolings import print_poolings
 from embstore.cli.terminal import print_table, say
 from embstore.schemas.errors import counted
 from embstore.schemas.layers import Layer
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
 @options.store
 @probing.models
 @options.layers("the recipe's, else all but 0")
+@click.option(
+    "--label", "labels", multiple=True, metavar="COLUMN", help="In place of the recipe's labels."
+)
+@click.option("--quick", is_flag=True, help="Use the recipe's settings for a first look.")
 @click.option("--show", is_flag=True, help="Print the recipe, to be edited, and stop.")
 @options.device
 @options.scheduler
@@ -29,18 +34,21 @@ def study(
     location: str,
     models: tuple[str, ...],
     layers: tuple[Layer, ...] | None,
+    labels: tuple[str, ...],
+    quick: bool,
     show: bool,
     device: str,
     out: Path | None,
 ) -> None:
     """Run every experiment of a built-in study, such as ccr, or of a recipe, and write a report."""
-    from embstore.probes.recipes import load_recipe, recipe_path
+    from embstore.probes.recipes import load_recipe, quickened, recipe_path, with_labels
     from embstore.schemas.text import read_text
 
     if show:
         click.echo(read_text(recipe_path(name)), nl=False)
         return
-    recipe = load_recipe(name).with_settings(layers=layers)
+    recipe = quickened(load_recipe(name)) if quick else load_recipe(name)
+    recipe = (with_labels(recipe, labels) if labels else recipe).with_settings(layers=layers)
 
     from embstore.probes.plan import plan_study
     from embstore.probes.results import REPORT
@@ -55,10 +63,13 @@ def study(
 def _print_summary(analysis: Analysis) -> None:
     from embstore.probes.scores import METRIC_NAMES, main_metric
 
-    rows = (
+    rows = [
         [*curve.key.values(), METRIC_NAMES[main_metric(curve)], analysis.main(curve).mean.text()]
-        for curve in analysis.run.probed
-    )
-    print_table(["experiment", "model", "window", "metric", "mean of layers [95%]"], rows, left=4)
+        for curve in analysis.run.curves
+        if curve.by_layer
+    ]
+    if rows:
+        print_table(["experiment", "model", "window", "metric", "mean of layers [95%]"], rows, 4)
+    print_poolings(analysis)
     if missing := dict.fromkeys(each.experiment for each in analysis.run.not_run):
         click.echo(f"\nNot run, or not on every model: {', '.join(missing)}. The report says why.")

@@ -6,6 +6,8 @@ from itertools import combinations, product
 
 import polars as pl
 
+from embstore.probes.attentive.contrasts import Tested, contrasts_of
+from embstore.probes.attentive.curve import leaders
 from embstore.probes.bootstrap import Estimates, difference, estimate
 from embstore.probes.curve import Curve
 from embstore.probes.fitting import Run
@@ -41,6 +43,7 @@ class Analysis:
     scores: dict[Curve, dict[Metric, Estimates]]
     differences: list[Difference]
     subgroups: list[Subgroup]
+    contrasts: list[Tested]
 
     def main(self, curve: Curve) -> Estimates:
         return self.scores[curve][main_metric(curve)]
@@ -50,7 +53,7 @@ def analyse(run: Run) -> Analysis:
     recipe = run.plan.recipe
     scores = {
         curve: {m: estimate(curve, m, recipe.seed) for m in METRICS[curve.design.label_type]}
-        for curve in run.curves
+        for curve in run.families
     }
     differences = [
         Difference(title, first, second, estimates)
@@ -64,7 +67,8 @@ def analyse(run: Run) -> Analysis:
         for curve, column in product(run.probed, columns)
         for each in _subgroups(curve, column, recipe.seed)
     ]
-    return Analysis(run, scores, differences, subgroups)
+    contrasts = [each for leader in leaders(run.curves) for each in contrasts_of(leader)]
+    return Analysis(run, scores, differences, subgroups, contrasts)
 
 
 def speaker_columns(utterances: pl.DataFrame) -> list[str]:

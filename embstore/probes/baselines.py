@@ -25,7 +25,9 @@ _SHORTEST_SECONDS = 0.001
 
 
 def baseline_curves(design: Design, view: View, utterances: pl.DataFrame) -> list[Curve]:
-    constant = _typical(design, design.targets[view.test.rows])
+    # One constant for all splits, since several would correlate with the labels by accident.
+    known = design.splits[0].train if len(design.splits) == 1 else view.test.rows
+    constant = _typical(design, design.targets[known])
     train, test = [_log_durations(side, utterances) for side in (view.train, view.test)]
     guessers: dict[str, Callable[[Split], Targets | float]] = {
         CONSTANT[design.label_type]: lambda split: constant,

@@ -70,7 +70,7 @@ def difference(first: Curve, second: Curve, metric: Metric, seed: int) -> Estima
         _resampled(curve, mask, metric, seed)
         for curve, mask in zip((first, second), masks, strict=True)
     )
-    scores = one - other if first.layers == second.layers else one[:, :1] - other[:, :1]
+    scores = one - other if first.rows == second.rows else one[:, :1] - other[:, :1]
     return Estimates.of(metric, scores, first.design.tokens["speaker"].filter(masks[0]))
 
 

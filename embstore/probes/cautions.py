@@ -43,8 +43,9 @@ def _on_baselines(analysis: Analysis, design: Design) -> Iterator[str]:
             if mean.low <= 0 or mean.value <= 0:
                 probe = f"{each.first.model} on {each.first.window}"
                 unbeaten.setdefault(each.second.model, {})[probe] = None
+    lead = "Not" if design.experiment.poolings else "Averaged over layers, not"
     for baseline, probes in unbeaten.items():
-        yield f"Averaged over layers, not shown to beat {baseline}: {listing(probes, 8)}."
+        yield f"{lead} shown to beat {baseline}: {listing(probes, 8)}."
 
 
 def _on_fits(analysis: Analysis, design: Design) -> Iterator[str]:

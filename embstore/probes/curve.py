@@ -1,5 +1,6 @@
 """What a probe or a baseline predicted. Every score is computed from this alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,6 +33,31 @@ class Curve:
     def is_baseline(self) -> bool:
         return not self.layers
 
+    def is_baseline_of(self, other: "Curve") -> bool:
+        """A baseline that draws on a model names it as its `encoder`."""
+        place = (self.design, self.window) == (other.design, other.window)
+        return self.is_baseline and place and self.encoder in (None, other.model)
+
+    @property
+    def by_layer(self) -> bool:
+        """Whether each row of `predicted` is a layer's."""
+        return bool(self.layers)
+
+    @property
+    def fits(self) -> int:
+        return len(self.layers) * len(self.splits)
+
+    @property
+    def family(self) -> Sequence["Curve"]:
+        """Any curves that it was chosen from, and itself."""
+        return [self]
+
+    @property
+    def row_keys(self) -> pl.DataFrame:
+        """What names each row of `predicted` in a table."""
+        layers = pl.DataFrame({"layer": self.rows}, {"layer": pl.String})
+        return pl.DataFrame(self.key).join(layers, how="cross", maintain_order="right")
+
     @property
     def rows(self) -> list[str | None]:
         """The layer of each row of `predicted`, as tables show it."""
@@ -50,18 +76,17 @@ class Curve:
         return folds
 
     def predictions(self) -> pl.DataFrame:
-        tested, design = self.folds > 0, self.design
+        tested, design, keys = self.folds > 0, self.design, self.row_keys
         tokens = design.tokens.select(
             pl.Series("fold", self.folds), "token", "speaker", label=design.labels
         ).filter(tested)
         return pl.concat(
             tokens.select(
-                *(pl.lit(value).alias(name) for name, value in self.key.items()),
-                pl.lit(layer, pl.String).alias("layer"),
+                *(pl.lit(key[c], dtype).alias(c) for c, dtype in keys.schema.items()),
                 pl.all(),
                 predicted=pl.Series(row)
                 if design.label_type == "number"
                 else design.classes.gather(row.astype(np.int64)),
             )
-            for layer, row in zip(self.rows, self.predicted[:, tested], strict=True)
+            for key, row in zip(keys.to_dicts(), self.predicted[:, tested], strict=True)
         )

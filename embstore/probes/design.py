@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import polars as pl
 
 from embstore.probes import sampling
+from embstore.probes.attentive.splits import three_way_splits
 from embstore.probes.candidates import find_candidates
 from embstore.probes.classifiers.fit import Targets
 from embstore.probes.finders import finders
@@ -25,7 +27,7 @@ from embstore.probes.folds import (
     usable_splits,
 )
 from embstore.probes.sql import evaluate, holds
-from embstore.schemas.errors import InputError
+from embstore.schemas.errors import InputError, listing
 from embstore.schemas.recipe import Experiment, LabelType, Recipe
 from embstore.schemas.sheets import require_columns
 from embstore.schemas.tables import Annotations
@@ -47,9 +49,13 @@ class Design:
         return _name(self.experiment, self.group)
 
     @property
+    def variants(self) -> tuple[str, ...]:
+        return _variants(self.experiment, self.group)
+
+    @property
     def title(self) -> str:
         title = self.experiment.title or self.experiment.name
-        return title if self.group is None else f"{title}: {self.group}"
+        return f"{title}: {', '.join(self.variants)}" if self.variants else title
 
     @property
     def tokens(self) -> pl.DataFrame:
@@ -81,9 +87,7 @@ class Design:
             self,
             sample=self.sample.narrowed(self.tokens.filter(kept), reason),
             labels=self.labels.filter(kept),
-            splits=[
-                Split(s.fold, s.train[kept], s.test[kept]) for s in self.splits_within(kept, kept)
-            ],
+            splits=[split.of(kept) for split in self.splits_within(kept, kept)],
         )
 
 
@@ -111,11 +115,13 @@ def design_study(annotations: Annotations, recipe: Recipe) -> tuple[list[Design]
             sample = eligible
             for step in experiment.sample:
                 sample = sampling.take_step(sample, step, recipe.seed)
-            for group in _groups(eligible.tokens, experiment.each):
+            labels = dict.fromkeys(experiment.labels or [experiment.label])
+            for label, group in product(labels, _groups(eligible.tokens, experiment.each)):
+                own = experiment.model_copy(update={"label": label})
                 try:
-                    designs.append(_design(experiment, group, eligible, sample, recipe.seed))
+                    designs.append(_design(own, group, eligible, sample, recipe.seed))
                 except TooLittleData as error:
-                    not_run.append(NotRun(_name(experiment, group), str(error)))
+                    not_run.append(NotRun(_name(own, group), str(error)))
     return designs, not_run
 
 
@@ -130,23 +136,34 @@ def blaming(experiment: Experiment, recipe: Recipe) -> Iterator[None]:
         raise InputError(f'Experiment "{experiment.name}": {error}') from error
 
 
-def _eligible(found: Found, experiment: Experiment) -> Found:
-    if check := getattr(finders().get(experiment.tokens), "check_labels", None):
-        check(found.tokens)
+def selected(found: Found, experiment: Experiment) -> Found:
+    """With the experiment's own columns and condition, whatever their labels."""
     tokens = found.tokens
     for name, expression in experiment.columns.items():
         tokens = tokens.with_columns(evaluate(tokens, expression).alias(name))
+    kept = tokens.filter(holds(tokens, experiment.where))
+    return replace(found, tokens=tokens).narrowed(kept, f"not {experiment.where}")
+
+
+def _eligible(found: Found, experiment: Experiment) -> Found:
+    if check := getattr(finders().get(experiment.tokens), "check_labels", None):
+        check(found.tokens)
+    found = selected(found, experiment)
+    try:
+        require_columns(found.tokens, experiment.labels, "The token table")
+    except InputError as error:
+        raise InputError(f"{error} Name the columns to predict with --label.") from error
     named = (experiment.label, experiment.each, experiment.scramble, experiment.folds.unseen)
     require_columns(
-        tokens, [*filter(None, named), *(experiment.baselines or ())], "The token table"
+        found.tokens, [*filter(None, named), *(experiment.baselines or ())], "The token table"
     )
-    label = pl.col(experiment.label)
-    missing = ~label.is_finite() if tokens[experiment.label].dtype.is_float() else label.is_null()
-    return (
-        replace(found, tokens=tokens)
-        .narrowed(tokens.filter(holds(tokens, experiment.where)), f"not {experiment.where}")
-        .without(missing.fill_null(True), "no label")
-    )
+    labels = experiment.labels or [experiment.label]
+    return found.without(pl.all_horizontal(_missing(found.tokens[c]) for c in labels), "no label")
+
+
+def _missing(labels: pl.Series) -> pl.Expr:
+    label = pl.col(labels.name)
+    return (~label.is_finite() if labels.dtype.is_float() else label.is_null()).fill_null(True)
 
 
 def _groups(tokens: pl.DataFrame, each: str | None) -> list[str | None]:
@@ -159,6 +176,8 @@ def _groups(tokens: pl.DataFrame, each: str | None) -> list[str | None]:
 def _design(
     experiment: Experiment, group: str | None, eligible: Found, sample: Found, seed: int
 ) -> Design:
+    unlabelled = _missing(eligible.tokens[experiment.label])
+    eligible = eligible.without(unlabelled, "")
     label_type = _label_type(eligible.tokens[experiment.label], experiment.label_type)
     if experiment.each is not None:
         outside = pl.col(experiment.each).cast(pl.String).ne_missing(group)
@@ -174,6 +193,7 @@ def _design(
         )
     used = holds(sample.tokens, experiment.train) | holds(sample.tokens, experiment.test)
     sample = sample.narrowed(sample.tokens.filter(used), "neither trained nor tested on")
+    everyone, sample = sample.tokens, sample.without(unlabelled, "no label")
     tokens, labels = sample.tokens, sample.tokens[experiment.label]
     train, test = (holds(tokens, each).to_numpy() for each in (experiment.train, experiment.test))
     for side in (train, test):
@@ -183,12 +203,8 @@ def _design(
             experiment.folds.count,
             fewest=2 if label_type == "classes" else 1,
         )
-    # Folds come from the true labels, so that a control has those of what it controls.
-    levels = (
-        labels.rank("dense") if label_type == "classes" else labels.rank("min") * 4 // len(labels)
-    )
-    strata = levels.cast(pl.Int64) * 4 + pl.Series(2 * train + test)
-    splits = make_splits(tokens, strata, experiment.folds, seed)
+    labelled = everyone.select(~unlabelled).to_series().to_numpy()
+    splits = [split.of(labelled) for split in _splits(everyone, experiment, label_type, seed)]
     if experiment.scramble is not None:
         labels = sampling.scrambled(tokens, experiment.label, experiment.scramble, seed)
     if labels.n_unique() < 2:
@@ -197,9 +213,35 @@ def _design(
     return replace(design, splits=design.splits_within(train, test))
 
 
+def _splits(
+    tokens: pl.DataFrame, experiment: Experiment, label_type: LabelType, seed: int
+) -> list[Split]:
+    """From the true labels, so that a control has the folds of what it controls.
+
+    Several labels share folds, which are stratified by a token's mean percentile in them.
+    """
+    labels = tokens[experiment.label]
+    if len(set(experiment.labels)) > 1:
+        known = (pl.when(~_missing(tokens[c])).then(c) for c in sorted(set(experiment.labels)))
+        labels = tokens.select(pl.mean_horizontal(c.rank() / c.count() for c in known)).to_series()
+        label_type = "number"
+    levels = (
+        labels.rank("dense") if label_type == "classes" else labels.rank("min") * 4 // len(labels)
+    )
+    train, test = (holds(tokens, each).to_numpy() for each in (experiment.train, experiment.test))
+    strata = levels.cast(pl.Int64) * 4 + pl.Series(2 * train + test)
+    make = three_way_splits if experiment.poolings else make_splits
+    return make(tokens, strata, experiment.folds, seed)
+
+
 def _label_type(labels: pl.Series, declared: LabelType | None) -> LabelType:
-    if declared == "number" and not labels.dtype.is_numeric():
-        raise InputError(f'The label "{labels.name}" is not a number in every row.')
+    if declared == "number" and len(labels) and not labels.dtype.is_numeric():
+        texts = labels.filter(labels.cast(pl.Float64, strict=False).is_null()).unique().sort()
+        such = f": it has {listing(texts)}" if len(texts) else ""
+        raise InputError(
+            f'The label "{labels.name}" is not a number in every row{such}. '
+            "Leave a cell empty where there is no value."
+        )
     return declared or (
         "number" if labels.dtype.is_numeric() and labels.n_unique() > 2 else "classes"
     )
@@ -211,4 +253,10 @@ def _classes(labels: pl.Series, label_type: LabelType) -> pl.Series:
 
 
 def _name(experiment: Experiment, group: str | None) -> str:
-    return experiment.name if group is None else f"{experiment.name}/{group}"
+    return "/".join([experiment.name, *_variants(experiment, group)])
+
+
+def _variants(experiment: Experiment, group: str | None) -> tuple[str, ...]:
+    """What tells a design from the others of its experiment."""
+    label = experiment.label if experiment.labels else None
+    return tuple(each for each in (label, group) if each is not None)

@@ -3,24 +3,36 @@
 import hashlib
 import inspect
 import uuid
+from collections.abc import Iterable
 from dataclasses import fields
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING, TypeVar
 from zipfile import BadZipFile
 
 import numpy as np
 
 from embstore.probes.classifiers import Classifier
-from embstore.probes.classifiers.fit import Fit, Outcome
+from embstore.probes.classifiers.fit import Fit
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 _LIBRARIES = ("embstore", "numpy", "scikit-learn", "scipy", "torch")
 
 
+_Record = TypeVar("_Record", bound="DataclassInstance")
+
+
 def fit_key(classifier: Classifier, fit: Fit) -> str:
-    digest = hashlib.sha256(f"{classifier!r}{_code(classifier.module)}".encode())
-    for value in (getattr(fit, field.name) for field in fields(fit)):
+    return digest_of([classifier.module], [classifier, *vars(fit).values()])
+
+
+def digest_of(code: Iterable[ModuleType], values: Iterable[object]) -> str:
+    digest = hashlib.sha256("".join(map(_code, code)).encode())
+    for value in values:
         if isinstance(value, np.ndarray):
             digest.update(f"{value.dtype}{value.shape}".encode())
             digest.update(np.ascontiguousarray(value).data)
@@ -29,19 +41,20 @@ def fit_key(classifier: Classifier, fit: Fit) -> str:
     return digest.hexdigest()[:32]
 
 
-def load_outcome(folder: Path, key: str) -> Outcome | None:
+def load_outcome(folder: Path, key: str, kind: type[_Record]) -> _Record | None:
     """None if it is missing or damaged."""
     try:
         with (folder / f"{key}.npz").open("rb") as file, np.load(file) as saved:
-            return Outcome(saved["predicted"], saved["converged"].tolist())
+            return kind(**{field.name: saved[field.name] for field in fields(kind)})
     except (FileNotFoundError, BadZipFile, EOFError, KeyError, ValueError):
         return None
 
 
-def save_outcome(folder: Path, key: str, outcome: Outcome) -> None:
+def save_outcome(folder: Path, key: str, outcome: "DataclassInstance") -> None:
+    """Its fields are saved, and come back, as arrays."""
     folder.mkdir(parents=True, exist_ok=True)
     draft = folder / f"draft-{uuid.uuid4().hex}.npz"
-    np.savez_compressed(draft, predicted=outcome.predicted, converged=outcome.converged)
+    np.savez_compressed(draft, **vars(outcome))
     draft.replace(folder / f"{key}.npz")
 
 

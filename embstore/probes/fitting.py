@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from embstore import compute
+from embstore.probes.attentive.fitting import run_pooled
 from embstore.probes.baselines import baseline_curves
 from embstore.probes.classifiers import Classifier
 from embstore.probes.classifiers.fit import Fit, Outcome, Targets
@@ -39,12 +40,16 @@ class Run:
     def probed(self) -> list[Curve]:
         return [curve for curve in self.curves if not curve.is_baseline]
 
+    @property
+    def families(self) -> list[Curve]:
+        """The curves, and the poolings from which any of them was chosen."""
+        return [each for curve in self.curves for each in curve.family]
+
     def probes_of(self, design: Design) -> list[Curve]:
         return [curve for curve in self.probed if curve.design is design]
 
     def baselines(self, curve: Curve) -> list[Curve]:
-        same = (each for each in self.curves if each.design is curve.design)
-        return [each for each in same if each.is_baseline and each.window == curve.window]
+        return [each for each in self.curves if each.is_baseline_of(curve)]
 
 
 @dataclass
@@ -62,12 +67,13 @@ def run_plan(
     cache: Path,
     advance: Callable[[int], None] = lambda fits: None,
 ) -> Run:
-    source, not_run = VectorSource(plan.store, plan.probes), list(plan.not_run)
+    by_layer = [probe for probe in plan.probes if not probe.poolings]
+    source, not_run = VectorSource(plan.store, by_layer), list(plan.not_run)
     started: dict[Probe, _Started] = {}
     outcomes: dict[str, Outcome | None] = {}
 
     def jobs() -> Iterator[_Job]:
-        for probe in sorted(plan.probes, key=source.order):
+        for probe in sorted(by_layer, key=source.order):
             try:
                 started[probe], fits = _start(probe, source, plan, device)
             except TooLittleData as error:
@@ -78,23 +84,24 @@ def run_plan(
                 key = fit_key(probe.classifier, fit)
                 started[probe].fits.append((layers, split, key))
                 if key not in outcomes:
-                    outcomes[key] = load_outcome(cache, key)
+                    outcomes[key] = load_outcome(cache, key, Outcome)
                     if outcomes[key] is None:
                         yield key, probe.classifier, fit
                         continue
                 advance(len(layers))
 
-    new_fits = 0
+    pooled, linear, new_fits = run_pooled(plan, device, cache, advance)
     with compute.fit_workers(device) as (pool, workers):
         for key, outcome in compute.map_ahead(pool, _run_job, jobs(), 3 * workers):
             save_outcome(cache, key, outcome)
             outcomes[key] = outcome
             new_fits += len(outcome.converged)
             advance(len(outcome.converged))
-    done = [probe for probe in plan.probes if probe in started]
+    done = [probe for probe in plan.probes if probe in started or probe in pooled]
     if not done:
         raise TooLittleData(not_run[-1].reason)
-    curves = [_curve(probe, started[probe], outcomes) for probe in done]
+    curves = [pooled.get(probe) or _curve(probe, started[probe], outcomes) for probe in done]
+    curves += linear
     for design, view in dict.fromkeys((probe.design, probe.view) for probe in done):
         curves += baseline_curves(design, view, plan.store.utterances)
     return Run(plan, curves, not_run, str(device), new_fits)
@@ -154,7 +161,7 @@ def _curve(probe: Probe, started: _Started, outcomes: dict[str, Outcome | None])
         centre, scale = _standardisation(design, split)
         for layer, row in zip(layers, outcome.predicted, strict=True):
             predicted[probe.layers.index(layer), split.test] = centre + scale * row
-        unconverged += outcome.converged.count(False)
+        unconverged += sum(not each for each in outcome.converged)
     return Curve(
         *(design, probe.model, probe.encoder, probe.view.name, probe.layers),
         *(started.splits, predicted, unconverged, started.undefined),

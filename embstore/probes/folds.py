@@ -30,9 +30,21 @@ class Split:
     fold: int
     train: Mask
     test: Mask
+    development: Mask | None = None
+    """Neither trained nor tested on, for a probe that stops early."""
+
+    @property
+    def seen(self) -> Mask:
+        return self.train if self.development is None else self.train | self.development
 
     def within(self, train: Mask, test: Mask) -> Self:
-        return type(self)(self.fold, self.train & train, self.test & test)
+        development = None if self.development is None else self.development & train
+        return type(self)(self.fold, self.train & train, self.test & test, development)
+
+    def of(self, kept: Mask) -> Self:
+        """The same split, for a table that has only these tokens."""
+        development = None if self.development is None else self.development[kept]
+        return type(self)(self.fold, self.train[kept], self.test[kept], development)
 
 
 def make_splits(tokens: pl.DataFrame, strata: pl.Series, folds: Folds, seed: int) -> list[Split]:
@@ -53,13 +65,18 @@ def usable_splits(
     splits: list[Split], classes: pl.Series, speakers: pl.Series, count: int
 ) -> list[Split]:
     """The splits that test something. Each must train on every class, and each fold test it."""
+    folds = {split.fold for split in splits}
     splits = [split for split in splits if split.test.any()]
     tested = [
         np.any([split.test for split in splits if split.fold == fold], axis=0)
         for fold in {split.fold for split in splits}
     ]
     sides = [*tested, *(split.train for split in splits)]
-    if len(tested) < count or any(classes.filter(s).n_unique() < classes.n_unique() for s in sides):
+    if (
+        len(tested) < len(folds)
+        or any(classes.filter(side).n_unique() < classes.n_unique() for side in sides)
+        or any(split.development is not None and not split.development.any() for split in splits)
+    ):
         raise too_few(classes, speakers, count)
     return splits
 

@@ -1,11 +1,15 @@
 """What a study needs of a store, so that `ingest --for` encodes that and no more."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 
-from embstore.probes.design import blaming, design_study
+import numpy as np
+
+from embstore.probes.candidates import find_candidates
+from embstore.probes.design import blaming, design_study, selected
 from embstore.probes.recipes import load_recipe
-from embstore.probes.views import Side, distinct_spans, views_of
+from embstore.probes.views import Side, distinct_spans, spans_of, views_of
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer
 from embstore.schemas.need import Need
@@ -19,23 +23,38 @@ def study_needs(annotations: Annotations, study: str, models: Sequence[str]) -> 
     Optional experiments are left out, except for a model that they name, such as `logmel`.
     """
     recipe = load_recipe(study)
-    designs, not_run = design_study(annotations, recipe)
-    if not designs:
-        raise InputError(f"No experiment of {study} can run. {not_run[0].reason}")
     sides: dict[tuple[str, tuple[Layer, ...] | None, str], list[Side]] = defaultdict(list)
-    for design in designs:
-        experiment = design.experiment
-        with blaming(experiment, recipe):
-            views = views_of(design, annotations.utterances)
+    for experiment, side in _sides(annotations, recipe, study):
         for model in _models_to_encode(recipe, experiment, models or recipe.encode):
-            for side in (side for view in views for side in view.sides):
-                sides[model, experiment.layers, side.window].append(side)
+            sides[model, experiment.layers, side.window].append(side)
     if not sides:
         raise InputError(f"{study} names no model to encode. Give one with --model.")
     return [
         Need(model, layers, distinct_spans(shared), [window])
         for (model, layers, window), shared in sides.items()
     ]
+
+
+def _sides(
+    annotations: Annotations, recipe: Recipe, study: str
+) -> Iterator[tuple[Experiment, Side]]:
+    """`study --label` can replace an experiment's `labels`, so that one needs all its tokens."""
+    settled = tuple(each for each in recipe.experiment if not each.labels)
+    designs, not_run = design_study(annotations, recipe.model_copy(update={"experiment": settled}))
+    if not designs and settled == recipe.experiment:
+        raise InputError(f"No experiment of {study} can run. {not_run[0].reason}")
+    for design in designs:
+        with blaming(design.experiment, recipe):
+            views = views_of(design, annotations.utterances)
+        yield from ((design.experiment, side) for view in views for side in view.sides)
+    for each in (each for each in recipe.experiment if each.labels):
+        with blaming(each, recipe):
+            source = each.tokens, each.find, each.corrections, each.all_speakers
+            tokens = selected(find_candidates(annotations, *source), each).tokens
+            windows = filter(None, (*each.windows, each.test_window))
+            for window, shift in product(windows, each.shifts_ms):
+                spans = spans_of(tokens, annotations.utterances, window, shift)
+                yield each, Side(window, shift, np.ones(spans.height, bool), spans)
 
 
 def _models_to_encode(recipe: Recipe, experiment: Experiment, given: Sequence[str]) -> list[str]:

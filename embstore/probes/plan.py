@@ -14,6 +14,7 @@ from embstore.probes.scores import METRICS
 from embstore.probes.views import Side, View, views_of
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer
+from embstore.schemas.pooling import Pooling
 from embstore.schemas.recipe import EACH_MODEL, Recipe
 from embstore.schemas.sheets import require_columns
 from embstore.store.reader import Store
@@ -34,8 +35,14 @@ class Probe:
     """For each side of the view, each token's `first_frame`, `frames` and `rule`."""
 
     @property
+    def poolings(self) -> list[Pooling]:
+        """If it has any, each is learned over all layers at once, with each seed."""
+        return [Pooling.parse(each) for each in dict.fromkeys(self.design.experiment.poolings)]
+
+    @property
     def fits(self) -> int:
-        return len(self.layers) * len(self.design.splits)
+        pooled = len(self.poolings) * self.design.experiment.training.seeds
+        return (pooled or len(self.layers)) * len(self.design.splits)
 
 
 @dataclass(frozen=True)

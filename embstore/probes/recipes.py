@@ -36,6 +36,29 @@ def load_recipe(study: str) -> Recipe:
     return _with_files_beside(recipe, path.parent)
 
 
+def quickened(recipe: Recipe) -> Recipe:
+    """With each experiment's `quick` keys. A table there changes only the keys that it names."""
+    if not any(each.quick for each in recipe.experiment):
+        raise InputError(f"{recipe.name} has no [experiment.quick] section. Leave out --quick.")
+    table = recipe.model_dump()
+    for own in table["experiment"]:
+        for key, value in own.pop("quick").items():
+            both_tables = isinstance(value, dict) and isinstance(own.get(key), dict)
+            own[key] = own[key] | value if both_tables else value
+    return check_recipe(table, f"{recipe.name} with --quick")
+
+
+def with_labels(recipe: Recipe, labels: tuple[str, ...]) -> Recipe:
+    """These in place of each experiment's `labels`."""
+    if not any(each.labels for each in recipe.experiment):
+        raise InputError(f"The labels of {recipe.name} are fixed. Leave out --label.")
+    experiments = tuple(
+        each.model_copy(update={"labels": labels}) if each.labels else each
+        for each in recipe.experiment
+    )
+    return recipe.model_copy(update={"experiment": experiments})
+
+
 def check_recipe(table: dict[str, Any], place: str) -> Recipe:
     try:
         recipe = Recipe.model_validate(table)

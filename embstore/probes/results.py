@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from embstore.probes.analysis import Analysis
+from embstore.probes.attentive.curve import attention_of
 from embstore.probes.figures import FORMATS, drawn_figures, save_figure
 from embstore.probes.fitting import Run
 from embstore.probes.report import render_report
@@ -41,6 +42,9 @@ def write_results(folder: Path, analysis: Analysis, *, report: bool) -> None:
     files = ["predictions.parquet", "tokens.parquet"]
     _predictions(run).write_parquet(folder / files[0])
     _tokens(run).write_parquet(folder / files[1])
+    if (attention := attention_of(run.curves)).height:
+        files.append("attention.parquet")
+        attention.write_parquet(folder / files[-1])
     for name, table in result_tables(analysis).items():
         files.append(f"{name}.csv")
         write_csv(table, folder / files[-1])
@@ -65,13 +69,14 @@ def _clear(folder: Path) -> None:
 
 
 def _predictions(run: Run) -> pl.DataFrame:
-    tables = [curve.predictions() for curve in run.curves]
+    tables = [curve.predictions() for curve in run.families]
     if len({table.schema["label"] for table in tables}) > 1:
         tables = [
             each.with_columns(pl.col("label", "predicted").cast(pl.String)) for each in tables
         ]
     numbered = all(isinstance(layer, int) for curve in run.curves for layer in curve.layers)
-    return pl.concat(tables).with_columns(pl.col("layer").cast(pl.Int64 if numbered else pl.String))
+    joined = pl.concat(tables, how="diagonal")
+    return joined.with_columns(pl.col("layer").cast(pl.Int64 if numbered else pl.String))
 
 
 def _tokens(run: Run) -> pl.DataFrame:

@@ -105,10 +105,8 @@ def fold_sizes(curve: Curve) -> pl.DataFrame:
 
 def score_table(curve: Curve) -> pl.DataFrame:
     """A row for each layer and fold."""
-    layers = pl.DataFrame(curve.key).join(
-        pl.DataFrame({"layer": curve.rows}, {"layer": pl.String}), how="cross"
-    )
-    return layers.join(fold_sizes(curve), how="cross", maintain_order="left_right").with_columns(
+    rows = curve.row_keys.join(fold_sizes(curve), how="cross", maintain_order="left_right")
+    return rows.with_columns(
         pl.Series(metric, by_fold(curve, metric).T.ravel(), nan_to_null=True)
         for metric in sorted(METRICS[curve.design.label_type])
     )

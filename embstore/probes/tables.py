@@ -6,6 +6,8 @@ from typing import Any
 import polars as pl
 
 from embstore.probes.analysis import Analysis
+from embstore.probes.attentive.contrasts import contrast_table
+from embstore.probes.attentive.curve import training_table
 from embstore.probes.bootstrap import Estimates
 from embstore.probes.curve import Curve
 from embstore.probes.design import Design
@@ -24,7 +26,7 @@ def result_tables(analysis: Analysis) -> dict[str, pl.DataFrame]:
     """Those that have rows, by file name."""
     run = analysis.run
     tables = {
-        "scores": pl.concat(map(score_table, run.curves), how="diagonal"),
+        "scores": pl.concat(map(score_table, run.families), how="diagonal"),
         "intervals": _table(
             curve.key | row
             for curve, metrics in analysis.scores.items()
@@ -46,6 +48,8 @@ def result_tables(analysis: Analysis) -> dict[str, pl.DataFrame]:
         ),
         "folds": fold_table(run),
         "frames": frame_table(run.plan),
+        "training": training_table(run.curves),
+        "contrasts": contrast_table(analysis.contrasts),
     }
     for spec in run.plan.recipe.counts:
         tables[f"counts_{spec.name}"] = count_table(spec, run.designs)
@@ -96,8 +100,8 @@ def count_table(spec: Counts, designs: Sequence[Design]) -> pl.DataFrame:
 
 
 def _estimates(estimates: Estimates, curve: Curve, name: str) -> Iterator[dict[str, Any]]:
-    layers = [] if curve.is_baseline else zip(curve.rows, estimates.layers, strict=False)
-    for layer, each in [(None if curve.is_baseline else MEAN, estimates.mean), *layers]:
+    layers = zip(curve.rows, estimates.layers, strict=False) if curve.by_layer else []
+    for layer, each in [(MEAN if curve.by_layer else None, estimates.mean), *layers]:
         yield {
             **{"layer": layer, "metric": each.metric, name: each.value},
             **{"low": each.low, "high": each.high},

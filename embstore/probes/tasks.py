@@ -6,6 +6,12 @@ from embstore.probes.recipes import check_recipe, load_recipe
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.recipe import Recipe
 
+_POOLED_FIGURES = {
+    "scores_by_pooling": "poolings",
+    "attention_over_layers": "layer_attention",
+    "attention_over_time": "time_attention",
+}
+
 
 def probe_recipe(task: str, seed: int, **given: Any) -> Recipe:
     """A task is `STUDY-EXPERIMENT`. Keys that are not None replace the experiment's own.
@@ -24,6 +30,7 @@ def probe_recipe(task: str, seed: int, **given: Any) -> Recipe:
     if own.get("where") and "where" in changes:
         changes["where"] = f"({own['where']}) AND ({changes['where']})"
     experiment = {key: value for key, value in (own | changes).items() if value is not None}
-    figure = {"name": "accuracy_by_layer", "experiments": [own["name"]]}
-    table = {"name": own["name"], "seed": seed, "experiment": [experiment], "figure": [figure]}
+    kinds = _POOLED_FIGURES if experiment.get("poolings") else {"accuracy_by_layer": "lines"}
+    figures = [{"name": k, "kind": kind, "experiments": [own["name"]]} for k, kind in kinds.items()]
+    table = {"name": own["name"], "seed": seed, "experiment": [experiment], "figure": figures}
     return check_recipe(table, "probe")

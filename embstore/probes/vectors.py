@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from embstore.probes.folds import Mask
 from embstore.probes.plan import Probe
-from embstore.probes.views import Side, distinct_spans, place_columns
+from embstore.probes.views import Side, distinct_spans, span_rows
 from embstore.schemas.grid import Integers
 from embstore.schemas.layers import Layer
 from embstore.store.reader import Store
@@ -57,11 +57,8 @@ class VectorSource:
         self._uses_left[key] -= 1
         if self._uses_left[key]:
             self._held[key] = spans, values
-        rows = side.spans.join(
-            spans.with_row_index("_span"), on=place_columns(spans), maintain_order="left"
-        )["_span"].to_numpy()
-        positions, defined = np.full(len(side.rows), -1), side.rows.copy()
-        positions[side.rows] = rows
+        positions, defined = span_rows(side, spans), side.rows.copy()
+        rows = positions[side.rows]
         for layer in values.values():
             defined[side.rows] &= ~np.isnan(layer.sum(axis=1))[rows]
         return Vectors(values, positions, defined)

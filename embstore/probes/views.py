@@ -8,6 +8,7 @@ import polars as pl
 from embstore.probes.design import Design
 from embstore.probes.folds import Mask
 from embstore.schemas.errors import InputError, listing
+from embstore.schemas.grid import Integers
 from embstore.schemas.tokens import parts
 from embstore.schemas.window import Window
 
@@ -38,11 +39,11 @@ class View:
 
 def views_of(design: Design, utterances: pl.DataFrame) -> list[View]:
     experiment = design.experiment
-    trained = np.any([split.train for split in design.splits], axis=0)
+    trained = np.any([split.seen for split in design.splits], axis=0)
     tested = np.any([split.test for split in design.splits], axis=0)
 
     def side(window: str, rows: Mask, shift_ms: int) -> Side:
-        spans = _spans(design.tokens.filter(rows), utterances, window, shift_ms)
+        spans = spans_of(design.tokens.filter(rows), utterances, window, shift_ms)
         return Side(window, shift_ms, rows, spans)
 
     views = []
@@ -65,11 +66,21 @@ def distinct_spans(sides: list[Side]) -> pl.DataFrame:
     return spans.unique(place_columns(spans), keep="first", maintain_order=True)
 
 
+def span_rows(side: Side, spans: pl.DataFrame) -> Integers:
+    """The row of `spans` for each of the design's tokens. One that is not on this side has none."""
+    numbered = spans.with_row_index("_span")
+    rows = np.full(len(side.rows), -1)
+    rows[side.rows] = side.spans.join(numbered, place_columns(spans), maintain_order="left")[
+        "_span"
+    ]
+    return rows
+
+
 def place_columns(spans: pl.DataFrame) -> list[str]:
     return [name for name in spans.columns if name not in ("token", "speaker")]
 
 
-def _spans(
+def spans_of(
     tokens: pl.DataFrame, utterances: pl.DataFrame, window: str, shift_ms: int
 ) -> pl.DataFrame:
     part = Window.parse(window).part

@@ -13,7 +13,7 @@ Reduction = Literal["mean", "middle", "layers", "frames", "middle frames", "step
 """What is kept of a window once the averages that need no learning are taken."""
 
 STEP_FRAMES = 8
-"""Joint attention sees each layer in steps of this many frames, or it would need the whole store."""
+"""Joint attention sees each layer in steps of this many frames, or it would copy the store."""
 DEFAULT_CHANNELS = 128
 _MAX_CHANNELS = 4096
 
@@ -108,15 +108,15 @@ class Contrast(BaseModel, frozen=True, extra="forbid"):
 class Training(BaseModel, frozen=True, extra="forbid"):
     """How a pooling and its head are trained, by Adam."""
 
-    learning_rate: float = Field(1e-3, gt=0, le=1)
-    batch_size: int = Field(32, ge=1)
-    patience: int = Field(15, ge=1)
-    max_epochs: int = Field(200, ge=1)
+    learning_rate: float = Field(default=1e-3, gt=0, le=1)
+    batch_size: int = Field(default=32, ge=1)
+    patience: int = Field(default=15, ge=1)
+    max_epochs: int = Field(default=200, ge=1)
     hidden: tuple[Annotated[int, Field(ge=1, le=2**14)], ...] = (256,)
     """The widths of the head's hidden layers."""
     standardise: bool = True
     """Whether a numeric label is divided by its standard deviation. It is always centred."""
-    seeds: int = Field(1, ge=1, le=100)
+    seeds: int = Field(default=1, ge=1, le=100)
 
 
 def middle_of(layers: Sequence[_Layer]) -> _Layer:

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_va
 
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer, parse_layers
+from embstore.schemas.pooling import Contrast, PoolingText, Training
 from embstore.schemas.window import Window
 
 EACH_MODEL = "{model}"
@@ -72,6 +73,10 @@ class Folds(_Section, frozen=True):
     count: int = Field(default=4, ge=2, le=100)
     unseen: str | None = None
     """A column whose values, like the speakers, are never both trained and tested on."""
+    given: bool = True
+    """With poolings, whether to take the sets from a `split` column if there is one."""
+    only: int | None = Field(default=None, ge=1)
+    """With poolings, test this many of the folds and not all."""
 
 
 class Experiment(_Section, frozen=True):
@@ -89,7 +94,9 @@ class Experiment(_Section, frozen=True):
     sample: tuple[Step, ...] = ()
     each: str | None = None
 
-    label: str
+    label: str = ""
+    labels: Names = ()
+    """In place of `label`: a design for each, all with the same speakers in each fold."""
     label_type: LabelType | None = None
     scramble: str | None = None
     train: str | None = None
@@ -106,6 +113,26 @@ class Experiment(_Section, frozen=True):
     settings: dict[str, Any] = {}
     baselines: Names | None = None
     """Columns that each predict the label alone. None for `word` and `following`, where present."""
+
+    poolings: tuple[PoolingText, ...] = ()
+    """Learned over all layers and frames, in place of a classifier on each layer's mean."""
+    training: Training = Training()
+    contrast: tuple[Contrast, ...] = ()
+    quick: dict[str, Any] = {}
+    """The keys that `study --quick` changes."""
+
+    @model_validator(mode="after")
+    def _keys_go_together(self) -> Self:
+        if bool(self.label) == bool(self.labels):
+            raise ValueError("Give either label or labels")
+        if not self.poolings:
+            if self.training != Training() or self.contrast or self.folds.only:
+                raise ValueError("training, contrast and folds.only need poolings")
+        elif self.classifier != "mlp" or self.settings or self.test_window:
+            raise ValueError("Poolings take no classifier, settings or test_window")
+        elif self.folds.count < 3:
+            raise ValueError("Poolings need 3 folds or more, since one is for development")
+        return self
 
 
 class Figure(_Section, frozen=True):

@@ -5,6 +5,7 @@ them have hand-written gradients and work block by block, and autograd does the 
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -30,7 +31,7 @@ class AttentiveStatistics(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """(sequence, 2 × feature): the weighted mean and standard deviation."""
-        mean, variance = _WeightedMoments.apply(self._bottleneck(batch), self.scores, batch)
+        mean, variance = _weighted_moments(self._bottleneck(batch), self.scores, batch)
         return torch.cat([mean, variance.clamp(VARIANCE_FLOOR).sqrt()], dim=1)
 
     def attention(self, batch: Batch) -> Tensor:
@@ -43,7 +44,7 @@ class AttentiveStatistics(nn.Module):
     def _bottleneck(self, batch: Batch) -> Tensor:
         # The context is the same at every position of a sequence, so it is projected once.
         context = nn.functional.linear(batch.context, self.context, self.bias)
-        hidden = _Projection.apply(self.local, batch) + context.index_select(0, batch.owners)
+        hidden = _project(self.local, batch) + context.index_select(0, batch.owners)
         if batch.real is None:
             return self._activate(hidden)
         real = self._activate(hidden.index_select(0, batch.real))
@@ -115,6 +116,10 @@ class _WeightedMoments(torch.autograd.Function):
             of_hidden.append(_product(gradient, transposed))
             of_scores += _product(rows.T, gradient.T)
         return torch.cat(of_hidden), of_scores.T, None
+
+
+_project: Callable[[Tensor, Batch], Tensor] = _Projection.apply
+_weighted_moments: Callable[[Tensor, Tensor, Batch], tuple[Tensor, Tensor]] = _WeightedMoments.apply
 
 
 def _logits(block: Block, hidden: Tensor, scores: Tensor) -> Tensor:

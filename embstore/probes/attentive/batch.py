@@ -54,10 +54,10 @@ class Batch:
 
     def by_position(self, rows: Tensor) -> Sequence[Tensor]:
         """Split a tensor that has a row for each position into a piece for each block."""
-        return rows.split([block.values.shape[:2].numel() for block in self.blocks])
+        return torch.split(rows, [block.values.shape[:2].numel() for block in self.blocks])
 
     def by_sequence(self, rows: Tensor) -> Sequence[Tensor]:
-        return rows.split([len(block.values) for block in self.blocks])
+        return torch.split(rows, [len(block.values) for block in self.blocks])
 
 
 def global_context(sequence: Tensor) -> Tensor:

@@ -34,8 +34,20 @@ class PooledCurve(Curve):
         return super().key | {"pooling": self.pooling}
 
     @property
-    def rows(self) -> pl.DataFrame:
-        return pl.DataFrame({"layer": None, "seed": self.seeds}, {"layer": pl.String, "seed": int})
+    def by_layer(self) -> bool:
+        return False
+
+    @property
+    def rows(self) -> list[str | None]:
+        return [None] * len(self.seeds)
+
+    @property
+    def row_keys(self) -> pl.DataFrame:
+        return super().row_keys.with_columns(seed=pl.Series(self.seeds))
+
+    @property
+    def fits(self) -> int:
+        return self.converged.size * max(1, len(self.members))
 
     @property
     def family(self) -> list["PooledCurve"]:
@@ -54,7 +66,7 @@ def best_of(members: Sequence[PooledCurve]) -> PooledCurve:
     choices = best.choices
 
     def chosen(arrays: list[np.ndarray], choice: Integers) -> np.ndarray:
-        return np.take_along_axis(np.stack(arrays), choice[None], axis=0)[0]
+        return np.take_along_axis(np.stack(arrays), choice[None], axis=0).squeeze(0)
 
     by_token = np.zeros(best.predicted.shape, np.int64)
     for split, choice in zip(best.splits, choices.T, strict=True):
@@ -70,9 +82,8 @@ def best_of(members: Sequence[PooledCurve]) -> PooledCurve:
     )
 
 
-def training_table(leader: PooledCurve) -> pl.DataFrame:
-    """A row for each fit."""
-    choices = leader.choices
+def training_table(curves: Iterable[Curve]) -> pl.DataFrame:
+    """A row for each fit of a pooling."""
     return pl.DataFrame(
         curve.key
         | {"seed": seed, "fold": split.fold}
@@ -80,12 +91,22 @@ def training_table(leader: PooledCurve) -> pl.DataFrame:
             "development_loss": float(curve.development_loss[row, column]),
             "best_epoch": int(curve.best_epoch[row, column]),
             "converged": bool(curve.converged[row, column]),
-            "chosen": bool(choices[row, column] == number),
+            "chosen": bool(leader.choices[row, column] == number),
         }
+        for leader in leaders(curves)
         for number, curve in enumerate(leader.members)
         for row, seed in enumerate(curve.seeds)
         for column, split in enumerate(curve.splits)
     )
+
+
+def attention_of(curves: Iterable[Curve]) -> pl.DataFrame:
+    """The weights behind the figures of attention."""
+    tables = [
+        pl.DataFrame(each.key).drop("pooling").join(each.attention, how="cross")
+        for each in leaders(curves)
+    ]
+    return pl.concat(tables) if tables else pl.DataFrame()
 
 
 def leaders(curves: Iterable[Curve]) -> list[PooledCurve]:

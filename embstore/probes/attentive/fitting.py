@@ -23,6 +23,7 @@ from embstore.probes.curve import Curve
 from embstore.probes.fit_cache import digest_of, load_outcome, save_outcome
 from embstore.probes.plan import Plan, Probe
 from embstore.probes.views import distinct_spans, span_rows
+from embstore.schemas.errors import InputError
 from embstore.schemas.grid import Integers
 from embstore.schemas.pooling import Pooling, Reduction
 from embstore.store.views import Selection
@@ -38,14 +39,16 @@ class _Job:
 
 def run_pooled(
     plan: Plan, device: torch.device, cache: Path, advance: Callable[[int], None]
-) -> tuple[list[Curve], int]:
-    """The curves of these probes and of their linear baselines, and how many fits were new."""
+) -> tuple[dict[Probe, Curve], list[Curve], int]:
+    """The curves of these probes, those of their linear baselines, and how many fits were new."""
     sharing: dict[object, list[Probe]] = defaultdict(list)
     for probe in (each for each in plan.probes if each.poolings):
         side = probe.view.test
         sharing[probe.model, side.window, side.shift_ms, *probe.layers].append(probe)
-    curves: dict[Probe, list[Curve]] = {}
-    new_fits = 0
+    if sharing and compute.current_client():
+        raise InputError("Poolings are trained on one machine. Run this without --scheduler.")
+    curves: dict[Probe, Curve] = {}
+    linear, new_fits = [], 0
     for probes in sharing.values():
         first, spans = probes[0], distinct_spans([probe.view.test for probe in probes])
         selection = plan.store.select(
@@ -58,10 +61,9 @@ def run_pooled(
             trained, new = _run_tasks(tasks, sequences, device, cache, advance)
             new_fits += new
             for probe in probes:
-                leader = _leader(plan, probe, trained, selection, rows[probe])
-                linear = _linear_baseline(plan, probe, sequences["mean"], rows[probe])
-                curves[probe] = [*leader.family, linear]
-    return [curve for probe in plan.probes for curve in curves.get(probe, ())], new_fits
+                curves[probe] = _leader(plan, probe, trained, selection, rows[probe])
+                linear.append(_linear_baseline(plan, probe, sequences["mean"], rows[probe]))
+    return curves, linear, new_fits
 
 
 def _seeds(plan: Plan, probe: Probe) -> list[int]:
@@ -101,17 +103,18 @@ def _run_tasks(
     cache: Path,
     advance: Callable[[int], None],
 ) -> tuple[dict[_Job, Trained], int]:
-    def cost(job: _Job) -> int:
+    def order(job: _Job) -> tuple[int, ...]:
+        """Split by split, for even progress. In each the longest first, so lanes end together."""
         poolings = tasks[job].poolings
-        return len(poolings) * int(sequences[poolings[0].kind.reduction].lengths.sum())
+        cost = len(poolings) * int(sequences[poolings[0].kind.reduction].lengths.sum())
+        return job.seed, job.split, -cost
 
     stop, trained, new_fits = threading.Event(), {}, 0
     with compute.lanes(device) as pool:
         try:
             run = partial(_train_or_load, sequences=sequences, cache=cache, stop=stop)
-            # The longest first, so that no lane is left to finish one alone.
             futures: dict[Future[tuple[Trained, bool]], _Job] = {
-                pool.submit(run, tasks[job]): job for job in sorted(tasks, key=cost, reverse=True)
+                pool.submit(run, tasks[job]): job for job in sorted(tasks, key=order)
             }
             for future in as_completed(futures):
                 job = futures[future]
@@ -143,7 +146,8 @@ def _leader(
     plan: Plan, probe: Probe, trained: Mapping[_Job, Trained], selection: Selection, rows: Integers
 ) -> PooledCurve:
     design, seeds = probe.design, _seeds(plan, probe)
-    curves, attended = {}, []
+    curves: dict[Pooling, PooledCurve] = {}
+    attended = []
     for kind, poolings in _by_kind(probe).items():
         numbers = range(len(design.splits))
         fits = [[trained[_Job(probe, kind, seed, number)] for number in numbers] for seed in seeds]

@@ -19,8 +19,10 @@ from embstore import compute
 from embstore.probes.attentive.batch import Batch, global_context
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import Integers
+from embstore.schemas.layers import Layer
 from embstore.schemas.pooling import STEP_FRAMES, Reduction, middle_of
-from embstore.store.pooling import runs
+from embstore.store.array import runs
+from embstore.store.precision import decode
 from embstore.store.views import Selection
 
 MEMORY_BYTES = 2**30
@@ -83,6 +85,7 @@ def read_sequences(
     scratch: Path,
 ) -> Iterator[dict[Reduction, Sequences]]:
     """What does not fit in memory lies in `scratch`, in files that go with the process."""
+    _require_poolable(selection)
     source = selection.sources[0]
     features, room = source.array.feature_set.features, _room(device)
     lengths = {
@@ -109,6 +112,20 @@ def read_sequences(
         if device.type == "cuda":
             torch.cuda.synchronize(device)  # Each lane has a stream of its own.
         yield kept
+
+
+def _require_poolable(selection: Selection) -> None:
+    sets = [source.array.feature_set for source in selection.sources]
+    if any(each.has_gaps for each in sets):
+        raise InputError(
+            f"{selection.model} is undefined in some frames, so a pooling cannot be learned on it. "
+            "Choose another model."
+        )
+    if len({each.grid for each in sets}) > 1:
+        raise InputError(
+            f"These layers of {selection.model} have frames at different times, so they cannot be "
+            "pooled together. Choose one convolution, or transformer layers only."
+        )
 
 
 def _room(device: torch.device) -> int:
@@ -150,9 +167,13 @@ def _read_slab(
     selection: Selection, reductions: Collection[Reduction], spans: Integers
 ) -> list[tuple[int, _Piece]]:
     tokens, firsts, counts = spans.T
-    columns = {}
+    columns: dict[Layer, Tensor] = {}
     for source in selection.sources:
-        rows = torch.from_numpy(source.array.read(source.starts[tokens] + firsts, counts))
+        stored = source.array.read(source.starts[tokens] + firsts, counts)
+        # float16 is left for torch to widen, which it does faster.
+        rows = torch.from_numpy(
+            stored if stored.dtype == np.float16 else decode(source.array.feature_set, stored)
+        )
         columns |= {k: rows[:, c] for k, c in zip(source.layers, source.columns, strict=True)}
     states = torch.stack([columns[layer] for layer in selection.layers], dim=1)
     pieces = (_reduced(each.float(), reductions) for each in states.split(counts.tolist()))

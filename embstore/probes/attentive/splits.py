@@ -20,13 +20,17 @@ _IGNORE = "To have sets made instead, rename the column, or give a recipe folds.
 
 
 def is_given(tokens: pl.DataFrame, folds: Folds) -> bool:
-    return folds.given and COLUMN in tokens
+    return folds.given and _column(tokens) is not None
+
+
+def _column(tokens: pl.DataFrame) -> pl.Series | None:
+    return next((each for each in tokens if each.name.lower() == COLUMN), None)
 
 
 def three_way_splits(
     tokens: pl.DataFrame, strata: pl.Series, folds: Folds, seed: int
 ) -> list[Split]:
-    """The corpus's own sets, or else folds, in which the next fold's speakers are for development."""
+    """The corpus's own sets, or else folds, with the next fold's speakers for development."""
     if is_given(tokens, folds):
         return [_given(tokens, strata, folds, seed)]
     splits = make_splits(tokens, strata, folds, seed)
@@ -56,10 +60,12 @@ def _given(tokens: pl.DataFrame, strata: pl.Series, folds: Folds, seed: int) -> 
 
 
 def _roles(tokens: pl.DataFrame) -> pl.Series:
-    names = tokens[COLUMN].cast(pl.String).str.strip_chars().str.to_lowercase()
+    column = _column(tokens)
+    assert column is not None
+    names = column.cast(pl.String).str.strip_chars().str.to_lowercase()
     roles = names.replace_strict(_ROLES, default=None, return_dtype=pl.String)
     if (unknown := tokens.filter(roles.is_null())).height:
-        value = unknown[COLUMN][0]
+        value = unknown[column.name][0]
         raise InputError(
             f'The "{COLUMN}" column is not train, dev or test for '
             f"{counted(unknown.height, 'token')}: {listing(unknown['token'])}. The first has "

@@ -116,7 +116,7 @@ class _Objective:
 
     def predictions(self, outputs: Tensor) -> NDArray[np.float64]:
         if self._numeric:
-            return self._centre + self._scale * outputs[:, 0].cpu().double().numpy()
+            return (self._centre + self._scale * outputs[:, 0].double()).cpu().numpy()
         return outputs.argmax(dim=1).cpu().double().numpy()
 
 

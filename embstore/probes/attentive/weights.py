@@ -50,7 +50,7 @@ def attention_table(
     table = pl.DataFrame({"token": tokens, "pooling": pooling.text})
     tables = [SCHEMA.to_frame()]
     if kind.weighs_layers:
-        sums = pl.Series([each.sum(axis=0) for each in grids], dtype=SCHEMA["weights"])
+        sums = _lists([each.sum(axis=0) for each in grids])
         tables.append(table.with_columns(over=pl.lit("layers"), weights=sums))
     if kind.weighs_time:
         origins = selection.tokens[spans].select("utterance")
@@ -63,10 +63,14 @@ def attention_table(
                 first_time=(origin + grid.first_centre + grid.hop * source.frames.first[spans])
                 / SAMPLE_RATE,
                 step=grid.hop / SAMPLE_RATE,
-                weights=pl.Series(by_frame, dtype=SCHEMA["weights"]),
+                weights=_lists(by_frame),
             )
         )
     return pl.concat(tables, how="diagonal")
+
+
+def _lists(rows: list[NDArray[np.float32]]) -> pl.Series:
+    return pl.Series([pl.Series(row) for row in rows])
 
 
 def _spread(weights: NDArray[np.float32], frames: int) -> NDArray[np.float32]:
@@ -91,7 +95,7 @@ def frame_times(row: Mapping[str, Any]) -> Floats:
 
 def relative(row: Mapping[str, Any]) -> Floats:
     """A row's weights as multiples of an even weight."""
-    return np.array(row["weights"]) * len(row["weights"])
+    return np.asarray(np.multiply(row["weights"], len(row["weights"])))
 
 
 def by_word(table: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
@@ -124,11 +128,11 @@ def levels(design: Design) -> pl.DataFrame:
         if (labels == labels.round()).all() and labels.n_unique() <= _MAX_LEVELS:
             names = labels.cast(pl.Int64).cast(pl.String)
         else:
-            edges = MaxNLocator(_MAX_LEVELS - 3, steps=[1, 2, 5, 10]).tick_values(
+            ticks = MaxNLocator(_MAX_LEVELS - 3, steps=[1, 2, 5, 10]).tick_values(
                 design.targets.min(), design.targets.max()
             )
             # Rounded, or a label of 0.3 would lie below an edge of 3 × 0.1.
-            edges = np.array([float(f"{edge:.12g}") for edge in edges])
+            edges = np.array([float(f"{edge:.12g}") for edge in ticks])
             bins = np.clip(np.searchsorted(edges, labels, "right"), 1, len(edges) - 1)
             ends = [f"<{edge:g}" for edge in edges[:-1]] + [f"{edges[-1]:g}"]
             labels = pl.Series(bins)

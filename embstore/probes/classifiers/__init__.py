@@ -22,6 +22,10 @@ class Classifier:
 
     @classmethod
     def of(cls, experiment: Experiment, label_type: LabelType) -> Self:
+        """Learned poolings have their own heads, and a linear classifier as their baseline."""
+        if experiment.poolings:
+            linear = "ridge" if label_type == "number" else "logistic"
+            experiment = experiment.model_copy(update={"classifier": linear})
         module = _module(experiment.classifier)
         if label_type not in module.LABEL_TYPES:
             known = plugins(__name__, "predict").items()

@@ -1,6 +1,7 @@
 """Figures. Each kind is one file with `draw(figure, spec, rows)`, which also sets the size.
 
-Its `LEGEND` says how to read it, after the recipe's caption.
+Its `LEGEND` says how to read it, after the recipe's caption. It draws curves by layer, unless
+it has `takes(curve)` to say which it draws.
 """
 
 from pathlib import Path
@@ -33,14 +34,17 @@ def figure_kind(name: str) -> ModuleType:
 
 def drawn_figures(study: recipe.Recipe, curves: list[Curve]) -> list[recipe.Figure]:
     """One that names optional experiments is about those, so it waits for one of them."""
-    ran = {curve.design.experiment.name for curve in curves}
     optional = {each.name for each in study.experiment if each.optional}
-    return [spec for spec in study.figure if ran & (spec.names & optional or spec.names)]
+
+    def ran(spec: recipe.Figure) -> set[str]:
+        return {c.design.experiment.name for c in _taken(spec, curves) if not c.is_baseline}
+
+    return [spec for spec in study.figure if ran(spec) & (spec.names & optional or spec.names)]
 
 
 def save_figure(spec: recipe.Figure, curves: list[Curve], folder: Path) -> None:
     """Draw those of its experiments that ran."""
-    rows = [row for names in spec.experiments for row in _rows(names, curves)]
+    rows = [row for names in spec.experiments for row in _rows(names, _taken(spec, curves))]
     with matplotlib.rc_context(_STYLE):
         figure = Figure(layout="constrained")
         figure_kind(spec.kind).draw(figure, spec, rows)
@@ -48,10 +52,15 @@ def save_figure(spec: recipe.Figure, curves: list[Curve], folder: Path) -> None:
         figure.savefig(folder / f"{spec.name}.pdf", metadata={"CreationDate": None})
 
 
+def _taken(spec: recipe.Figure, curves: list[Curve]) -> list[Curve]:
+    takes = getattr(figure_kind(spec.kind), "takes", lambda c: not c.design.experiment.poolings)
+    return list(filter(takes, curves))
+
+
 def _rows(names: tuple[str, ...], curves: list[Curve]) -> list[list[Curve]]:
-    """An experiment with `each` has a row for each value."""
-    rows: dict[str | None, list[Curve]] = {}
+    """An experiment has a row for each of its `labels`, and each value of its `each`."""
+    rows: dict[object, list[Curve]] = {}
     for name in names:
         for curve in (each for each in curves if each.design.experiment.name == name):
-            rows.setdefault(curve.design.group, []).append(curve)
+            rows.setdefault(curve.design.variants, []).append(curve)
     return list(rows.values())

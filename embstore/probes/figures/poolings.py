@@ -10,7 +10,7 @@ from embstore.probes.attentive.curve import PooledCurve, leaders, probe_title
 from embstore.probes.bootstrap import estimate
 from embstore.probes.curve import Curve
 from embstore.probes.figures import panels
-from embstore.probes.scores import is_share
+from embstore.probes.scores import is_share, metric_title
 from embstore.schemas import recipe
 from embstore.schemas.recipe import Metric
 
@@ -40,7 +40,7 @@ def draw(figure: Figure, spec: recipe.Figure, rows: list[list[Curve]]) -> None:
         for each in (c for c in curves if c.is_baseline_of(leader) and c.encoder):
             level = _score(each, metric, leader)[0]
             axes.axvline(level, color="0.45", lw=0.9, linestyle=(0, (5, 2)))
-        axes.set(title=fill(probe_title(leader, shown), 40), xlabel=panels.axis_label(metric))
+        axes.set(title=fill(probe_title(leader, shown), 40), xlabel=metric_title(metric))
 
 
 def _draw_scores(axes: Axes, leader: PooledCurve, metric: Metric) -> None:
@@ -55,4 +55,4 @@ def _draw_scores(axes: Axes, leader: PooledCurve, metric: Metric) -> None:
 
 def _score(curve: Curve, metric: Metric, leader: PooledCurve) -> np.ndarray:
     mean = estimate(curve, metric, leader.seeds[0]).mean
-    return np.array([mean.value, mean.low, mean.high]) * (100 if is_share(metric) else 1)
+    return np.multiply([mean.value, mean.low, mean.high], 100 if is_share(metric) else 1)

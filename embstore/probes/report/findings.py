@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from embstore.probes.analysis import BASELINES, Analysis, Difference
+from embstore.probes.attentive.curve import PooledCurve
 from embstore.probes.bootstrap import Estimate
 from embstore.probes.cautions import cautions
 from embstore.probes.curve import Curve
 from embstore.probes.design import Design
 from embstore.probes.figures.panels import variant
+from embstore.probes.report import poolings
 from embstore.probes.report.table import Table
 from embstore.probes.scores import is_share, main_metric, metric_title, shown
 from embstore.schemas.errors import counted
@@ -95,6 +97,9 @@ def _headline(analysis: Analysis, design: Design) -> Headline:
 
 
 def _on_a_model(analysis: Analysis, curve: Curve) -> Iterator[str]:
+    if isinstance(curve, PooledCurve):
+        yield from poolings.sentences(analysis, curve)
+        return
     scores, metric = analysis.main(curve), main_metric(curve)
     unit = "%" if is_share(metric) else ""
     yield f"On {curve.window}, {curve.model} scores {shown(scores.mean.value, metric)}{unit}"

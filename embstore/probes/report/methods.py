@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from importlib.metadata import version
 
+from embstore.probes.attentive.curve import leaders
 from embstore.probes.baselines import DURATION
 from embstore.probes.bootstrap import MIN_SPEAKERS, RESAMPLES
 from embstore.probes.design import Design
 from embstore.probes.fitting import Run
+from embstore.probes.report import poolings
 from embstore.probes.sampling import describe_step
 from embstore.schemas.errors import counted
 from embstore.schemas.layers import format_layers
@@ -30,7 +32,10 @@ def _shared(run: Run) -> Iterator[str]:
     samples = [design.sample for design in run.designs]
     yield from dict.fromkeys(text for s in samples for text in (s.description, s.caveat) if text)
     yield f"Features came from {'; '.join(_models(run))}."
-    yield "A token's vector was the mean of the frames in its window."
+    if any(curve.by_layer for curve in run.curves):
+        yield "A token's vector was the mean of the frames in its window."
+        yield "One probe was trained for each layer and fold. Figures show means over folds."
+    yield from poolings.shared_methods(leaders(run.curves))
     if any(design.experiment.sample for design in run.designs):
         yield "In sampling, every speaker gave one token of a group before any gave a second."
     for probe in {repr(probe.classifier): probe for probe in run.plan.probes}.values():
@@ -38,18 +43,18 @@ def _shared(run: Run) -> Iterator[str]:
         values = "".join(f", {key} = {value}" for key, value in settings.items())
         yield f'"{module.NAME}" was {module.DESCRIPTION}{values}.'
     yield (
-        "One probe was trained for each layer and fold. Folds were stratified and shared no "
+        "Folds were stratified and shared no "
         f"speaker. Baselines used the same folds: the best constant guess; {DURATION}, a "
         "regression on the log duration of the window's part and its square; and for a column, "
-        "the label typical of the training tokens with the same value. Figures show means over "
-        "folds. Scores in the text and tables pool the test tokens of all folds. Their 95% "
+        "the label typical of the training tokens with the same value. "
+        "Scores in the text and tables pool the test tokens of all folds. Their 95% "
         f"intervals are expanded percentile intervals from {RESAMPLES:,} resamples of speakers "
         f"(none under {MIN_SPEAKERS} speakers), with the fitted probes held fixed; they do not "
         "allow for the choice of words."
     )
     unconverged = sum(curve.unconverged for curve in run.probed)
     yield (
-        f"Of {sum(len(c.layers) * len(c.splits) for c in run.probed):,} fits, {unconverged:,} "
+        f"Of {sum(curve.fits for curve in run.probed):,} fits, {unconverged:,} "
         f"stopped before converging. The seed was {recipe.seed}, the device {run.device}, and the "
         f"software embstore {version('embstore')}."
     )
@@ -73,12 +78,15 @@ def _experiment(run: Run, design: Design) -> Iterator[str]:
         + (f", after {', then '.join(steps)}." if steps else ".")
     )
     yield from (f"The column {name} was {sql}." for name, sql in experiment.columns.items())
-    probe = next(probe for probe in run.plan.probes if probe.design is design)
-    kind = "a number" if design.label_type == "number" else f"{len(design.classes)} classes"
-    yield (
-        f"The {probe.classifier.module.NAME} predicted {experiment.label} ({kind}) from "
-        f"{', '.join(experiment.windows)}, in {experiment.folds.count} folds."
-    )
+    if experiment.poolings:
+        yield from poolings.design_methods(design)
+    else:
+        probe = next(probe for probe in run.plan.probes if probe.design is design)
+        kind = "a number" if design.label_type == "number" else f"{len(design.classes)} classes"
+        yield (
+            f"The {probe.classifier.module.NAME} predicted {experiment.label} ({kind}) from "
+            f"{', '.join(experiment.windows)}, in {experiment.folds.count} folds."
+        )
     if experiment.train or experiment.test or experiment.test_window:
         yield (
             f"It was trained on {_tokens_where(experiment.train)} and tested on "

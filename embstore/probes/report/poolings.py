@@ -160,6 +160,8 @@ def _range(scores: np.ndarray, metric: Metric) -> str:
 
 
 def shared_methods(found: list[PooledCurve]) -> Iterator[str]:
+    if not found:
+        return
     kinds = {Pooling.parse(curve.pooling).name for leader in found for curve in leader.members}
     yield (
         "Learned poolings were trained with their heads on frozen, unscaled features. Attention "
@@ -175,7 +177,7 @@ def shared_methods(found: list[PooledCurve]) -> Iterator[str]:
     )
 
 
-def design_methods(design: Design, leader: PooledCurve) -> Iterator[str]:
+def design_methods(design: Design) -> Iterator[str]:
     experiment, training = design.experiment, design.experiment.training
     numeric = design.label_type == "number"
     kind = (
@@ -191,7 +193,7 @@ def design_methods(design: Design, leader: PooledCurve) -> Iterator[str]:
         f"{training.learning_rate:g} in batches of {training.batch_size}, until the development "
         f"loss had not fallen for {counted(training.patience, 'epoch')} or for at most "
         f"{training.max_epochs:,}, and the best weights were restored. It was run with "
-        f"{counted(len(leader.seeds), 'seed')}."
+        f"{counted(training.seeds, 'seed')}."
     )
     split = design.splits[0]
     sides = (split.train, split.development, split.test)
@@ -202,6 +204,7 @@ def design_methods(design: Design, leader: PooledCurve) -> Iterator[str]:
         "training set if it named none, and had"
         if is_given(design.tokens, experiment.folds)
         else f"Speakers were dealt into {experiment.folds.count} folds, of which {folds} "
-        f"{'was' if folds == 1 else 'were'} tested, with the next for development. The first split had"
+        f"{'was' if folds == 1 else 'were'} tested, with the next for development. "
+        "The first split had"
     )
     yield f"{source} {sizes[0]} training, {sizes[1]} development and {sizes[2]} test speakers."

@@ -6,6 +6,7 @@ import polars as pl
 from embstore.probes.analysis import MODELS, WINDOWS, Analysis
 from embstore.probes.curve import Curve
 from embstore.probes.fitting import Run
+from embstore.probes.report import poolings
 from embstore.probes.report.findings import PAIRED, marked
 from embstore.probes.report.table import Table
 from embstore.probes.scores import METRICS, shown
@@ -20,6 +21,7 @@ def report_tables(analysis: Analysis) -> list[Table]:
             Table.of(spec.title or spec.name, count_table(spec, run.designs))
             for spec in run.plan.recipe.counts
         ),
+        *poolings.tables(analysis),
         _folds(run),
         _scores(analysis),
         _baselines(analysis),
@@ -63,7 +65,8 @@ def _folds(run: Run) -> Table:
 
 def _scores(analysis: Analysis) -> Table:
     header = ["experiment", "model", "window", "score", "best layer", "its score", "plain score"]
-    rows = [[*curve.key.values(), *_score_cells(analysis, curve)] for curve in analysis.run.probed]
+    curves = [curve for curve in analysis.run.curves if curve.by_layer]
+    rows = [[*curve.key.values(), *_score_cells(analysis, curve)] for curve in curves]
     note = (
         "A score is balanced accuracy in % for classes and Pearson's r for numbers, averaged over "
         "layers. The plain score is accuracy, or mean squared error. The best layer was picked by "
@@ -83,7 +86,7 @@ def _baselines(analysis: Analysis) -> Table:
     cells = (
         ((curve.design.name, curve.window), curve.model, analysis.main(curve).mean.text())
         for curve in analysis.run.curves
-        if curve.is_baseline
+        if curve.is_baseline and not curve.encoder
     )
     note = "Scores without any speech model, on the same tokens and folds."
     return Table.crossed("Baselines", ["experiment", "window"], cells, note)
