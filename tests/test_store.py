@@ -13,7 +13,7 @@ from embstore import InputError, StoreError
 from embstore.schemas.tables import UTTERANCES
 from embstore.store import array, pooling
 from embstore.store.writer import open_writer
-from tests.support.stores import random_states, write_store
+from tests.support.stores import DAMAGE, random_states, write_store
 from tests.support.windows import plain_frames
 
 TABLE = pl.DataFrame(
@@ -136,20 +136,6 @@ def test_an_utterance_without_features_gives_the_command(tmp_path):
     store = write_store(tmp_path / "part", {"utterances": TABLE}, {"a": STATES["a"]})
     with pytest.raises(InputError, match=r"(?s)2 utterances: b, c.*embstore ingest CORPUS --model"):
         store.pool("made-up", TABLE, "utterance")
-
-
-def flip_a_bit(path, position=100):
-    data = bytearray(path.read_bytes())
-    data[position] ^= 1
-    path.write_bytes(data)
-
-
-DAMAGE = {
-    "deleted": lambda path: path.unlink(),
-    "emptied": lambda path: path.write_bytes(b""),
-    "truncated": lambda path: path.write_bytes(path.read_bytes()[:-10]),
-    "bit-flipped": flip_a_bit,
-}
 
 
 @pytest.mark.parametrize("damage", DAMAGE)

@@ -51,10 +51,9 @@ DEFAULT_MODELS = ("facebook/wav2vec2-base", "openai/whisper-small")
 @click.option(
     "--precision",
     type=click.Choice(["float16", "int8"]),
-    default="float16",
-    help="For layers that are new to the store. int8 takes half the space, at up to 1% error.",
+    help="int8 takes half the space, at up to 1% error. Default: as stored, else float16.",
 )
-@click.option("--compress", is_flag=True, help="Compress layers that are new, without loss.")
+@click.option("--compress", is_flag=True, help="Compress without loss. Default: as stored.")
 @click.option(
     "--device",
     default="auto",
@@ -76,7 +75,7 @@ def ingest(
     windows: tuple[str, ...],
     where: str | None,
     metadata: Path | None,
-    precision: str,
+    precision: str | None,
     compress: bool,
     device: str,
     prune: bool,
@@ -94,16 +93,19 @@ def ingest(
     from embstore.ingest.run import run_ingest
     from embstore.schemas.grid import SAMPLE_RATE
     from embstore.schemas.sheets import read_sheet
+    from embstore.store.files import folder_of
 
     if study and tokens:
         raise click.UsageError("Give --for or --tokens, and not both.")
     if windows and not tokens:
         raise click.UsageError("--window goes with --tokens.")
     named = list(dict.fromkeys(models or (() if study else DEFAULT_MODELS)))
+    storage: dict[str, Any] = {"precision": precision} if precision else {}
+    root = folder_of(location)
     devices = pick_devices(device)
     plan = plan_ingest(
         read(**reading),
-        Path(location),
+        root,
         [] if study or tokens else [find_encoder(model) for model in named],
         needs=partial(_needs, study, tokens, windows, named),
         sheet=read_sheet(Path(tokens)) if tokens and Path(tokens).is_file() else None,
@@ -112,8 +114,8 @@ def ingest(
         metadata=read_sheet(metadata) if metadata else None,
         prune=prune,
         readmit=readmit,
-        precision=precision,
         compress=compress,
+        **storage,
     )
     _print_plan(plan)
     if dry_run:

@@ -1,5 +1,6 @@
 """From what is asked of a model to the feature sets to fill, and what each of them lacks."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -56,7 +57,7 @@ class Job:
 
 
 def plan_jobs(store: Store, demand: Demand, **storage: Any) -> Iterator[Job]:
-    """`storage` has the settings of any feature set that has to be made."""
+    """`storage` has the settings that the user asked for. Stored layers keep their own."""
     for encoder, layers in _by_grid(demand.encoder, demand.layers):
         for feature_set in _feature_sets(store, encoder, layers, storage):
             tasks = (
@@ -94,19 +95,34 @@ def _feature_sets(
         if (each.model.name, each.model.identity) == (model.name, model.identity)
         and layers.intersection(each.layers)
     ]
-    if rest := sort_layers(layers.difference(*(each.layers for each in sets))):
-        new = new_feature_set(
-            model,
-            encoder.grid,
-            tuple(rest),
-            encoder.features,
-            context=encoder.request.context,
-            padded_to=encoder.request.padded_to,
-            has_gaps=encoder.has_gaps,
-            **storage,
-        )
-        sets.append(new)
-    return sets
+    rest = sort_layers(layers.difference(*(each.layers for each in sets)))
+    asked = new_feature_set(
+        model,
+        encoder.grid,
+        tuple(rest or sort_layers(layers)),
+        encoder.features,
+        context=encoder.request.context,
+        padded_to=encoder.request.padded_to,
+        has_gaps=encoder.has_gaps,
+        **storage,
+    )
+    for each in sets:
+        _require_as_asked(each, asked, storage)
+    return [*sets, asked] if rest else sets
+
+
+def _require_as_asked(stored: FeatureSet, asked: FeatureSet, storage: dict[str, Any]) -> None:
+    if "precision" in storage and stored.precision != asked.precision:
+        state, option = f"in {stored.precision}", f"--precision {asked.precision}"
+    elif asked.compressed and not stored.compressed:
+        state, option = "uncompressed", "--compress"
+    else:
+        return
+    raise InputError(
+        f"The store has layers {format_layers(stored.layers)} of {stored.name} {state}, and "
+        f"{option} cannot change that. Leave it out to go on as before. To encode them afresh, "
+        f"use another --store, or first run: embstore remove --model {shlex.quote(stored.name)}"
+    )
 
 
 def _utterances(demand: Demand, encoder: Encoder) -> pl.DataFrame:

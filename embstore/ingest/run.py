@@ -17,7 +17,8 @@ from embstore.ingest.plan import Plan
 from embstore.ingest.workers import Workers, local_workers
 from embstore.schemas.errors import EmbstoreError, StoreError
 from embstore.schemas.manifest import Manifest
-from embstore.schemas.tables import FAILURES
+from embstore.schemas.tables import FAILURES, WITHDRAWN_TABLE
+from embstore.store.withdrawal import others_failures
 from embstore.store.writer import Writer, open_writer
 
 _POLL_SECONDS = 2
@@ -38,23 +39,28 @@ def run_ingest(
     with open_writer(plan.root) as writer:
         if writer.manifest.replace(commit=0) != Manifest() and writer.manifest != plan.based_on:
             raise StoreError(f"{plan.root} changed while this ingest was planned. Run it again.")
-        failures = plan.failures
+        writer.put_tables(plan.update.tables)
+        known = pl.concat([plan.earlier_failures, plan.failures])
+        known = others_failures(known, writer.store.table(WITHDRAWN_TABLE))
+        failures = FAILURES.to_frame()
 
         def commit() -> None:
-            writer.put_tables({"failures": pl.concat([plan.earlier_failures, failures])})
+            writer.put_tables({"failures": _each_once(known, failures)})
             writer.commit()
 
-        writer.put_tables(plan.update.tables)
         commit()
         for job in plan.jobs:
             name = job.feature_set.model.name
             for causes in _run_job(job, writer, devices, partial(advance, job)):
                 rows = [(None, utterance, name, cause) for utterance, cause in causes.items()]
                 failures = failures.vstack(pl.DataFrame(rows, FAILURES, orient="row"))
-                failures = failures.unique(["item", "model"], maintain_order=True)
                 commit()
             compute.release_memory()
-    return failures.drop("corpus")
+    return _each_once(plan.failures, failures).drop("corpus")
+
+
+def _each_once(*failures: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat(failures).unique(["corpus", "item", "model"], maintain_order=True)
 
 
 def _run_job(

@@ -60,7 +60,7 @@ class Model(Record, frozen=True):
 
 
 class AccuracyCheck(Record, frozen=True):
-    """The worst relative error of a layer that an ingest measured against plain float32."""
+    """The worst relative error of a layer that an ingest measured: of a device, or of int8."""
 
     device: str
     arithmetic: str
@@ -147,7 +147,9 @@ class Manifest(Record, frozen=True):
     def from_json(cls, data: bytes, place: str) -> Self:
         try:
             body = json.loads(data)
-            kind, version, checksum = (body.pop(key) for key in ("format", "version", "checksum"))
+            # A later version promises only the first two.
+            kind, version = body.pop("format"), body.pop("version")
+            checksum = body.pop("checksum", None)
             if kind == "embstore" and version > FORMAT_VERSION:
                 raise StoreError(
                     f"{place} has format version {version}, and this embstore reads up to "

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from embstore.schemas.errors import InputError
-from embstore.schemas.manifest import INT8_BLOCK, FeatureSet
+from embstore.schemas.manifest import INT8_BLOCK, AccuracyCheck, FeatureSet
 from embstore.store.statistics import Floats
 
 Rows = NDArray[np.float16] | NDArray[np.int8]
@@ -22,19 +22,35 @@ _SCALES = np.exp2(
 ).astype(np.float32)
 """By a scale's byte, read as unsigned."""
 
+_CACHED_BYTES = 2**17
+"""Rows are encoded this many bytes at a time, so that every step finds them in the cache."""
 _SUBNORMAL = np.float32(1e-40)
 
 
-def encode(feature_set: FeatureSet, states: NDArray[np.float16]) -> Rows:
-    """`states` must be finite."""
+def encode(feature_set: FeatureSet, states: NDArray[np.float16]) -> tuple[Rows, float]:
+    """The rows, and the relative error of their worst layer. `states` must be finite."""
     if feature_set.precision == "float16":
-        return states
-    values = _widen(states)
-    rows = _quantise(values)
-    errors = np.square(decode(feature_set, rows) - values).sum(axis=(0, 2))
-    if (errors > INT8_ERROR**2 * np.square(values).sum(axis=(0, 2))).any():
+        return states, 0.0
+    rows = np.empty((*states.shape[:2], feature_set.width), np.int8)
+    errors, sizes = np.zeros((2, states.shape[1]))
+    step = max(1, _CACHED_BYTES // feature_set.frame_bytes)
+    for first in range(0, len(states), step):
+        values, some = _widen(states[first : first + step]), rows[first : first + step]
+        some[:] = _quantise(values)
+        changes = decode(feature_set, some) - values
+        errors += np.einsum("flx,flx->l", changes, changes)
+        sizes += np.einsum("flx,flx->l", values, values)
+    error = float(np.sqrt(errors / np.where(sizes, sizes, 1)).max())
+    if error > INT8_ERROR:
         raise InputError(f"int8 would change it by over {INT8_ERROR:.0%}. Store it in float16.")
-    return rows
+    return rows, error
+
+
+def int8_check(error: float, utterances: int) -> AccuracyCheck:
+    """The record of an error that `encode` gave."""
+    return AccuracyCheck(
+        device="cpu", arithmetic="int8", error=error, bound=INT8_ERROR, utterances=utterances
+    )
 
 
 def decode(feature_set: FeatureSet, rows: Rows) -> Floats:

@@ -1,6 +1,6 @@
 """Taking a model or a speaker out of a store, and off the disk."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,12 @@ from embstore.store.reader import Store
 from embstore.store.spans import shards_of
 from embstore.store.staging import StagedPart, Stager
 from embstore.store.sweep import sweep_shards, sweep_tables, sweep_uncommitted
-from embstore.store.withdrawal import speaker_digest, withdrawn_rows, without_withdrawn
+from embstore.store.withdrawal import (
+    others_failures,
+    speaker_digest,
+    withdrawn_rows,
+    without_withdrawn,
+)
 from embstore.store.writer import Writer, open_writer, private_folder
 
 _REWRITE_BYTES = 2**30
@@ -35,15 +40,13 @@ def remove(root: Path, *, models: Sequence[str] = (), speakers: Sequence[str] = 
     with open_writer(root, create=False) as writer:
         before = writer.store
         sets = [each for model in models for each in _with_variants(before, model)]
-        writer.drop_sets({each.id for each in sets})
+        dropped = {each.id for each in sets}
+        # Models go last, since a command that names one cannot be run again once it is gone.
         if speakers:
             _withdraw(writer, speakers)
-        writer.commit()
-        sweep_uncommitted(writer.root, writer.manifest)
-        sweep_tables(writer.root, writer.manifest)
-        for feature_set in writer.manifest.sets:
-            _compact(writer, feature_set)
-        sweep_tables(writer.root, writer.manifest)
+            _reclaim(writer, but=dropped)
+        writer.drop_sets(dropped)
+        _reclaim(writer)
         old, new = before.manifest, writer.manifest
     return Removed(
         list(dict.fromkeys(each.name for each in sets)),
@@ -90,7 +93,9 @@ def _withdraw(writer: Writer, speakers: Sequence[str]) -> None:
     for name in store.manifest.tables.keys() - tables.keys():
         table = store.table(name)
         if name == "failures":
-            tables[name] = table.filter(~among("item", gone["utterance"]))
+            tables[name] = others_failures(
+                table.filter(~among("item", gone["utterance"])), withdrawn
+            )
         elif name.startswith("metadata"):
             tables[name] = without_withdrawn(table, withdrawn, gone, kept)
         else:
@@ -100,6 +105,16 @@ def _withdraw(writer: Writer, speakers: Sequence[str]) -> None:
             feature_set.id, store.index(feature_set).filter(stays), store.shards(feature_set)
         )
     writer.put_tables(tables)
+
+
+def _reclaim(writer: Writer, but: Collection[str] = ()) -> None:
+    """Commit, and delete what is dead. `but` names sets that are not worth compacting."""
+    writer.commit()
+    sweep_uncommitted(writer.root, writer.manifest)
+    sweep_tables(writer.root, writer.manifest)
+    for feature_set in writer.manifest.sets:
+        if feature_set.id not in but:
+            _compact(writer, feature_set)
 
 
 def _compact(writer: Writer, feature_set: FeatureSet) -> None:
@@ -118,6 +133,7 @@ def _compact(writer: Writer, feature_set: FeatureSet) -> None:
         writer.publish(feature_set.id, [copy])
         writer.commit()
         sweep_shards(writer.root, writer.store, writer.feature_set(feature_set.id))
+        sweep_tables(writer.root, writer.manifest)
 
 
 def _chains_with_dead_rows(

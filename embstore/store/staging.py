@@ -23,6 +23,8 @@ class StagedPart:
     folder: Path
     index: pl.DataFrame
     shards: pl.DataFrame
+    rounding: float
+    """The most that int8 changed a layer of an utterance, as relative error."""
 
 
 def all_finite(states: States) -> bool:
@@ -35,6 +37,7 @@ class Stager:
 
     def __init__(self, folder: Path, feature_set: FeatureSet) -> None:
         self.frames = 0
+        self._rounding = 0.0
         self._folder = folder
         self._set = feature_set
         self._shards: list[tuple[int, int, int, str, str]] = []
@@ -45,7 +48,9 @@ class Stager:
         """Raises InputError, and takes nothing, unless every defined value is finite."""
         if not all_finite(states[~np.isnan(states)] if self._set.has_gaps else states):
             raise InputError("The model gives a value for it that is not finite in float16.")
-        self.append_rows(encode(self._set, states))
+        rows, error = encode(self._set, states)
+        self._rounding = max(self._rounding, error)
+        self.append_rows(rows)
 
     def append_rows(self, rows: Rows) -> None:
         size = self._set.shard_frames
@@ -61,7 +66,7 @@ class Stager:
         if rest := self.frames % self._set.shard_frames:
             self._flush(rest)
         shards = pl.DataFrame(self._shards, schema=SHARDS, orient="row")
-        return StagedPart(self._folder, index.select(INDEX.names()), shards)
+        return StagedPart(self._folder, index.select(INDEX.names()), shards, self._rounding)
 
     def _flush(self, frames: int) -> None:
         position = len(self._shards)

@@ -46,7 +46,7 @@ def verify(store: Store, advance: Advance = lambda size: None) -> list[Problem]:
     ]
     for feature_set in store.manifest.sets:
         problems += _check_set(store, feature_set, advance)
-    return problems
+    return list({problem.path: problem for problem in problems}.values())  # Sets share one file.
 
 
 def repair(root: Path, advance: Advance = lambda size: None) -> list[Problem]:

@@ -1,11 +1,15 @@
 """What a store keeps of a speaker who withdrew: digests, enough to keep them out of an ingest."""
 
 import hashlib
+import re
 from collections.abc import Sequence
+from itertools import combinations
 
 import polars as pl
 
 from embstore.schemas.tables import WITHDRAWN, among
+
+_OUTSIDE_A_WORD = re.compile(r"(?<![^\W_])|(?![^\W_])")
 
 
 def speaker_digest(speaker: str) -> str:
@@ -31,6 +35,19 @@ def is_withdrawn(speakers: pl.Series, withdrawn: pl.DataFrame) -> pl.Series:
     digests = set(withdrawn["speaker"])
     names = [name for name in speakers.drop_nulls().unique() if speaker_digest(name) in digests]
     return speakers.is_in(pl.Series(names, dtype=pl.String).implode()).fill_null(False)
+
+
+def others_failures(failures: pl.DataFrame, withdrawn: pl.DataFrame) -> pl.DataFrame:
+    """A file that was never read has no speaker, so it counts as theirs if it bears their name."""
+    digests = set(withdrawn["speaker"])
+
+    def bears_a_name(item: str) -> bool:
+        edges = [edge.start() for edge in _OUTSIDE_A_WORD.finditer(item)]
+        return any(speaker_digest(item[a:b]) in digests for a, b in combinations(edges, 2))
+
+    unread = failures.filter(pl.col("model").is_null())["item"]
+    theirs = pl.Series([item for item in unread if digests and bears_a_name(item)], dtype=pl.String)
+    return failures.filter(~among("item", theirs))
 
 
 def without_withdrawn(

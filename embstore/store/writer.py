@@ -17,6 +17,7 @@ from embstore.store.clips import joined_key, split_key
 from embstore.store.durable import write_atomically
 from embstore.store.files import Files, folder_of
 from embstore.store.lock import write_lock
+from embstore.store.precision import int8_check
 from embstore.store.reader import Store
 from embstore.store.staging import StagedPart
 from embstore.store.sweep import sweep_uncommitted
@@ -141,6 +142,9 @@ class Writer:
             frames=feature_set.frames + int(index["frames"].sum()),
             bytes=feature_set.bytes + int(shards["bytes"].sum()),
         )
+        for part in parts:
+            if part.rounding:
+                self.record_check(set_id, int8_check(part.rounding, part.index.height))
 
     def feature_set(self, set_id: str) -> FeatureSet:
         return next(each for each in self.manifest.sets if each.id == set_id)

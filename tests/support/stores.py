@@ -1,5 +1,6 @@
 """Stores and annotations that are made up, with no audio or model behind them."""
 
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,7 +13,7 @@ from embstore.schemas.tables import INDEX, INTERVALS, UTTERANCES
 from embstore.store.layout import new_feature_set
 from embstore.store.staging import Stager
 from embstore.store.writer import open_writer, private_folder
-from tests.support.corpora import align
+from tests.support.corpora import align, write_aligned
 
 WAV2VEC2_GRID = FrameGrid(hop=320, first_centre=200, min_samples=400)
 WHISPER_GRID = FrameGrid(hop=320, first_centre=0, min_samples=1)
@@ -59,3 +60,49 @@ def random_states(utterances, layers=3, features=8, grid=WAV2VEC2_GRID, seed=0):
         ).astype(np.float16)
         for name, start, end in utterances.select("utterance", "start", "end").rows()
     }
+
+
+def use_small_parts(monkeypatch):
+    """So that seconds of audio make many commits, and utterances run from shard to shard."""
+    monkeypatch.setattr("embstore.store.layout._CHUNKS_PER_SHARD", 2)
+    monkeypatch.setattr("embstore.store.removal._REWRITE_BYTES", 2**14)
+    monkeypatch.setattr("embstore.ingest.parts._PART_SECONDS", {"cpu": 3})
+
+
+SPEAKERS = ("annika", "bartholomew", "cordelia")
+
+
+def write_speakers(corpus, takes=4):
+    """Utterances such as annika_0, each with a cluster and a word that only its speaker says."""
+    for seed, (speaker, take) in enumerate(product(SPEAKERS, range(takes))):
+        tiers = align(["test:T EH1 S T", f"{speaker}ism:IH1 Z"])
+        write_aligned(corpus / speaker / f"{speaker}_{take}.wav", 0.7 + seed / 50, tiers, seed)
+    return corpus
+
+
+def contents(store):
+    """Every stored utterance's values as bytes, by model and utterance."""
+    found = {}
+    for feature_set in store.manifest.sets:
+        if feature_set.context == "utterance" and feature_set.utterances:
+            index = store.index(feature_set)
+            pooled = store.pool(
+                feature_set.name, index.select("utterance"), "utterance", statistic="frames"
+            )
+            rows = zip(index["utterance"], index["frames"], pooled.values, strict=True)
+            found |= {(feature_set.name, name): row[:, :n].tobytes() for name, n, row in rows}
+    return found
+
+
+def flip_a_bit(path, position=100):
+    data = bytearray(path.read_bytes())
+    data[position] ^= 1
+    path.write_bytes(data)
+
+
+DAMAGE = {
+    "deleted": lambda path: path.unlink(),
+    "emptied": lambda path: path.write_bytes(b""),
+    "truncated": lambda path: path.write_bytes(path.read_bytes()[:-10]),
+    "bit-flipped": flip_a_bit,
+}

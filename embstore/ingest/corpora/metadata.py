@@ -60,6 +60,7 @@ def apply_metadata(corpus: Corpus, sheet: pl.DataFrame) -> Corpus:
 
 def without_paths(sheet: pl.DataFrame) -> pl.DataFrame:
     """The sheet with recording names in place of an `audio` column, which a store must not hold."""
+    sheet = _with_our_keys(sheet)  # By these, the rows of a speaker who withdraws are found.
     if "audio" in sheet and "recording" not in sheet and "utterance" not in sheet:
         require_filled(sheet, "audio", _PLACE)
         paths = (PureWindowsPath(cell) for cell in sheet["audio"])
@@ -70,9 +71,13 @@ def without_paths(sheet: pl.DataFrame) -> pl.DataFrame:
     return sheet.drop("audio", strict=False)
 
 
+def _with_our_keys(sheet: pl.DataFrame) -> pl.DataFrame:
+    has_ours = "recording" in sheet or "speaker" in sheet
+    return sheet if has_ours else sheet.rename(CORAAL_KEYS, strict=False)
+
+
 def _keyed(sheet: pl.DataFrame) -> tuple[pl.DataFrame, str]:
-    if "recording" not in sheet and "speaker" not in sheet:
-        sheet = sheet.rename(CORAAL_KEYS, strict=False)
+    sheet = _with_our_keys(sheet)
     key = next((name for name in ("utterance", "recording", "speaker") if name in sheet), None)
     if key is None:
         raise InputError(
