@@ -18,7 +18,7 @@ def verify(location: str, repair: bool, as_json: bool) -> None:
     from embstore.store import verify as checks
     from embstore.store.files import folder_of
 
-    store = embstore.open(location)
+    store = embstore.open(folder_of(location) if repair else location)
     with progress(" MB/s") as advance:
 
         def advance_by(size: int) -> None:

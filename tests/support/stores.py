@@ -33,19 +33,29 @@ def annotate(sentences):
     )
 
 
-def write_store(root, tables, states, name="made-up", grid=WAV2VEC2_GRID, layers=None, **settings):
-    """Add a feature set. `states` maps utterances to (frame, layer, feature) arrays."""
+def write_store(
+    root, tables, states, name="made-up", grid=WAV2VEC2_GRID, layers=None, clip=None, **settings
+):
+    """Add a feature set. `states` maps utterances to (frame, layer, feature) arrays.
+
+    With the key of a `clip`, each array is of that clip of its utterance.
+    """
     _, depth, features = next(iter(states.values())).shape
     model = Model(name=name, family="wav2vec2", identity=name, origin=name)
     feature_set = new_feature_set(model, grid, tuple(layers or range(depth)), features, **settings)
     starts = dict(tables["utterances"].select("utterance", "start").rows())
+    keys = (
+        dict(tables["sources"].select("utterance", "audio").rows()) if "sources" in tables else {}
+    )
+    heard_from, ending = (int(clip.split(":")[0]), f"#{clip}") if clip else (0, "")
     with open_writer(root) as writer:
         writer.put_tables(tables)
         writer.use_set(feature_set)
         stager, index = Stager(private_folder(writer.staging), feature_set), []
         for utterance, values in states.items():
-            first_time = grid.times(round(starts[utterance] * 16_000), 1)[0]
-            index.append((utterance, stager.frames, len(values), first_time, utterance))
+            first_time = grid.times(round(starts[utterance] * 16_000) + heard_from, 1)[0]
+            key = keys.get(utterance, utterance) + ending
+            index.append((utterance, stager.frames, len(values), first_time, key))
             stager.append(values.astype(np.float16))
         writer.publish(feature_set.id, [stager.finish(pl.DataFrame(index, INDEX, orient="row"))])
         writer.commit()
