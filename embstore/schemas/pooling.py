@@ -12,8 +12,7 @@ from embstore.schemas.errors import InputError
 Reduction = Literal["mean", "middle", "layers", "frames", "middle frames", "steps"]
 """What is kept of a window once the averages that need no learning are taken."""
 
-STEP_FRAMES = 8
-"""Joint attention sees each layer in steps of this many frames, or it would copy the store."""
+LONGEST_STEP = 8
 DEFAULT_CHANNELS = 128
 _MAX_CHANNELS = 4096
 
@@ -117,6 +116,11 @@ class Training(BaseModel, frozen=True, extra="forbid"):
     standardise: bool = True
     """Whether a numeric label is divided by its standard deviation. It is always centred."""
     seeds: int = Field(default=1, ge=1, le=100)
+
+
+def step_frames(frames: int) -> int:
+    """Joint attention sees a long window in means of several frames, or it would copy the store."""
+    return next((step for step in (1, 2, 4) if frames <= 32 * step), LONGEST_STEP)
 
 
 def middle_of(layers: Sequence[_Layer]) -> _Layer:

@@ -6,7 +6,7 @@ import polars as pl
 from embstore.schemas.tables import INTERVALS
 from tests.support.stores import WAV2VEC2_GRID, write_store
 
-LAYERS, FEATURES = 6, 12
+LAYERS, FEATURES = 6, 16
 CUED_LAYER = 5
 WORD_FRAMES = 3
 CUED_WORD = "cue"
@@ -29,11 +29,13 @@ def rated_store(root, speakers=20, each=16, **columns):
         in_layers[CUED_LAYER - 1] = (layered[number] - 4) / 2
         values[..., :3] += in_words[:, None, None, None]
         values[..., 3:6] += in_layers[:, None]
-        values[cued, :, :, 6:9] += 2  # What marks the place of a cue says nothing of the rating.
-        values[:, :, CUED_LAYER - 1, 9:] += 2
+        # Every word and layer has a mark of its own, so the cued ones do not stand out.
+        said = np.where(np.arange(length) == cued, 0, random.integers(1, 4, length))
+        values[..., 6:10] += 2 * np.eye(4)[said, None, None]
+        values[..., 10:] += 2 * np.eye(LAYERS)
         states[name] = values.reshape(-1, LAYERS, FEATURES)
         edges = 0.02 * WORD_FRAMES * np.arange(length + 1)
-        labels = [CUED_WORD if word == cued else "abc"[word % 3] for word in range(length)]
+        labels = [(CUED_WORD, "a", "b", "c")[word] for word in said]
         words += zip([name] * length, edges[:-1], edges[1:], labels, strict=True)
         ends.append(edges[-1] + 0.01)
         assert WAV2VEC2_GRID.count(round(ends[-1] * 16_000)) == len(states[name])

@@ -20,7 +20,7 @@ from embstore.probes.attentive.batch import Batch, global_context
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import Integers
 from embstore.schemas.layers import Layer
-from embstore.schemas.pooling import STEP_FRAMES, Reduction, middle_of
+from embstore.schemas.pooling import LONGEST_STEP, Reduction, middle_of, step_frames
 from embstore.store.array import runs
 from embstore.store.precision import decode
 from embstore.store.views import Selection
@@ -89,7 +89,7 @@ def read_sequences(
     source = selection.sources[0]
     features, room = source.array.feature_set.features, _room(device)
     lengths = {
-        each: _lengths(each, source.frames.count, len(selection.layers)) for each in reductions
+        each: lengths_of(each, source.frames.count, len(selection.layers)) for each in reductions
     }
     with ExitStack() as files:
         kept: dict[Reduction, Sequences] = {}
@@ -132,11 +132,11 @@ def _room(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else MEMORY_BYTES
 
 
-def _lengths(reduction: Reduction, frames: Integers, layers: int) -> Integers:
+def lengths_of(reduction: Reduction, frames: Integers, layers: int) -> Integers:
     if reduction in ("frames", "middle frames"):
         return frames
     if reduction == "steps":
-        return -(-frames // STEP_FRAMES) * layers
+        return np.array([-(-count // step_frames(count)) * layers for count in frames.tolist()])
     return np.full_like(frames, layers if reduction == "layers" else 1)
 
 
@@ -146,7 +146,7 @@ def _pieces(
     """In storage order, and in several pieces for a window that is longer than a slab."""
     source = selection.sources[0]
     frame_bytes = sum(each.array.feature_set.frame_bytes for each in selection.sources)
-    slab = STEP_FRAMES * max(1, _SLAB_BYTES // (frame_bytes * STEP_FRAMES))
+    slab = LONGEST_STEP * max(1, _SLAB_BYTES // (frame_bytes * LONGEST_STEP))
     counts = source.frames.count.tolist()
     spans = np.array(
         [
@@ -176,11 +176,14 @@ def _read_slab(
         )
         columns |= {k: rows[:, c] for k, c in zip(source.layers, source.columns, strict=True)}
     states = torch.stack([columns[layer] for layer in selection.layers], dim=1)
-    pieces = (_reduced(each.float(), reductions) for each in states.split(counts.tolist()))
-    return list(zip(tokens.tolist(), pieces, strict=True))
+    whole = selection.sources[0].frames.count
+    return [
+        (token, _reduced(piece.float(), reductions, step_frames(whole[token])))
+        for token, piece in zip(tokens.tolist(), states.split(counts.tolist()), strict=True)
+    ]
 
 
-def _reduced(states: Tensor, reductions: Collection[Reduction]) -> _Piece:
+def _reduced(states: Tensor, reductions: Collection[Reduction], step: int) -> _Piece:
     """From (frame, layer, feature). "layers" is a sum so far."""
     piece: _Piece = {"layers": states.sum(dim=0)}
     if "frames" in reductions:
@@ -188,7 +191,7 @@ def _reduced(states: Tensor, reductions: Collection[Reduction]) -> _Piece:
     if "middle frames" in reductions:
         piece["middle frames"] = states[:, middle_of(range(states.shape[1]))].clone()
     if "steps" in reductions:
-        piece["steps"] = torch.cat([step.mean(dim=0) for step in states.split(STEP_FRAMES)])
+        piece["steps"] = torch.cat([each.mean(dim=0) for each in states.split(step)])
     return piece
 
 

@@ -8,10 +8,11 @@ import polars as pl
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from embstore.probes.attentive.sequences import lengths_of
 from embstore.probes.design import Design
 from embstore.probes.scores import Floats
 from embstore.schemas.grid import SAMPLE_RATE, Integers, to_samples
-from embstore.schemas.pooling import STEP_FRAMES, Pooling
+from embstore.schemas.pooling import Pooling, step_frames
 from embstore.store.views import Selection
 
 SCHEMA = pl.Schema(
@@ -44,8 +45,7 @@ def attention_table(
     kind, source = pooling.kind, selection.sources[0]
     frames, grid = source.frames.count[spans], source.array.feature_set.grid
     layers = len(selection.layers) if kind.weighs_layers else 1
-    steps = -(-frames // STEP_FRAMES) if kind.reduction == "steps" else frames
-    lengths = layers * (steps if kind.weighs_time else np.ones_like(frames))
+    lengths = lengths_of(kind.reduction, frames, len(selection.layers))
     grids = [each.reshape(-1, layers) for each in np.split(weights, lengths.cumsum()[:-1])]
     table = pl.DataFrame({"token": tokens, "pooling": pooling.text})
     tables = [SCHEMA.to_frame()]
@@ -77,7 +77,7 @@ def _spread(weights: NDArray[np.float32], frames: int) -> NDArray[np.float32]:
     """Share each step's weight among its frames."""
     if len(weights) == frames:
         return weights
-    step = np.arange(frames) // STEP_FRAMES
+    step = np.arange(frames) // step_frames(frames)
     return (weights / np.bincount(step))[step].astype(np.float32)
 
 

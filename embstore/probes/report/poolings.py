@@ -15,7 +15,7 @@ from embstore.probes.design import Design
 from embstore.probes.report.table import Table
 from embstore.probes.scores import METRIC_NAMES, METRICS, by_fold, is_share, main_metric, shown
 from embstore.schemas.errors import counted, listing
-from embstore.schemas.pooling import STEP_FRAMES, Pooling, middle_of
+from embstore.schemas.pooling import LONGEST_STEP, Pooling, middle_of
 from embstore.schemas.recipe import Metric
 
 _SHORT_NAMES = {**METRIC_NAMES, "pcc": "PCC", "mse": "MSE"}
@@ -169,7 +169,7 @@ def shared_methods(found: list[PooledCurve]) -> Iterator[str]:
         "feature weighted a mean and a standard deviation."
     )
     if "joint" in kinds:
-        yield f"Joint attention ran over every layer's means of {STEP_FRAMES} frames."
+        yield f"Joint attention ran over every layer's means of 1 to {LONGEST_STEP} frames."
     yield (
         "The best pooling was chosen by development loss, in each split and seed. Their linear "
         "baseline saw the mean over layers and time of the same training tokens. t-tests compared "
