@@ -170,7 +170,7 @@ def test_a_faulty_sheet_is_refused(store, change, message):
 def test_only_ratings_that_are_not_whole_are_binned(store):
     (binned, whole), _ = designs(store.utterances, "momentary", "layered")
     assert levels(whole)["level"].to_list() == [str(each) for each in whole.labels]
-    expected = [f"{low} to {'<' * (low < 6)}{low + 1}" for low in binned.targets.astype(int)]
+    expected = [f"{low} to {'<' if low < 6 else ''}{low + 1}" for low in binned.targets.astype(int)]
     assert levels(binned)["level"].to_list() == expected
 
 

@@ -77,8 +77,10 @@ class Curve:
 
     def predictions(self) -> pl.DataFrame:
         tested, design, keys = self.folds > 0, self.design, self.row_keys
+        # Whole and fractional ratings share one column of floats.
+        labels = pl.Series(design.targets) if design.label_type == "number" else design.labels
         tokens = design.tokens.select(
-            pl.Series("fold", self.folds), "token", "speaker", label=design.labels
+            pl.Series("fold", self.folds), "token", "speaker", label=labels
         ).filter(tested)
         return pl.concat(
             tokens.select(
