@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import joblib
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from embstore.schemas.errors import InputError
@@ -159,7 +160,7 @@ def fit_workers(device: torch.device) -> Iterator[tuple[Executor, int]]:
             yield cluster, max(1, sum(client.nthreads().values()))
         return
     if device.type == "cuda" or cores() <= _MAX_CPU_LANES:
-        with lanes(device) as pool:
+        with lanes(device) as pool, one_blas_thread():
             yield pool, lane_count(device)
         return
     # More threads than that would spend their time waiting for the interpreter's lock.
@@ -171,6 +172,13 @@ def fit_workers(device: torch.device) -> Iterator[tuple[Executor, int]]:
         yield processes, cores()
     finally:
         processes.shutdown(kill_workers=True)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """On small products, NumPy's and SciPy's threads spend most of their time waiting."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 def map_ahead(

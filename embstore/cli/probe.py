@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from embstore.probes.plan import Plan
 
 
-def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...]:
+def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...] | None:
     from embstore.schemas.window import Window
 
-    return tuple(Window.parse(window).text for window in windows)
+    return tuple(Window.parse(window).text for window in windows) or None
 
 
 @click.command()
@@ -29,10 +29,10 @@ def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...]:
     "--window",
     "windows",
     multiple=True,
-    required=True,
     callback=options.parsed_with(_check_windows),
     metavar="WINDOW",
-    help="Such as CC, C1:50%, C1:25-75% or C1:30ms. Repeat for several.",
+    help="Such as CC, C1:50%, C1:25-75% or C1:30ms. Repeat for several. "
+    "Default: the task's, or the whole token.",
 )
 @click.option("--task", default="ccr-detection", metavar="STUDY-EXPERIMENT", show_default=True)
 @probing.models

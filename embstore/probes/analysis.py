@@ -1,15 +1,18 @@
 """Everything that is estimated from a run's predictions: scores, differences and subgroups."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
 
 import polars as pl
 
+from embstore.compute import one_blas_thread
 from embstore.probes.attentive.contrasts import Tested, contrasts_of
 from embstore.probes.attentive.curve import leaders
 from embstore.probes.bootstrap import Estimates, difference, estimate
 from embstore.probes.curve import Curve
+from embstore.probes.design import Design
+from embstore.probes.finders import finders
 from embstore.probes.fitting import Run
 from embstore.probes.scores import METRICS, main_metric
 from embstore.schemas.recipe import Metric
@@ -19,6 +22,15 @@ MODELS, WINDOWS, BASELINES = "Between models", "Between windows", "Against basel
 """The comparisons that are made within every experiment."""
 
 _MAX_GROUPS = 12
+_NO_GROUPS = (
+    *UTTERANCES.names(),
+    "token",
+    "interviewee",
+    "overlapped",
+    "redacted",
+    "aligner",
+    "split",
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,7 @@ class Analysis:
         return self.scores[curve][main_metric(curve)]
 
 
+@one_blas_thread()
 def analyse(run: Run) -> Analysis:
     recipe = run.plan.recipe
     scores = {
@@ -61,25 +74,31 @@ def analyse(run: Run) -> Analysis:
         if main_metric(first) == main_metric(second)
         and (estimates := difference(first, second, main_metric(first), recipe.seed))
     ]
-    columns = speaker_columns(run.plan.store.utterances) if recipe.by is None else recipe.by
+    columns = {design: _group_columns(run, design) for design in run.designs}
     subgroups = [
         each
-        for curve, column in product(run.probed, columns)
+        for curve in run.probed
+        for column in columns[curve.design]
         for each in _subgroups(curve, column, recipe.seed)
     ]
     contrasts = [each for leader in leaders(run.curves) for each in contrasts_of(leader)]
     return Analysis(run, scores, differences, subgroups, contrasts)
 
 
-def speaker_columns(utterances: pl.DataFrame) -> list[str]:
-    """The corpus's own columns that sort its speakers into a few groups."""
-    own = utterances.drop(*UTTERANCES.names(), "interviewee", "aligner", strict=False)
-    speakers = utterances["speaker"].n_unique()
+def _group_columns(run: Run, design: Design) -> Sequence[str]:
+    """The recipe's, else the user's own columns that sort speakers into a few groups."""
+    if run.plan.recipe.by is not None:
+        return run.plan.recipe.by
+    experiment = design.experiment
+    table = run.plan.store.utterances if experiment.tokens in finders() else design.tokens
+    own = table.drop(*_NO_GROUPS, experiment.label, *experiment.labels, strict=False)
+    speakers = table["speaker"].n_unique()
     return [
         column.name
         for column in own
-        if 2 <= column.drop_nulls().n_unique() <= _MAX_GROUPS
-        and utterances.n_unique(["speaker", column.name]) == speakers
+        if not column.dtype.is_nested()
+        and 2 <= column.drop_nulls().n_unique() <= min(_MAX_GROUPS, speakers - 1)
+        and table.n_unique(["speaker", column.name]) == speakers
     ]
 
 

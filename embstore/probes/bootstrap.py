@@ -3,7 +3,6 @@
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self
 
 import numpy as np
 import polars as pl
@@ -17,6 +16,15 @@ from embstore.schemas.recipe import Metric
 RESAMPLES = 2000
 MIN_SPEAKERS = 5
 """Fewer have too few distinct resamples for an interval."""
+SHARED_TRAINING = 1.5
+"""The factor on the variance of a cross-validated score.
+
+Each fold's test tokens train the other folds' probes, so the folds' errors go together, which
+resampling fixed predictions cannot see. That adds nothing for an easy label and doubles the
+variance, at most, for one that cannot be learnt.
+"""
+
+_RANGES = {"accuracy": (0, 1), "balanced_accuracy": (0, 1), "pcc": (-1, 1), "mse": (0, np.inf)}
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,7 @@ class Estimate:
 
     def text(self, sign: str = "") -> str:
         value, low, high = (shown(x, self.metric, sign) for x in (self.value, self.low, self.high))
-        return value if np.isnan(self.low) else f"{value} [{low}, {high}]"
+        return f"{value} [{low}, {high}]" if self.low < self.high else value
 
 
 @dataclass(frozen=True)
@@ -41,21 +49,9 @@ class Estimates:
     tokens: int
     speakers: int
 
-    @classmethod
-    def of(cls, metric: Metric, scores: Floats, speakers: pl.Series) -> Self:
-        """`scores` has the observed row first, and the mean over layers in its first column."""
-        count = speakers.n_unique()
-        each = [
-            Estimate(metric, *column)
-            for column in np.vstack([scores[0], _interval(scores[1:], count)]).T.tolist()
-        ]
-        return cls(each[0], each[1:], len(speakers), count)
-
 
 def estimate(curve: Curve, metric: Metric, seed: int, among: Mask | bool = True) -> Estimates:
-    tokens = (curve.folds > 0) & among
-    speakers = curve.design.tokens["speaker"].filter(tokens)
-    return Estimates.of(metric, _resampled(curve, tokens, metric, seed), speakers)
+    return _estimates([(curve, (curve.folds > 0) & among)], metric, seed)
 
 
 def difference(first: Curve, second: Curve, metric: Metric, seed: int) -> Estimates | None:
@@ -66,33 +62,54 @@ def difference(first: Curve, second: Curve, metric: Metric, seed: int) -> Estima
     if shared.is_empty():
         return None
     masks = [each.is_in(shared.implode()).to_numpy() for each in ids]
-    one, other = (
-        _resampled(curve, mask, metric, seed)
-        for curve, mask in zip((first, second), masks, strict=True)
-    )
-    scores = one - other if first.rows == second.rows else one[:, :1] - other[:, :1]
-    return Estimates.of(metric, scores, first.design.tokens["speaker"].filter(masks[0]))
+    return _estimates(list(zip((first, second), masks, strict=True)), metric, seed)
 
 
-def _resampled(curve: Curve, tokens: Mask, metric: Metric, seed: int) -> Floats:
-    speakers = curve.design.tokens["speaker"].filter(tokens).rank("dense").to_numpy()
-    sums = sums_by(curve, tokens, speakers.astype(np.int64) - 1)
+def _estimates(sides: list[tuple[Curve, Mask]], metric: Metric, seed: int) -> Estimates:
+    """Of one curve on some of its tokens, or of that less a second.
+
+    A claim about unseen words rests on the words that were drawn, so those are resampled too,
+    and the interval spans both.
+    """
+    tokens = sides[0][0].design.tokens.filter(sides[0][1])
+    unseen = filter(None, (curve.design.experiment.folds.unseen for curve, _ in sides))
+    units = [name for name in unseen if all(name in curve.design.tokens for curve, _ in sides)]
+    crossed = any(len(curve.splits) > 1 for curve, _ in sides)
+    intervals = []
+    for unit in dict.fromkeys(["speaker", *units]):
+        scores, *other = (_resampled(*side, unit, metric, seed) for side in sides)
+        if other:
+            alike = sides[0][0].rows == sides[1][0].rows
+            scores = scores - other[0] if alike else scores[:, :1] - other[0][:, :1]
+        spread = _interval(scores[1:], tokens[unit].n_unique()) - scores[0]
+        intervals.append(scores[0] + spread * np.sqrt(SHARED_TRAINING if crossed else 1))
+    bounds = np.stack([np.min(intervals, axis=0)[0], np.max(intervals, axis=0)[1]])
+    bounds = bounds.clip(*_RANGES[metric]) if len(sides) == 1 else bounds
+    mean, *layers = (Estimate(metric, *each) for each in np.vstack([scores[0], bounds]).T.tolist())
+    return Estimates(mean, layers, tokens.height, tokens["speaker"].n_unique())
+
+
+def _resampled(curve: Curve, tokens: Mask, unit: str, metric: Metric, seed: int) -> Floats:
+    """The observed scores in the first row, and the mean over layers in the first column."""
+    units = curve.design.tokens[unit].filter(tokens).cast(pl.String).fill_null("").rank("dense")
+    sums = sums_by(curve, tokens, units.to_numpy().astype(np.int64) - 1)
     scores = score(metric, np.tensordot(_draws(len(sums), seed), sums, axes=1))
     return np.hstack([scores.mean(axis=1, keepdims=True), scores])
 
 
 @lru_cache(maxsize=16)
-def _draws(speakers: int, seed: int) -> Floats:
-    """How often each resample holds each speaker. The first row is the sample itself."""
-    draws = np.random.default_rng(seed).multinomial(speakers, [1 / speakers] * speakers, RESAMPLES)
-    return np.vstack([np.ones(speakers), draws])
+def _draws(units: int, seed: int) -> Floats:
+    """How often each resample holds each unit. The first row is the sample itself."""
+    draws = np.random.default_rng(seed).multinomial(units, [1 / units] * units, RESAMPLES)
+    return np.vstack([np.ones(units), draws])
 
 
-def _interval(resampled: Floats, speakers: int) -> Floats:
+def _interval(resampled: Floats, units: int) -> Floats:
     """Hesterberg's expanded percentiles: the plain ones are too narrow for few speakers."""
-    if speakers < MIN_SPEAKERS:
+    if units < MIN_SPEAKERS:
         return np.full((2, resampled.shape[1]), np.nan)
-    width = special.stdtrit(speakers - 1, 0.975) * np.sqrt(speakers / (speakers - 1))
+    width = special.stdtrit(units - 1, 0.975) * np.sqrt(units / (units - 1))
+    quantile = np.nanquantile if np.isnan(resampled).any() else np.quantile
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "All-NaN")  # A constant guess has no correlation.
-        return np.asarray(np.nanquantile(resampled, special.ndtr([-width, width]), axis=0))
+        return np.asarray(quantile(resampled, special.ndtr([-width, width]), axis=0))

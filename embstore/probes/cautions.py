@@ -44,8 +44,11 @@ def _on_baselines(analysis: Analysis, design: Design) -> Iterator[str]:
                 probe = f"{each.first.model} on {each.first.window}"
                 unbeaten.setdefault(each.second.model, {})[probe] = None
     lead = "Not" if design.experiment.poolings else "Averaged over layers, not"
+    baselines: dict[tuple[str, ...], list[str]] = {}
     for baseline, probes in unbeaten.items():
-        yield f"{lead} shown to beat {baseline}: {listing(probes, 8)}."
+        baselines.setdefault(tuple(probes), []).append(baseline)
+    for alike, names in baselines.items():
+        yield f"{lead} shown to beat {' or '.join(names)}: {listing(alike, 8)}."
 
 
 def _on_fits(analysis: Analysis, design: Design) -> Iterator[str]:

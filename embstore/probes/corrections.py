@@ -15,7 +15,9 @@ PREFIX = "corrected_"
 EXCLUDE = "exclude"
 
 _USUAL_LABELS = ("reduced", "phone", "word")
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_TRUTH = dict.fromkeys("true yes y x 1".split(), True) | dict.fromkeys(
+    "false no n 0".split(), False
+)
 
 
 def checking_sheet(tokens: pl.DataFrame, labels: Sequence[str]) -> pl.DataFrame:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
+import numpy as np
 import polars as pl
 
 from embstore.probes import sampling
@@ -23,6 +24,7 @@ from embstore.probes.folds import (
     TooLittleData,
     describe_sizes,
     make_splits,
+    rare_classes,
     require_enough,
     usable_splits,
 )
@@ -43,6 +45,8 @@ class Design:
     labels: pl.Series
     """What the probe learns: the label column, or a control's scrambled copy of it."""
     splits: list[Split]
+    eligible: pl.DataFrame
+    """The tokens that the sample was drawn from."""
 
     @property
     def name(self) -> str:
@@ -205,12 +209,30 @@ def _design(
         )
     labelled = everyone.select(~unlabelled).to_series().to_numpy()
     splits = [split.of(labelled) for split in _splits(everyone, experiment, label_type, seed)]
+    splits = [split.within(train, test) for split in splits]
+    if label_type == "classes":
+        sample, splits = _without_rare_classes(sample, splits, experiment)
+    tokens, labels = sample.tokens, sample.tokens[experiment.label]
     if experiment.scramble is not None:
         labels = sampling.scrambled(tokens, experiment.label, experiment.scramble, seed)
     if labels.n_unique() < 2:
         raise TooLittleData(f"All {len(labels):,} tokens have one value of {experiment.label}.")
-    design = Design(experiment, group, sample, label_type, labels, splits)
-    return replace(design, splits=design.splits_within(train, test))
+    design = Design(experiment, group, sample, label_type, labels, splits, eligible.tokens)
+    every = np.ones(tokens.height, bool)
+    return replace(design, splits=design.splits_within(every, every))
+
+
+def _without_rare_classes(
+    sample: Found, splits: list[Split], experiment: Experiment
+) -> tuple[Found, list[Split]]:
+    """Of many classes, such as all phones, a few rare ones do not stop the rest."""
+    tokens, labels = sample.tokens, sample.tokens[experiment.label]
+    rare = rare_classes(splits, labels, tokens["speaker"], experiment.folds.count)
+    if not rare or labels.n_unique() - len(rare) < 2:
+        return sample, splits
+    kept = ~labels.is_in(rare).to_numpy()
+    reason = f"{experiment.label} {listing(rare, 12)}: too rare for every fold"
+    return sample.narrowed(tokens.filter(kept), reason), [split.of(kept) for split in splits]
 
 
 def _splits(

@@ -102,8 +102,9 @@ def run_plan(
         raise TooLittleData(not_run[-1].reason)
     curves = [pooled.get(probe) or _curve(probe, started[probe], outcomes) for probe in done]
     curves += linear
-    for design, view in dict.fromkeys((probe.design, probe.view) for probe in done):
-        curves += baseline_curves(design, view, plan.store.utterances)
+    with compute.one_blas_thread():
+        for design, view in dict.fromkeys((probe.design, probe.view) for probe in done):
+            curves += baseline_curves(design, view, plan.store.utterances)
     return Run(plan, curves, not_run, str(device), new_fits)
 
 

@@ -67,10 +67,7 @@ def usable_splits(
     """The splits that test something. Each must train on every class, and each fold test it."""
     folds = {split.fold for split in splits}
     splits = [split for split in splits if split.test.any()]
-    tested = [
-        np.any([split.test for split in splits if split.fold == fold], axis=0)
-        for fold in {split.fold for split in splits}
-    ]
+    tested = _tested_by_fold(splits)
     sides = [*tested, *(split.train for split in splits)]
     if (
         len(tested) < len(folds)
@@ -82,10 +79,19 @@ def usable_splits(
 
 
 def require_enough(classes: pl.Series, speakers: pl.Series, count: int, fewest: int = 2) -> None:
-    sizes = _sizes(classes, speakers)
-    scarce = (pl.col("speakers") < count) | (pl.col("tokens") < MIN_TOKENS_PER_FOLD * count)
-    if sizes.height < fewest or sizes.filter(scarce).height:
+    if len(_plentiful(classes, speakers, count)) < fewest:
         raise too_few(classes, speakers, count)
+
+
+def rare_classes(
+    splits: list[Split], classes: pl.Series, speakers: pl.Series, count: int
+) -> list[object]:
+    """Those that are too small, or that a fold cannot test or a fit cannot learn."""
+    splits = [split for split in splits if split.test.any()]
+    usable = set(_plentiful(classes, speakers, count))
+    for side in (*_tested_by_fold(splits), *(split.train for split in splits)):
+        usable &= set(classes.filter(side).unique())
+    return [each for each in classes.unique().sort() if each not in usable]
 
 
 def too_few(classes: pl.Series, speakers: pl.Series, count: int) -> TooLittleData:
@@ -103,6 +109,18 @@ def describe_sizes(classes: pl.Series, speakers: pl.Series) -> str:
     rarest = _sizes(classes, speakers).head(10).rows()
     each = "; ".join(f"{name}: {size(tokens, voices)}" for name, tokens, voices in rarest)
     return size(len(classes), speakers.n_unique()) + (f" ({each})" if each else "")
+
+
+def _tested_by_fold(splits: list[Split]) -> list[Mask]:
+    return [
+        np.any([split.test for split in splits if split.fold == fold], axis=0)
+        for fold in {split.fold for split in splits}
+    ]
+
+
+def _plentiful(classes: pl.Series, speakers: pl.Series, count: int) -> pl.Series:
+    enough = (pl.col("speakers") >= count) & (pl.col("tokens") >= MIN_TOKENS_PER_FOLD * count)
+    return _sizes(classes, speakers).filter(enough)["label"]
 
 
 def _sizes(classes: pl.Series, speakers: pl.Series) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from embstore.probes.folds import TooLittleData
 from embstore.probes.scores import METRICS
 from embstore.probes.views import Side, View, views_of
 from embstore.schemas.errors import InputError
-from embstore.schemas.layers import Layer
+from embstore.schemas.layers import Layer, format_layers
 from embstore.schemas.pooling import Pooling
 from embstore.schemas.recipe import EACH_MODEL, Recipe
 from embstore.schemas.sheets import require_columns
@@ -104,7 +104,8 @@ def _add_probes(plan: Plan, design: Design) -> None:
             if not experiment.optional:
                 raise
             reason = str(error) if model in store.models else f"The store has no {model}."
-            plan.not_run.append(NotRun(design.name, reason, _ingest_command(plan, model, encoder)))
+            command = _ingest_command(plan, model, encoder, experiment.layers)
+            plan.not_run.append(NotRun(design.name, reason, command))
             continue
         plan.probes.extend(
             Probe(design, classifier, name, encoder, view, layers, taken)
@@ -127,11 +128,16 @@ def _frames(store: Store, model: str, layers: list[Layer], side: Side) -> pl.Dat
     return pl.DataFrame({c: pooled[c].values.tolist() for c in ("first_frame", "frames", "rule")})
 
 
-def _ingest_command(plan: Plan, model: str, encoder: str | None) -> str:
+def _ingest_command(
+    plan: Plan, model: str, encoder: str | None, given: Sequence[Layer] | None
+) -> str:
+    """A variant gets the layers of its encoder, so that their means over layers compare."""
+    layers = []
     if encoder is not None:
         model = model.replace(encoder, plan.store.sets(encoder)[0].model.request, 1)
-    options = ["--for", plan.study, "--model", model, "--store", plan.store.files.describe()]
-    return shlex.join(["embstore", "ingest", "CORPUS", *options])
+        layers = ["--layers", format_layers(_layers(plan.store, encoder, given))]
+    options = ["--model", model, *layers, "--store", plan.store.files.describe()]
+    return shlex.join(["embstore", "ingest", "CORPUS", "--for", plan.study, *options])
 
 
 def _check_outputs(plan: Plan) -> None:

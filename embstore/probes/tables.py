@@ -72,7 +72,9 @@ def frame_table(plan: Plan) -> pl.DataFrame:
         for side, frames in zip(probe.view.sides, probe.frames, strict=True):
             same = None
             follows = before and (before.design, before.model) == (probe.design, probe.model)
-            if before and follows and len(before.frames) == len(probe.frames) == 1:
+            # Clips are encoded apart, so frames at the same place need not be the same.
+            whole = plan.store.sets(probe.model)[0].context == "utterance"
+            if before and follows and whole and len(before.frames) == len(probe.frames) == 1:
                 spans = [
                     each.select("first_frame", "frames") for each in (before.frames[0], frames)
                 ]
@@ -88,14 +90,24 @@ def frame_table(plan: Plan) -> pl.DataFrame:
 
 
 def count_table(spec: Counts, designs: Sequence[Design]) -> pl.DataFrame:
-    samples = [design.tokens for design in designs if design.experiment.name == spec.experiment]
-    if not samples:
+    """Every group that the corpus has, also one of which the sample took nothing."""
+    own = [design for design in designs if design.experiment.name == spec.experiment]
+    if not own:
         return pl.DataFrame()
-    tokens = pl.concat(samples)
-    kinds = [name for name in ("word", "speaker") if name in tokens]
-    sizes = [pl.len().alias("tokens"), *(pl.col(c).n_unique().alias(f"{c}s") for c in kinds)]
-    groups = tokens.group_by(spec.by).agg(sizes).sort(spec.by)
-    total = tokens.select(*(pl.lit("all").alias(name) for name in spec.by), *sizes)
+    sampled = pl.concat(design.tokens["token"] for design in own)
+    eligible = pl.concat(design.eligible for design in own).unique("token")
+    taken = pl.col("token").is_in(sampled.implode())
+    sizes = [
+        pl.len().alias("before sampling"),
+        taken.sum().alias("tokens"),
+        *(
+            pl.col(c).filter(taken).n_unique().alias(f"{c}s")
+            for c in ("word", "speaker")
+            if c in eligible
+        ),
+    ]
+    groups = eligible.group_by(spec.by).agg(sizes).sort(spec.by)
+    total = eligible.select(*(pl.lit("all").alias(name) for name in spec.by), *sizes)
     return pl.concat([groups.with_columns(pl.col(spec.by).cast(pl.String)), total])
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from embstore.probes.finders import finders
 from embstore.probes.recipes import check_recipe, load_recipe
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.recipe import Recipe
@@ -27,6 +28,8 @@ def probe_recipe(task: str, seed: int, **given: Any) -> Recipe:
     own = experiments[name].model_dump(exclude={"title"}) | {"name": task, "optional": False}
     if any(changes.get(key, own[key]) != own[key] for key in ("tokens", "label")):
         own = {"name": "probe", "tokens": own["tokens"]}
+        finder = finders().get(changes.get("tokens", own["tokens"]))
+        own["windows"] = [getattr(finder, "PART", "token")]
     if own.get("where") and "where" in changes:
         changes["where"] = f"({own['where']}) AND ({changes['where']})"
     experiment = {key: value for key, value in (own | changes).items() if value is not None}

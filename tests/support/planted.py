@@ -53,7 +53,9 @@ def cluster_corpus(speakers=16, utterances=10, tokens=5, reduces=by_chance, word
     table = pl.DataFrame(rows.pop("utterances"), UTTERANCES, orient="row")
     even = pl.col("speaker").str.slice(1).cast(pl.Int64) % 2 == 0
     return SimpleNamespace(
-        utterances=table.with_columns(region=pl.when(even).then(pl.lit("north")).otherwise(pl.lit("south"))),
+        utterances=table.with_columns(
+            region=pl.when(even).then(pl.lit("north")).otherwise(pl.lit("south"))
+        ),
         **{tier: pl.DataFrame(each, INTERVALS, orient="row") for tier, each in rows.items()},
     )
 

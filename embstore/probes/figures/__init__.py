@@ -10,6 +10,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from embstore.probes.curve import Curve
 from embstore.probes.plugins import plugin
@@ -46,8 +47,12 @@ def save_figure(spec: recipe.Figure, curves: list[Curve], folder: Path) -> None:
     """Draw those of its experiments that ran."""
     rows = [row for names in spec.experiments for row in _rows(names, _taken(spec, curves))]
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(layout="constrained")
+        layout = ConstrainedLayoutEngine()
+        figure = Figure(layout=layout)
         figure_kind(spec.kind).draw(figure, spec, rows)
+        # Once, where saving would lay it out for each format.
+        layout.execute(figure)
+        figure.set_layout_engine(None)
         figure.savefig(folder / f"{spec.name}.png", dpi=200)
         figure.savefig(folder / f"{spec.name}.pdf", metadata={"CreationDate": None})
 

@@ -21,7 +21,7 @@ def draw(figure: Figure, spec: recipe.Figure, rows: list[list[Curve]]) -> None:
     shown = {encoder: panels.in_panel(everything, encoder, columns) for encoder in columns}
     widths = [len(panels.layers_of(curves, encoder)) + 1 for encoder, curves in shown.items()]
     height = max(map(len, shown.values()))
-    figure.set_size_inches(1.7 + 0.28 * sum(widths), 0.9 + 0.4 * max(height, 3))
+    figure.set_size_inches(1.3 + 0.245 * sum(widths), 0.8 + 0.34 * max(height, 3))
     means = np.concatenate([panels.plotted(c, metric)[0] for c in everything if c.layers])
     scale = Normalize(np.nanmin(means), np.nanmax(means))
     grid = figure.subplots(1, len(columns), width_ratios=widths, squeeze=False)[0]
@@ -51,12 +51,14 @@ def _draw_panel(
         level = panels.is_level(curve, encoder)
         places = slice(None) if level else [layers.index(layer) for layer in curve.layers]
         means[row, places], sds[row, places] = panels.plotted(curve, metric)
-    image = axes.imshow(means, cmap="cividis", norm=scale, aspect="auto")
+    image = axes.imshow(means, cmap="Blues", norm=scale, aspect="auto")
     digits = ".1f" if is_share(metric) else ".2g"
     for row, column in np.argwhere(~np.isnan(means)):
         text = f"{means[row, column]:{digits}}\n±{sds[row, column]:{digits}}"
-        colour = "white" if scale(means[row, column]) < 0.55 else "black"
-        axes.text(column, row, text, ha="center", va="center", fontsize=6, color=colour)
+        colour = "white" if scale(means[row, column]) > 0.62 else "black"
+        axes.text(
+            column, row, text, ha="center", va="center", size=5.5, color=colour, in_layout=False
+        )
     axes.set_xticks(range(len(layers)), map(str, layers))
     if any(isinstance(layer, str) for layer in layers):
         axes.tick_params("x", labelrotation=90)

@@ -1,5 +1,6 @@
 """Token finders. Each is one file with `find_tokens(annotations, *, options) -> Found`.
 
+Its `PART` is the window that `probe` takes unless told.
 A finder may also have `check_labels(tokens)`, which refuses labels that are not fit to probe.
 """
 

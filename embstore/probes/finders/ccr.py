@@ -13,6 +13,7 @@ from embstore.schemas.phones import VOWELS
 from embstore.schemas.tables import Annotations
 from embstore.schemas.tokens import token_id
 
+PART = "CC"
 CLUSTERS = ("ft", "nd", "nt", "st", "sk", "pt", "mp")
 
 _NEUTRALISING = {

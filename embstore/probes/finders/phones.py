@@ -7,6 +7,8 @@ from embstore.probes.finders.found import Found, aligner
 from embstore.probes.finders.neighbours import as_tokens, matches, with_neighbours
 from embstore.schemas.tables import INTERVALS, Annotations
 
+PART = "phone"
+
 
 def find_tokens(
     annotations: Annotations, *, pattern: str = ".*", word: str | None = None, arpabet: bool = False

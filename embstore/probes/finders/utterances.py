@@ -5,6 +5,8 @@ import polars as pl
 from embstore.probes.finders.found import Found
 from embstore.schemas.tables import Annotations
 
+PART = "utterance"
+
 
 def find_tokens(annotations: Annotations) -> Found:
     tokens = annotations.utterances.select(

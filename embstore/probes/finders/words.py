@@ -7,6 +7,8 @@ from embstore.probes.finders.found import Found
 from embstore.probes.finders.neighbours import as_tokens, matches, with_neighbours
 from embstore.schemas.tables import Annotations
 
+PART = "word"
+
 
 def find_tokens(annotations: Annotations, *, pattern: str = ".*") -> Found:
     """Words whose label, in lower case, fits `pattern`."""

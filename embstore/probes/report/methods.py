@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from importlib.metadata import version
+from itertools import groupby
 
 from embstore.probes.attentive.curve import leaders
 from embstore.probes.baselines import DURATION
-from embstore.probes.bootstrap import MIN_SPEAKERS, RESAMPLES
+from embstore.probes.bootstrap import MIN_SPEAKERS, RESAMPLES, SHARED_TRAINING
 from embstore.probes.design import Design
 from embstore.probes.fitting import Run
 from embstore.probes.report import poolings
@@ -18,8 +19,29 @@ Paragraph = tuple[str, str]
 
 
 def methods(run: Run) -> list[Paragraph]:
-    own = [(design.title, " ".join(_experiment(run, design))) for design in run.designs]
-    return [("", " ".join(_shared(run))), *own]
+    paragraphs = [("", " ".join(_shared(run)))]
+    sampled: dict[str, str] = {}
+    for _, group in groupby(
+        run.designs, lambda each: (each.experiment.name, each.experiment.label)
+    ):
+        designs = list(group)
+        experiment = designs[0].experiment
+        title = designs[0].title if len(designs) == 1 else experiment.title or experiment.name
+        steps = [f"keeping tokens where {experiment.where}"] if experiment.where else []
+        how = ", then ".join([*steps, *map(describe_step, experiment.sample)])
+        earlier = sampled.setdefault(how, title)
+        how = how and (f", after {how}" if earlier == title else f', sampled as for "{earlier}"')
+        sizes = "; ".join(map(_size, designs))
+        paragraphs.append((title, " ".join([f"{sizes}{how}.", *_experiment(run, designs[0])])))
+    return paragraphs
+
+
+def _size(design: Design) -> str:
+    tokens = design.tokens
+    size = (
+        f"{counted(tokens.height, 'token')} from {counted(tokens['speaker'].n_unique(), 'speaker')}"
+    )
+    return size if design.group is None else f"{size} for {design.group}"
 
 
 def _shared(run: Run) -> Iterator[str]:
@@ -49,9 +71,13 @@ def _shared(run: Run) -> Iterator[str]:
         "the label typical of the training tokens with the same value. "
         "Scores in the text and tables pool the test tokens of all folds. Their 95% "
         f"intervals are expanded percentile intervals from {RESAMPLES:,} resamples of speakers "
-        f"(none under {MIN_SPEAKERS} speakers), with the fitted probes held fixed; they do not "
-        "allow for the choice of words."
+        f"(none under {MIN_SPEAKERS} speakers), with the fitted probes held fixed."
     )
+    if any(len(design.splits) > 1 for design in run.designs):
+        yield (
+            f"Under cross-validation they were widened to {SHARED_TRAINING} times the variance, "
+            "since folds share training tokens."
+        )
     unconverged = sum(curve.unconverged for curve in run.probed)
     yield (
         f"Of {sum(curve.fits for curve in run.probed):,} fits, {unconverged:,} "
@@ -70,13 +96,7 @@ def _models(run: Run) -> Iterator[str]:
 
 
 def _experiment(run: Run, design: Design) -> Iterator[str]:
-    experiment, tokens = design.experiment, design.tokens
-    steps = [f"keeping tokens where {experiment.where}"] if experiment.where else []
-    steps += map(describe_step, experiment.sample)
-    yield (
-        f"{counted(tokens.height, 'token')} from {counted(tokens['speaker'].n_unique(), 'speaker')}"
-        + (f", after {', then '.join(steps)}." if steps else ".")
-    )
+    experiment = design.experiment
     yield from (f"The column {name} was {sql}." for name, sql in experiment.columns.items())
     if experiment.poolings:
         yield from poolings.design_methods(design)
@@ -95,7 +115,8 @@ def _experiment(run: Run, design: Design) -> Iterator[str]:
     if unseen := experiment.folds.unseen:
         yield (
             f"Speaker folds were crossed with as many folds by {unseen}, so each of "
-            f"{len(design.splits)} fits was tested on no speaker or {unseen} that it had seen."
+            f"{len(design.splits)} fits was tested on no speaker or {unseen} that it had seen. "
+            f"Intervals span those from resampling speakers and from resampling {unseen} values."
         )
     if experiment.scramble:
         yield f"Labels were dealt out at random, one to each {experiment.scramble}."

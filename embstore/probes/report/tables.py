@@ -44,9 +44,9 @@ def figure_notes(spec: Figure, run: Run) -> list[str]:
     frames = frame_table(run.plan).with_columns(before=pl.col("window").shift(1))
     repeats = frames.filter(pl.col("experiment").is_in(names), pl.col(SAME_FRAMES) > 0)
     return [
-        f"Of {rows['tokens'][0]:,} tokens in {rows['model'][0]}, the same frames are in "
+        f"Of {rows['tokens'][0]:,} tokens, these have the same {rows['model'][0]} frames: "
         + "; ".join(
-            f"{before} and {window} for {same:,}"
+            f"{same:,} in {before} and {window}"
             for before, window, same in rows.select("before", "window", SAME_FRAMES).rows()
         )
         + "."
