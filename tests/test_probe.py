@@ -37,7 +37,7 @@ def store(planted):
 
 def test_the_planted_layer_is_found_and_the_results_are_written(cli, store):
     output = cli("probe", "--window", "C1:50%", "--out", "out").stdout
-    assert all(f"{name} alone" in output for name in ("duration", "word", "following"))
+    assert all(f"{name} alone" in output for name in ("duration", "word", "following context"))
     scores = pl.read_csv("out/scores.csv").filter(model="made-up")
     assert scores.columns[:7] == [
         "experiment",
@@ -116,7 +116,7 @@ def test_a_partial_ingest_never_shrinks_the_sample(cli, planted):
         (["--window", "C2"], 1, "C2 is absent"),
         (["--window", "CC", "--model", "hubert"], 1, "It has made-up"),
         (["--window", "CC", "--where", "speaker IN ('s1', 's2')"], 1, "24 tokens from 2 speakers"),
-        (["--window", "CC", "--store", "nowhere"], 1, "no store at nowhere"),
+        (["--window", "CC", "--store", "nowhere"], 1, "There is no store at"),
     ],
 )
 def test_a_mistake_gets_a_message_and_writes_nothing(cli, store, options, status, message):

@@ -32,7 +32,7 @@ def baseline_curves(design: Design, view: View, utterances: pl.DataFrame) -> lis
     guessers: dict[str, Callable[[Split], Targets | float]] = {
         CONSTANT[design.label_type]: lambda split: constant,
         DURATION: partial(_from_duration, design, train, test),
-        **{f"{name} alone": partial(_from_column, design, name) for name in _columns(design)},
+        **{_title(name): partial(_from_column, design, name) for name in _columns(design)},
     }
     curves = []
     for name, guess in guessers.items():
@@ -48,6 +48,10 @@ def _columns(design: Design) -> list[str]:
     if experiment.baselines is not None:
         return list(experiment.baselines)
     return [name for name in _USUAL_COLUMNS if name in design.tokens and name != experiment.label]
+
+
+def _title(column: str) -> str:
+    return "following context alone" if column == "following" else f"{column} alone"
 
 
 def _typical(design: Design, targets: Targets) -> float:

@@ -23,7 +23,7 @@ def with_neighbours(intervals: pl.DataFrame, tier: str) -> pl.DataFrame:
         columns[side] = pl.when(adjoins).then(pl.col("label").shift(step)).otherwise(pl.lit(PAUSE))
         for edge in ("start", "end"):
             columns[f"{side}_{edge}"] = pl.when(adjoins).then(pl.col(edge).shift(step))
-    return intervals.sort("utterance", "start").with_columns(**columns)
+    return intervals.sort("utterance", "start", "end").with_columns(**columns)
 
 
 def matches(column: str, pattern: str) -> pl.Expr:

@@ -9,6 +9,8 @@ from embstore.schemas.tables import INTERVALS, Annotations
 
 PART = "phone"
 
+_PLACE = ["utterance", "start", "end"]
+
 
 def find_tokens(
     annotations: Annotations, *, pattern: str = ".*", word: str | None = None, arpabet: bool = False
@@ -21,9 +23,10 @@ def find_tokens(
     if arpabet:
         phones = english_phones(annotations).with_columns(label="phone")
     phones = with_neighbours(phones.select(INTERVALS.names()), "phones")
-    chosen = phones.filter(matches("label", pattern)).join(
+    # The vowel that `arpabet` puts before a syllabic consonant takes no time, and is no token.
+    chosen = phones.filter(matches("label", pattern), pl.col("end") > pl.col("start")).join(
         _words_of(phones, annotations.words),
-        on=["utterance", "start"],
+        on=_PLACE,
         how="left",
         maintain_order="left",
     )
@@ -53,6 +56,7 @@ def _words_of(phones: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
         .then(pl.lit("final"))
         .otherwise(pl.lit("medial"))
     )
-    return phones_of_words(phones, words).select(
-        "utterance", "start", "word", "word_start", "word_end", position=position
+    owned = phones_of_words(phones, words).select(
+        *_PLACE, "word", "word_start", "word_end", position=position
     )
+    return owned.unique(_PLACE, keep="first")  # A phone that two words share is the earlier one's.
