@@ -198,7 +198,7 @@ PLAIN_STATISTICS = {
 @pytest.mark.parametrize("statistic", [*PLAIN_STATISTICS, "frames"])
 def test_each_statistic_equals_numpys(tmp_path, statistic, has_gaps, monkeypatch):
     monkeypatch.setattr(array, "SLAB_BYTES", 512)
-    monkeypatch.setattr(pooling, "_CHUNK_BYTES", 2048)
+    monkeypatch.setattr(pooling, "_TASK_BYTES", 2048)
     states = {name: STATES[name][:500] + np.float16(300) for name in "ab"}
     if has_gaps:
         states = {name: np.where(each > 300, np.nan, each) for name, each in states.items()}

@@ -1,38 +1,48 @@
 """Checked reads of a feature set's rows."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Any, Self
+from functools import cached_property
+from itertools import groupby, pairwise
+from operator import itemgetter
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import polars as pl
-import tensorstore as ts
 from numpy.typing import NDArray
 
-from embstore.schemas.errors import StoreError
 from embstore.schemas.grid import Integers
 from embstore.schemas.manifest import FeatureSet
+from embstore.schemas.tables import among
 from embstore.store import layout
-from embstore.store.files import Storage
+from embstore.store.files import Files, Storage
 from embstore.store.precision import Rows
+from embstore.store.shards import ChunkReader, Shard
 
-SLAB_BYTES = 16 * 2**20
+SLAB_BYTES = 4 * 2**20
 """How much is read at a time, which bounds memory however long a span is."""
+_READS_AT_ONCE = 4
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 States = NDArray[np.float16]
 """A model's values, as (frame, layer, feature)."""
 
 
-def open_array(files: Storage, path: str, feature_set: FeatureSet, shards: int) -> Any:
-    """Open `hidden` as the manifest describes it: unlike `zarr.json`, that has a checksum."""
-    spec = files.spec(path) | {
+def open_array(files: Files, path: str, feature_set: FeatureSet, shards: int) -> Any:
+    """A set's array in tensorstore, for writing, with room for this many shards."""
+    import tensorstore as ts
+
+    spec = {
         "driver": "zarr3",
+        "kvstore": {"driver": "file", "path": f"{files.root / path}/"},
         "metadata": layout.array_metadata(feature_set, shards),
-        "fill_missing_data_reads": False,
         "store_data_equal_to_fill_value": feature_set.has_gaps,
     }
-    return ts.open(spec, open=True, assume_metadata=True, context=files.context()).result()
+    return ts.open(spec, open=True, assume_metadata=True).result()
 
 
 @dataclass(frozen=True)
@@ -45,70 +55,72 @@ class HiddenArray:
 
     def narrowed(self, starts: Integers, counts: Integers) -> Self:
         """The same array, with only the records that these spans of rows need."""
-        if not len(starts):
-            return self
         size = self.feature_set.shard_frames
-        first, last = starts.min() // size, ((starts + counts).max() - 1) // size
-        return replace(self, shards=self.shards.filter(pl.col("position").is_between(first, last)))
+        positions = pl.Series(np.unique(_cut(starts, counts, size)[1] // size))
+        return replace(self, shards=self.shards.filter(among("position", positions)))
 
     def slabs(
         self, starts: Integers, counts: Integers
     ) -> Iterator[tuple[Integers, Integers, Rows]]:
         """Read spans a slab at a time: the span and the length of each piece, and their rows."""
         slab = max(1, SLAB_BYTES // self.feature_set.frame_bytes)
-        cuts = -(-counts // slab)
-        owners = np.repeat(np.arange(len(starts)), cuts)
-        skipped = slab * (np.arange(len(owners)) - (np.cumsum(cuts) - cuts)[owners])
-        firsts, lengths = starts[owners] + skipped, np.minimum(slab, counts[owners] - skipped)
-        for run in runs(lengths, slab):
-            yield owners[run], lengths[run], self.read(firsts[run], lengths[run])
+        owners, skipped, lengths = _cut(0 * starts, counts, slab)
+        firsts = starts[owners] + skipped
+        return read_ahead(
+            lambda run: (owners[run], lengths[run], self.read(firsts[run], lengths[run])),
+            runs(lengths, slab),
+        )
 
     def read(self, starts: Integers, counts: Integers) -> Rows:
         """Spans of rows as stored, end to end. Each chunk that they touch is fetched once."""
-        rows = np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-        positions = rows // self.feature_set.shard_frames
-        self._check_seals(self._records(rows, positions))
-        path = layout.array_path(self.feature_set)
-        array = open_array(self.files, path, self.feature_set, self.feature_set.next_position)
-        # tensorstore's errors can repeat a token, so they are looked at and never raised.
-        reading = array[rows].read()
-        if (error := reading.exception()) is not None:
-            raise self.files.obstacle(path, error) or self._locate_damage(array, rows, positions)
-        return np.asarray(reading.result())
+        feature_set = self.feature_set
+        _, firsts, lengths = _cut(starts, counts, feature_set.chunk_frames)
+        self._require_recorded(firsts + lengths - 1)
+        numbers, skipped = np.divmod(firsts, feature_set.chunk_frames)
+        places = np.cumsum(lengths) - lengths
+        pieces = sorted(np.stack([numbers, skipped, lengths, places], axis=1).tolist())
+        shape = (lengths.sum(), len(feature_set.layers), feature_set.width)
+        rows = np.empty(shape, feature_set.precision)
+        chunks = self._reader.read(np.unique(numbers).tolist())
+        for chunk, (_, of_chunk) in zip(chunks, groupby(pieces, itemgetter(0)), strict=True):
+            for _, first, length, place in of_chunk:
+                rows[place : place + length] = chunk[first : first + length]
+        return rows
 
-    def _records(self, rows: Integers, positions: Integers) -> pl.DataFrame:
-        """The records of the shards that hold these rows. No other row may be read."""
-        wanted = pl.DataFrame({"position": positions, "row": rows % self.feature_set.shard_frames})
-        records = wanted.group_by("position").max().join(self.shards, on="position", how="left")
-        unknown = records.filter((pl.col("row") >= pl.col("frames")).fill_null(True))
-        if unknown.height:
-            path = layout.shard_path(self.feature_set, unknown["position"][0])
-            raise self.files.damage(path, "missing")
-        return records.sort("position")
+    @cached_property
+    def _reader(self) -> ChunkReader:
+        records = self.shards.select("position", *Shard._fields).iter_rows()
+        shards = {position: Shard(*rest) for position, *rest in records}
+        return ChunkReader(self.files, self.feature_set, shards)
 
-    def _check_seals(self, records: pl.DataFrame) -> None:
-        """Chunk checksums pass in a shard that is whole but in the wrong place. Seals do not."""
-        ranges = [
-            (
-                layout.shard_path(self.feature_set, position),
-                layout.seal_offset(self.feature_set, size),
-                layout.SEAL_BYTES,
-            )
-            for position, size in records.select("position", "bytes").rows()
-        ]
-        found = self.files.read_ranges(ranges)
-        for (path, _, _), data, seal in zip(ranges, found, records["seal"], strict=True):
-            if data is None or data.hex() != seal:
-                raise self.files.damage(path, "missing" if data is None else "damaged")
+    def _require_recorded(self, rows: Integers) -> None:
+        """Any other row is padding, or is not part of this snapshot."""
+        size, shards = self.feature_set.shard_frames, self._reader.shards
+        for row in rows.tolist():
+            if (position := row // size) not in shards or row % size >= shards[position].frames:
+                raise self.files.damage(layout.shard_path(self.feature_set, position), "missing")
 
-    def _locate_damage(self, array: Any, rows: Integers, positions: Integers) -> StoreError:
-        for position in np.unique(positions):
-            if (error := array[rows[positions == position]].read().exception()) is not None:
-                path = layout.shard_path(self.feature_set, position)
-                state = "missing" if str(error).startswith("NOT_FOUND") else "damaged"
-                return self.files.obstacle(path, error) or self.files.damage(path, state)
-        place = self.files.describe(layout.array_path(self.feature_set))
-        return StoreError(f"A read from {place} failed and then worked. Check the disk or network.")
+
+def read_ahead(read: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+    """As `map`, with a few reads under way while the caller works, and no more in memory."""
+    with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
+        waiting: deque[Future[_Result]] = deque()
+        for item in items:
+            waiting.append(threads.submit(read, item))
+            if len(waiting) > _READS_AT_ONCE:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def _cut(starts: Integers, counts: Integers, size: int) -> tuple[Integers, Integers, Integers]:
+    """Cut spans at the multiples of a size: each piece's span, first row and length."""
+    stops = starts + counts
+    cuts = np.where(counts > 0, (stops - 1) // size - starts // size + 1, 0)
+    owners = np.repeat(np.arange(len(starts)), cuts)
+    blocks = starts[owners] // size + np.arange(len(owners)) - (np.cumsum(cuts) - cuts)[owners]
+    firsts = np.maximum(starts[owners], blocks * size)
+    return owners, firsts, np.minimum(stops[owners], (blocks + 1) * size) - firsts
 
 
 def runs(sizes: Integers, limit: int) -> list[slice]:

@@ -2,13 +2,16 @@
 
 import hashlib
 import io
+import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -30,28 +33,16 @@ class Storage(ABC):
         """For messages and results files, so it never holds a credential."""
 
     @abstractmethod
-    def spec(self, path: str) -> dict[str, Any]:
-        """The part of a tensorstore spec that locates a folder. It may hold a credential."""
-
-    @abstractmethod
     def read_all(self, paths: Sequence[str]) -> list[bytes | None]:
         """Whole files, with None for one that does not exist."""
 
     @abstractmethod
-    def read_ranges(self, ranges: Sequence[Range]) -> list[bytes | None]:
-        """A range that passes the end of its file comes back short."""
-
-    @abstractmethod
-    def obstacle(self, path: str, error: BaseException) -> StoreError | None:
-        """What a tensorstore error means, unless the fault lies in the file's content."""
+    def read_ranges(self, ranges: Sequence[Range]) -> Iterable[bytes | None]:
+        """A range that passes the end of its file comes back short, or empty."""
 
     @property
     def service(self) -> "Server | None":
         """The server that pools for this store, if there is one."""
-        return None
-
-    def context(self) -> Any:
-        """The `tensorstore.Context` to read in, or None for a default one."""
         return None
 
     def read(self, path: str) -> bytes | None:
@@ -94,25 +85,21 @@ class Files(Storage):
     def describe(self, path: str = "") -> str:
         return str(self.root / path)
 
-    def spec(self, path: str) -> dict[str, Any]:
-        return {"kvstore": {"driver": "file", "path": f"{self.root / self.inside(path)}/"}}
-
     def read_all(self, paths: Sequence[str]) -> list[bytes | None]:
-        return [self._read(path, 0, -1) for path in paths]
+        return [data for path in paths for data in self._read(path, [None])]
 
-    def read_ranges(self, ranges: Sequence[Range]) -> list[bytes | None]:
-        return [self._read(*each) for each in ranges]
+    def read_ranges(self, ranges: Sequence[Range]) -> Iterator[bytes | None]:
+        """One at a time, so that each is used while it is still in the processor's cache."""
+        for path, of_file in groupby(ranges, itemgetter(0)):
+            yield from self._read(path, list(of_file))
 
-    def obstacle(self, path: str, error: BaseException) -> StoreError | None:
-        return None  # One would have stopped the read of the shard's seal, which comes first.
-
-    def _read(self, path: str, start: int, size: int) -> bytes | None:
+    def _read(self, path: str, ranges: Sequence[Range | None]) -> Iterator[bytes | None]:
         try:
-            with (self.root / self.inside(path)).open("rb") as file:
-                file.seek(start)
-                return file.read(size)
+            with (self.root / self.inside(path)).open("rb", buffering=0) as file:
+                for each in ranges:
+                    yield file.read() if each is None else os.pread(file.fileno(), each[2], each[1])
         except (FileNotFoundError, NotADirectoryError):
-            return None
+            yield from [None] * len(ranges)
         except OSError as error:
             raise StoreError(f"{self.describe(path)} cannot be read: {error.strerror}.") from error
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from math import prod
 from operator import itemgetter
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import dask.array as da
 import numpy as np
+from dask.core import flatten
 from dask.delayed import delayed
-from dask.system import CPU_COUNT
 
 from embstore.schemas.grid import Integers
-from embstore.store.array import SLAB_BYTES, HiddenArray, runs
+from embstore.store.array import HiddenArray, read_ahead, runs
 from embstore.store.precision import decode
 from embstore.store.service import protocol
 from embstore.store.statistics import REDUCERS, Floats, Statistic
@@ -21,10 +21,10 @@ from embstore.store.statistics import REDUCERS, Floats, Statistic
 if TYPE_CHECKING:
     from embstore.store.service.client import Server
 
-_TASK_BYTES = 256 * 2**20
+_TASK_BYTES = 2**30
 """How much a task reads and returns in all, unless a single window is longer."""
-_CHUNK_BYTES = 512 * 2**20
-"""The size of a chunk of the result. Within one, each stored chunk is read once."""
+_REQUEST_BYTES = protocol.MAX_RESULT_BYTES // 16
+"""The share of the service's limits that one request takes, in bytes of result."""
 
 
 @dataclass(frozen=True)
@@ -59,65 +59,80 @@ class Pooling:
         """The result, in the order of the spans."""
         if not len(self.starts):
             return cast(da.Array, da.empty(self.shape, dtype=np.float32))
-        chunks = runs(np.full(len(self.starts), self.vector_bytes), _CHUNK_BYTES)
-        return cast(da.Array, da.concatenate([self.take(spans)._lazy_chunk() for spans in chunks]))
+        sizes = self.counts * self.array.feature_set.frame_bytes + self.vector_bytes
+        tasks = (self.take(spans) for spans in runs(sizes, _TASK_BYTES))
+        chunks = [
+            da.from_delayed(delayed(each.compute, pure=False)(), each.shape, np.float32)
+            for each in tasks
+        ]
+        if len(chunks) > 1:
+            return cast(da.Array, da.concatenate(chunks))
+        (only,) = chunks
+        return _OneChunk(only.dask, only.name, only.chunks, only.dtype)  # type: ignore[no-untyped-call]
 
     def compute(self) -> Floats:
-        """The result, on this thread, or from the service if the store is behind one."""
-        server = self.array.files.service
-        if server and (answer := self._ask(server)) is not None:
-            return answer
+        """The result, made here, or by the service if the store is behind one."""
         result = np.empty(self.shape, np.float32)
+        order = np.argsort(self.starts, kind="stable")
+        if (server := self.array.files.service) and self._suits_the_service():
+            batches = [order[run] for run in runs(self._costs()[order], _REQUEST_BYTES)]
+            answers = read_ahead(lambda spans: self._ask(server, spans), batches)
+            for spans, vectors in zip(batches, answers, strict=True):
+                result[spans] = vectors
+            return result
         reduce, has_gaps = REDUCERS[self.statistic], self.array.feature_set.has_gaps
         with np.errstate(invalid="ignore"):  # A feature that no frame defines stays undefined.
-            for span, pieces in groupby(self._pieces(), itemgetter(0)):
+            for span, pieces in groupby(self._pieces(order), itemgetter(0)):
                 reduce(map(itemgetter(1), pieces), result[span], has_gaps)
         return result
 
-    def _lazy_chunk(self) -> da.Array:
-        order = np.argsort(self.starts, kind="stable")
-        sizes = self.counts[order] * self.array.feature_set.frame_bytes + self.vector_bytes
-        task_bytes = int(np.clip(sizes.sum() // CPU_COUNT + 1, SLAB_BYTES, _TASK_BYTES))
-        shares = [order[spans] for spans in runs(sizes, task_bytes)]
-        tasks = [delayed(self.take(spans).compute, pure=False)() for spans in shares]
-        gathered = delayed(_gather)(self.shape, shares, tasks)
-        return cast(da.Array, da.from_delayed(gathered, self.shape, np.float32))
-
-    def _pieces(self) -> Iterator[tuple[int, Floats]]:
+    def _pieces(self, order: Integers) -> Iterator[tuple[int, Floats]]:
         """Each span's number and frames, in several pieces if it is longer than a slab."""
         feature_set = self.array.feature_set
-        is_all = self.columns == list(range(len(feature_set.layers)))
-        for owners, lengths, rows in self.array.slabs(self.starts, self.counts):
-            rows = rows if is_all else rows[:, self.columns]
+        first, last = self.columns[0], self.columns[-1]
+        # A slice copies nothing.
+        is_run = self.columns == list(range(first, last + 1))
+        columns = slice(first, last + 1) if is_run else self.columns
+        for owners, lengths, rows in self.array.slabs(self.starts[order], self.counts[order]):
             edges = pairwise([0, *lengths.cumsum().tolist()])
-            for span, (first, stop) in zip(owners.tolist(), edges, strict=True):
-                yield span, decode(feature_set, rows[first:stop])
+            for span, (start, stop) in zip(order[owners].tolist(), edges, strict=True):
+                yield span, decode(feature_set, rows[start:stop, columns])
 
-    def _ask(self, server: "Server") -> Floats | None:
-        """Have the service pool, in requests that fit its limits. None if one span is past them."""
-        frame_bytes, budget = self.array.feature_set.frame_bytes, protocol.MAX_RESULT_BYTES
-        costs = np.maximum(
-            self.counts * frame_bytes * budget / protocol.MAX_READ_BYTES,
-            max(self.vector_bytes, budget / protocol.MAX_TOKENS),
+    def _costs(self) -> Integers:
+        """Each span's largest share of any of the service's limits, in bytes of result."""
+        read = self.counts * self.array.feature_set.frame_bytes
+        return np.maximum(
+            read // (protocol.MAX_READ_BYTES // protocol.MAX_RESULT_BYTES),
+            max(self.vector_bytes, protocol.MAX_RESULT_BYTES // protocol.MAX_TOKENS),
         )
-        if self.vector_bytes > protocol.MAX_VECTOR_BYTES or costs.max() > budget / 2:
-            return None
-        result = np.empty(self.shape, np.float32)
-        for spans in runs(np.ceil(costs).astype(np.int64), budget // 8):
-            request = protocol.SpanRequest(
-                set=self.array.feature_set.id,
-                columns=self.columns,
-                starts=self.starts[spans].tolist(),
-                counts=self.counts[spans].tolist(),
-                statistic=self.statistic,
-                longest=self.longest,
-            )
-            result[spans] = server.pool(request, result[spans].shape)
-        return result
+
+    def _suits_the_service(self) -> bool:
+        """Not if a span is past its limits, or if the stored chunks are less to fetch."""
+        feature_set = self.array.feature_set
+        stored = (self.counts + feature_set.chunk_frames - 1).sum() * feature_set.frame_bytes
+        return bool(
+            self._costs().max() <= protocol.MAX_VECTOR_BYTES
+            and self.vector_bytes * len(self.starts) <= stored
+        )
+
+    def _ask(self, server: "Server", spans: Integers) -> Floats:
+        request = protocol.SpanRequest(
+            set=self.array.feature_set.id,
+            columns=self.columns,
+            starts=self.starts[spans].tolist(),
+            counts=self.counts[spans].tolist(),
+            statistic=self.statistic,
+            longest=self.longest,
+        )
+        return server.pool(request, (len(spans), *self.shape[1:]))
 
 
-def _gather(shape: tuple[int, ...], shares: list[Integers], blocks: list[Floats]) -> Floats:
-    result = np.empty(shape, np.float32)
-    for spans, block in zip(shares, blocks, strict=True):
-        result[spans] = block
-    return result
+class _OneChunk(da.Array):
+    """Dask copies a lone chunk in case its graph holds it. This one is made anew each time."""
+
+    def __dask_postcompute__(self) -> Any:
+        return _only_chunk, ()
+
+
+def _only_chunk(nested: list[Any]) -> Any:
+    return next(flatten(nested))

@@ -25,7 +25,7 @@ _CREDENTIALS = {
     "s3": "AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
     "gs": "GOOGLE_APPLICATION_CREDENTIALS",
 }
-_OF_THE_CONTENT = ("DATA_LOSS", "FAILED_PRECONDITION", "NOT_FOUND", "OUT_OF_RANGE")
+_PAST_THE_END = ("FAILED_PRECONDITION", "OUT_OF_RANGE")
 
 
 @dataclass(frozen=True)
@@ -44,22 +44,9 @@ class RemoteFiles(Storage):
     def describe(self, path: str = "") -> str:
         return f"{self.url}/{path}" if path else self.url
 
-    def spec(self, path: str) -> dict[str, Any]:
-        scheme, host, prefix, _, _ = urlsplit(self.url)
-        folder = "".join(f"{name}/" for name in f"{prefix}/{self.inside(path)}".split("/") if name)
-        if self.server:
-            headers = [f"{name}: {value}" for name, value in self.server.headers().items()]
-            place = {"driver": "http", "base_url": self.describe(path) + "/", "headers": headers}
-            return {"kvstore": place}
-        bucket = {"driver": "gcs"} if scheme == "gs" else {"driver": "s3", **_s3_settings()}
-        return {"kvstore": bucket | {"bucket": host, "path": folder}}
-
     @property
     def service(self) -> Server | None:
         return self.server if self.server and self.server.pools else None
-
-    def context(self) -> ts.Context:
-        return _shared_context()
 
     def read_all(self, paths: Sequence[str]) -> list[bytes | None]:
         return self._fetch([(path, None) for path in paths])
@@ -72,10 +59,21 @@ class RemoteFiles(Storage):
             )
         return self._fetch([(path, slice(start, start + size)) for path, start, size in ranges])
 
-    def obstacle(self, path: str, error: BaseException) -> StoreError | None:
-        # tensorstore's text can hold request headers, so only its codes are passed on.
+    def _spec(self) -> dict[str, Any]:
+        """For tensorstore. It may hold a credential."""
+        if self.server:
+            headers = [f"{name}: {value}" for name, value in self.server.headers().items()]
+            return {"driver": "http", "base_url": f"{self.url}/", "headers": headers}
+        scheme, bucket, prefix, _, _ = urlsplit(self.url)
+        folder = "".join(f"{name}/" for name in prefix.split("/") if name)
+        driver = {"driver": "gcs"} if scheme == "gs" else {"driver": "s3", **_s3_settings()}
+        return driver | {"bucket": bucket, "path": folder}
+
+    def _obstacle(self, path: str, error: BaseException) -> StoreError | None:
+        """What a tensorstore error means, unless it is that a range passes the end of its file."""
+        # Its text can hold request headers, so only its codes are passed on.
         code = str(error).partition(":")[0]
-        if code in _OF_THE_CONTENT or (code == "INVALID_ARGUMENT" and "ecod" in str(error)):
+        if code in _PAST_THE_END:
             return None
         if code in ("PERMISSION_DENIED", "UNAUTHENTICATED"):
             source = _CREDENTIALS.get(urlsplit(self.url).scheme, "EMBSTORE_TOKEN")
@@ -91,7 +89,7 @@ class RemoteFiles(Storage):
 
     def _fetch(self, requests: Sequence[tuple[str, slice | None]]) -> list[bytes | None]:
         try:
-            root = ts.KvStore.open(self.spec("")["kvstore"], context=self.context()).result()
+            root = ts.KvStore.open(self._spec(), context=_shared_context()).result()
         except ValueError:
             raise InputError(f"{self.url} is not a valid address. Check its spelling.") from None
         reads = [root.read(self.inside(path), byte_range=span) for path, span in requests]
@@ -100,7 +98,7 @@ class RemoteFiles(Storage):
             if (error := read.exception()) is None:
                 result = read.result()
                 contents.append(result.value if result.state == "value" else None)
-            elif obstacle := self.obstacle(path, error):
+            elif obstacle := self._obstacle(path, error):
                 for other in reads:
                     other.cancel()
                 raise obstacle
