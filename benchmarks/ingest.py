@@ -1,47 +1,81 @@
-"""From audio files to features on disk, with the loading of the model."""
+"""From audio files to features on disk, with the loading of the model.
 
+The models have the real shapes and random weights, so this needs no network. Files go to the
+temporary folder: set TMPDIR to try another disk.
+"""
+
+import os
+import shutil
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import soundfile
 import torch
-from transformers import (
-    Wav2Vec2FeatureExtractor,
-    Wav2Vec2Model,
-    WhisperFeatureExtractor,
-    WhisperModel,
-)
-from transformers.utils import logging
+import transformers
 
 import embstore
-from benchmarks.harness import report, timed_alone
+from benchmarks._plain_ingest import encode
+from benchmarks.harness import report, timed, timed_alone
 from embstore.ingest.calibration import ERROR_BOUNDS
 from embstore.ingest.corpora import read_corpus
 from embstore.ingest.encoders import find_encoder
 from embstore.ingest.plan import plan_ingest
 from embstore.ingest.run import run_ingest
 
-UTTERANCES = {"facebook/wav2vec2-base-960h": 100, "openai/whisper-small": 60}
+UTTERANCES = {
+    "cpu": {"wav2vec2-base": 80, "whisper-small": 48},
+    "cuda": {"wav2vec2-base": 2000, "whisper-small": 2000},
+}
+# Batch size, and whether in float16. Padding changes wav2vec2's values, so only the loop is exact.
+BATCHES = {"cpu": (4, False), "cuda": (32, True)}
 
 
 def run(device: torch.device) -> None:
-    for model, count in UTTERANCES.items():
+    for name, count in UTTERANCES[device.type].items():
         with tempfile.TemporaryDirectory() as temporary:
-            folder = Path(temporary)
-            seconds = _write_corpus(folder / "corpus", count)
-            theirs = timed_alone(_plain_loop, model, folder, device)
-            ours = timed_alone(_ingest, model, folder, device)
-            error = _worst_error(model, folder)
-            assert error < ERROR_BOUNDS[device.type], error
-            report(
-                f"Ingest of {model}, {count} utterances of 0.3 to 15 s",
-                "transformers loop",
-                theirs,
-                ours,
-                f"{seconds / ours.seconds:.0f} times real time, {ours.peak_gigabytes:.1f} GB, "
-                f"worst error {error:.1e}",
-            )
+            _compare(name, count, Path(temporary), device)
+
+
+def _compare(name: str, count: int, folder: Path, device: torch.device) -> None:
+    model, corpus = _save_model(folder / name), folder / "corpus"
+    seconds = _write_corpus(corpus, count)
+    size, half = BATCHES[device.type]
+    batches = timed_alone(encode, model, corpus, folder / "batches", device, size, half)
+    shutil.rmtree(folder / "batches")
+    loop = timed_alone(encode, model, corpus, folder / "loop", device, 1, False)
+    ours = timed_alone(_ingest, model, corpus, folder / "store", device)
+    store = embstore.open(folder / "store")
+    error = max(_error(store, name, path) for path in folder.glob("loop/*.npy"))
+    assert error < ERROR_BOUNDS[device.type], error
+
+    work = f"Ingest of {name}, {count} utterances of 0.3 to 15 s"
+    remark = f"{seconds / ours.seconds:.0f} times real time, worst error {error:.1e}"
+    report(work, "float32 loop", loop, ours, remark)
+    written = store.manifest.sets[0].bytes
+    share = timed(_write_and_sync, folder / "plain", written).seconds / ours.seconds
+    baseline = f"sorted {'float16' if half else 'float32'} batches of {size}"
+    report(work, baseline, batches, ours, f"{share:.0%} of the disk's write rate")
+
+
+def _save_model(folder: Path) -> Path:
+    torch.manual_seed(0)
+    transformers.utils.logging.disable_progress_bar()
+    if "whisper" in folder.name:
+        config = transformers.WhisperConfig(
+            d_model=768,
+            encoder_layers=12,
+            encoder_attention_heads=12,
+            encoder_ffn_dim=3072,
+            decoder_layers=0,
+        )
+        parts = transformers.WhisperModel(config), transformers.WhisperFeatureExtractor()
+    else:
+        model = transformers.Wav2Vec2Model(transformers.Wav2Vec2Config())
+        parts = model, transformers.Wav2Vec2FeatureExtractor()
+    for part in parts:
+        part.save_pretrained(folder)
+    return folder
 
 
 def _write_corpus(folder: Path, count: int) -> float:
@@ -54,32 +88,20 @@ def _write_corpus(folder: Path, count: int) -> float:
     return lengths.sum()
 
 
-@torch.inference_mode()
-def _plain_loop(name: str, folder: Path, device: torch.device) -> None:
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    if "whisper" in name:
-        extract = WhisperFeatureExtractor.from_pretrained(name)
-        model = WhisperModel.from_pretrained(name, dtype=torch.float32).encoder.to(device)
-    else:
-        extract = Wav2Vec2FeatureExtractor.from_pretrained(name)
-        model = Wav2Vec2Model.from_pretrained(name, dtype=torch.float32).to(device)
-    for path in sorted(folder.glob("corpus/*/*.flac")):
-        wave, rate = soundfile.read(path, dtype="float32")
-        inputs = extract(wave, sampling_rate=rate, return_tensors="pt").to(device)
-        states = torch.cat(model(**inputs, output_hidden_states=True).hidden_states)
-        np.save(folder / path.stem, states[:, : -(-len(wave) // 320)].half().cpu().numpy())
-
-
-def _ingest(model: str, folder: Path, device: torch.device) -> None:
-    plan = plan_ingest(read_corpus(folder / "corpus"), folder / "store", [find_encoder(model)])
+def _ingest(model: Path, corpus: Path, store: Path, device: torch.device) -> None:
+    plan = plan_ingest(read_corpus(corpus), store, [find_encoder(str(model))])
     assert run_ingest(plan, device).is_empty()
 
 
-def _worst_error(model: str, folder: Path) -> float:
-    store, errors = embstore.open(folder / "store"), []
-    for path in folder.glob("*.npy"):
-        plain = np.load(path).astype(np.float32)
-        difference = store.hidden(model, path.stem).values - plain
-        errors += list(np.linalg.norm(difference, axis=(1, 2)) / np.linalg.norm(plain, axis=(1, 2)))
-    return max(errors)
+def _error(store, model: str, saved: Path) -> float:
+    plain = np.load(saved).astype(np.float32)
+    difference = store.hidden(model, saved.stem).values - plain
+    return max(np.linalg.norm(difference, axis=(1, 2)) / np.linalg.norm(plain, axis=(1, 2)))
+
+
+def _write_and_sync(path: Path, size: int) -> None:
+    block = os.urandom(2**24)
+    with path.open("wb") as file:
+        for _ in range(size // len(block)):
+            file.write(block)
+        os.fsync(file.fileno())

@@ -74,6 +74,14 @@ def test_frame_counts_are_the_models_own(tiny_model, kind):
     assert grid.count(grid.min_samples - 1) == 0
 
 
+@pytest.mark.parametrize("kind", TINY_MODELS)
+def test_the_fast_path_stays_on_its_device_and_never_waits_for_a_value(tiny_model, kind):
+    """Without a GPU: on torch's meta device, a host tensor or a read of a value is an error."""
+    runner = make_runner(tiny_model(kind), half_precision_ladder(3)[1], device="meta")
+    layers = dict(runner._network([torch.empty(size, device="meta") for size in (900, 9000)], 3))
+    assert {(rows.device.type, rows.dtype) for rows in layers.values()} == {("meta", torch.float32)}
+
+
 def test_frame_times_follow_the_configuration(tiny_model):
     assert find_encoder(str(tiny_model())).grid.times(0, 2).tolist() == [0.0125, 0.0325]
     assert find_encoder(str(tiny_model("whisper"))).grid.times(0, 2).tolist() == [0, 0.02]

@@ -12,8 +12,8 @@ from embstore.ingest.encoders.packing import to_device
 from embstore.schemas.grid import FrameGrid
 
 _TILE_SAMPLES = 5120
-# On a CPU, few enough that the first layers' outputs stay in the cache.
-_TILES_AT_ONCE = {"cpu": 4, "cuda": 256}
+# At once. On a CPU, few enough that the first layers' outputs stay in the cache.
+_CPU_TILES, _GPU_TILES = 4, 256
 
 
 def convolution_grid(kernels: Sequence[int], strides: Sequence[int]) -> FrameGrid:
@@ -54,7 +54,7 @@ class Convolutions:
         tile_counts = [len(each) for each in tiled]
         owners = to_device(torch.repeat_interleave(torch.tensor(tile_counts)), device)
         weights, biases = self._first_parameters(waves)
-        at_once = _TILES_AT_ONCE[device.type]
+        at_once = _CPU_TILES if device.type == "cpu" else _GPU_TILES
         outputs = [
             self._convolve(tiles, weights[owner], biases[owner])
             for tiles, owner in zip(

@@ -53,4 +53,4 @@ class Packing:
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     """Copy without waiting, which takes pinned memory."""
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
