@@ -20,14 +20,18 @@ def layers_of(*vectors, labels=None, speakers=None):
 def related():
     random = np.random.default_rng(0)
     first = random.standard_normal((200, 6)) * np.arange(1, 7) + 3
-    return first, first[:, :4] @ random.standard_normal((4, 9)) + 3 * random.standard_normal((200, 9))
+    return first, first[:, :4] @ random.standard_normal((4, 9)) + 3 * random.standard_normal(
+        (200, 9)
+    )
 
 
 def test_cka_equals_the_normalised_hsic_of_centred_kernels(related):
     centring = np.eye(200) - 1 / 200
     k, l = (centring @ each @ each.T @ centring for each in related)  # noqa: E741
     expected = np.trace(k @ l) / np.sqrt(np.trace(k @ k) * np.trace(l @ l))
-    np.testing.assert_allclose(cka.measure(layers_of(*related)), [[1, expected], [expected, 1]], rtol=1e-5)
+    np.testing.assert_allclose(
+        cka.measure(layers_of(*related)), [[1, expected], [expected, 1]], rtol=1e-5
+    )
 
 
 def test_cca_equals_the_generalised_eigenproblem(related):
@@ -62,7 +66,15 @@ def test_abx_equals_a_loop_over_every_triple(seed):
     for a, b, x in product(range(30), repeat=3):
         if a != x and labels[a] == labels[x] != labels[b] and speakers[a] == speakers[b]:
             pair = speakers[a] != speakers[x], labels[a], labels[b]
-            cells[pair][speakers[a], speakers[x]].append((1 + np.sign(distance[x, b] - distance[x, a])) / 2)
-    by_pair = {pair: np.mean([np.mean(each) for each in cell.values()]) for pair, cell in cells.items()}
-    expected = [np.mean([v for pair, v in by_pair.items() if pair[0] == across]) for across in (0, 1)]
-    np.testing.assert_allclose(abx.measure(layers_of(vectors, labels=labels, speakers=speakers))[0], expected)
+            cells[pair][speakers[a], speakers[x]].append(
+                (1 + np.sign(distance[x, b] - distance[x, a])) / 2
+            )
+    by_pair = {
+        pair: np.mean([np.mean(each) for each in cell.values()]) for pair, cell in cells.items()
+    }
+    expected = [
+        np.mean([v for pair, v in by_pair.items() if pair[0] == across]) for across in (0, 1)
+    ]
+    np.testing.assert_allclose(
+        abx.measure(layers_of(vectors, labels=labels, speakers=speakers))[0], expected
+    )

@@ -47,7 +47,8 @@ def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...] | None:
     help="Default: number for a numeric column with over two values.",
 )
 @options.layers("all but 0")
-@click.option("--classifier", metavar="NAME", help="Such as mlp, the default, logistic or ridge.")
+@click.option("--statistic", metavar="NAME", help="mean, the default, std, max, centre or frames.")
+@click.option("--classifier", metavar="NAME", help="Such as mlp, the default, logistic or svm.")
 @click.option(
     "--pooling",
     "poolings",

@@ -58,7 +58,9 @@ class Job:
 
 def plan_jobs(store: Store, demand: Demand, **storage: Any) -> Iterator[Job]:
     """`storage` has the settings that the user asked for. Stored layers keep their own."""
-    for encoder, layers in _by_grid(demand.encoder, demand.layers):
+    # Acoustic features have one layer, whichever are asked of the encoders beside them.
+    wanted: set[Layer] = {0} if demand.encoder.model.kind == "acoustic" else demand.layers
+    for encoder, layers in _by_grid(demand.encoder, wanted):
         for feature_set in _feature_sets(store, encoder, layers, storage):
             tasks = (
                 _utterances(demand, encoder)

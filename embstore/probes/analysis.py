@@ -1,7 +1,7 @@
 """Everything that is estimated from a run's predictions: scores, differences and subgroups."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, product
 
 import polars as pl
@@ -14,6 +14,7 @@ from embstore.probes.curve import Curve
 from embstore.probes.design import Design
 from embstore.probes.finders import finders
 from embstore.probes.fitting import Run
+from embstore.probes.measuring import Measured, take_measures
 from embstore.probes.scores import METRICS, main_metric
 from embstore.schemas.recipe import Metric
 from embstore.schemas.tables import UTTERANCES
@@ -56,6 +57,7 @@ class Analysis:
     differences: list[Difference]
     subgroups: list[Subgroup]
     contrasts: list[Tested]
+    measured: list[Measured]
 
     def main(self, curve: Curve) -> Estimates:
         return self.scores[curve][main_metric(curve)]
@@ -82,7 +84,9 @@ def analyse(run: Run) -> Analysis:
         for each in _subgroups(curve, column, recipe.seed)
     ]
     contrasts = [each for leader in leaders(run.curves) for each in contrasts_of(leader)]
-    return Analysis(run, scores, differences, subgroups, contrasts)
+    measured, not_measured = take_measures(run.plan)
+    run = replace(run, not_run=run.not_run + not_measured)
+    return Analysis(run, scores, differences, subgroups, contrasts, measured)
 
 
 def _group_columns(run: Run, design: Design) -> Sequence[str]:

@@ -1,7 +1,7 @@
 """What a probe or a baseline predicted. Every score is computed from this alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,8 @@ class Curve:
     unconverged: int = 0
     undefined: int = 0
     """How many tokens were left out for a vector with an undefined value."""
+    chosen: Sequence[dict[str, object]] = field(default=(), kw_only=True)
+    """For each `layer` and `fold`, any settings that the classifier chose for itself."""
 
     @property
     def is_baseline(self) -> bool:

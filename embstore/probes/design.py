@@ -253,7 +253,8 @@ def _splits(
     train, test = (holds(tokens, each).to_numpy() for each in (experiment.train, experiment.test))
     strata = levels.cast(pl.Int64) * 4 + pl.Series(2 * train + test)
     make = three_way_splits if experiment.poolings else make_splits
-    return make(tokens, strata, experiment.folds, seed)
+    last = experiment.folds.only or experiment.folds.count
+    return [split for split in make(tokens, strata, experiment.folds, seed) if split.fold <= last]
 
 
 def _label_type(labels: pl.Series, declared: LabelType | None) -> LabelType:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 from functools import cache
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, TypeVar
@@ -15,7 +16,8 @@ from zipfile import BadZipFile
 import numpy as np
 
 from embstore.probes.classifiers import Classifier
-from embstore.probes.classifiers.fit import Fit
+from embstore.probes.classifiers.fit import Fit, GramFit
+from embstore.probes.gram import Gram
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -26,8 +28,9 @@ _LIBRARIES = ("embstore", "numpy", "scikit-learn", "scipy", "torch")
 _Record = TypeVar("_Record", bound="DataclassInstance")
 
 
-def fit_key(classifier: Classifier, fit: Fit) -> str:
-    return digest_of([classifier.module], [classifier, *vars(fit).values()])
+def fit_key(classifier: Classifier, fit: Fit | GramFit) -> str:
+    parts = (vars(v).values() if isinstance(v, Gram) else [v] for v in vars(fit).values())
+    return digest_of([classifier.module], chain([classifier], *parts))
 
 
 def digest_of(code: Iterable[ModuleType], values: Iterable[object]) -> str:

@@ -1,5 +1,6 @@
 """Running a plan's fits, or finding them done."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,16 +12,17 @@ from embstore import compute
 from embstore.probes.attentive.fitting import run_pooled
 from embstore.probes.baselines import baseline_curves
 from embstore.probes.classifiers import Classifier
-from embstore.probes.classifiers.fit import Fit, Outcome, Targets
+from embstore.probes.classifiers.fit import Fit, GramFit, Outcome, Targets
 from embstore.probes.curve import Curve
 from embstore.probes.design import Design, NotRun
 from embstore.probes.fit_cache import fit_key, load_outcome, save_outcome
 from embstore.probes.folds import Split, TooLittleData
+from embstore.probes.inputs import Inputs
 from embstore.probes.plan import Plan, Probe
 from embstore.probes.vectors import VectorSource
 from embstore.schemas.layers import Layer
 
-_Job = tuple[str, Classifier, Fit]
+_Job = tuple[str, Classifier, Fit | GramFit]
 
 
 @dataclass(frozen=True)
@@ -115,31 +117,32 @@ def _run_job(job: _Job) -> tuple[str, Outcome]:
 
 def _start(
     probe: Probe, source: VectorSource, plan: Plan, device: torch.device
-) -> tuple[_Started, Iterator[tuple[list[Layer], Split, Fit]]]:
-    design, view = probe.design, probe.view
+) -> tuple[_Started, Iterator[tuple[list[Layer], Split, Fit | GramFit]]]:
+    design, view, experiment = probe.design, probe.view, probe.design.experiment
     vectors = {side: source.take(probe, side) for side in view.sides}
     train, test = vectors[view.train], vectors[view.test]
     splits = design.splits_within(train.defined, test.defined)
     undefined = (view.train.rows & ~train.defined) | (view.test.rows & ~test.defined)
     speakers = design.tokens["speaker"].rank("dense").to_numpy().astype(np.int64)
+    inputs = Inputs(train, test, experiment.scale == "min-max", str(device))
     # A GPU takes all layers of a fold at once. A core takes one, which fits its cache.
+    together = device.type == "cuda" and experiment.statistic != "frames"
     stacks = (
-        plan.store.layer_groups(probe.model, probe.layers)
-        if device.type == "cuda"
+        train.features.layer_groups()
+        if together and not probe.classifier.takes_gram
         else [[layer] for layer in probe.layers]
     )
 
-    def fit(layers: list[Layer], split: Split) -> Fit:
+    def fit(layers: list[Layer], split: Split) -> Fit | GramFit:
         centre, scale = _standardisation(design, split)
         labels: Targets = design.targets[split.train]
-        return Fit(
-            train=train.take(layers, split.train),
-            labels=(labels - centre) / scale if design.label_type == "number" else labels,
-            speakers=speakers[split.train],
-            test=test.take(layers, split.test),
-            seed=plan.recipe.seed,
-            device=str(device),
-        )
+        labels = (labels - centre) / scale if design.label_type == "number" else labels
+        voices, seed = speakers[split.train], plan.recipe.seed
+        if probe.classifier.takes_gram:
+            gram, train_rows, test_rows = inputs.gram(layers[0], split)
+            return GramFit(gram, train_rows, labels, voices, test_rows, seed)
+        seen, unseen = inputs.vectors(layers, split)
+        return Fit(seen, labels, voices, unseen, seed, str(device))
 
     fits = ((layers, split, fit(layers, split)) for layers in stacks for split in splits)
     return _Started(splits, int(undefined.sum())), fits
@@ -156,14 +159,20 @@ def _standardisation(design: Design, split: Split) -> tuple[float, float]:
 def _curve(probe: Probe, started: _Started, outcomes: dict[str, Outcome | None]) -> Curve:
     design = probe.design
     predicted, unconverged = np.full((len(probe.layers), design.tokens.height), np.nan), 0
+    chosen = []
     for layers, split, key in started.fits:
         outcome = outcomes[key]
         assert outcome is not None
         centre, scale = _standardisation(design, split)
         for layer, row in zip(layers, outcome.predicted, strict=True):
             predicted[probe.layers.index(layer), split.test] = centre + scale * row
+        chosen += [
+            {"layer": str(layer), "fold": split.fold} | json.loads(settings)
+            for layer, settings in zip(layers, outcome.chosen, strict=False)
+        ]
         unconverged += sum(not each for each in outcome.converged)
     return Curve(
         *(design, probe.model, probe.encoder, probe.view.name, probe.layers),
         *(started.splits, predicted, unconverged, started.undefined),
+        chosen=chosen,
     )

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from embstore.schemas.grid import Integers
@@ -22,7 +21,9 @@ class Gram:
 
     @classmethod
     def of(cls, vectors: NDArray[np.floating], device: str = "cpu") -> Self:
-        """In float64, since distances are differences of these, and a block of columns at a time."""
+        """A block of columns at a time, in float64, since distances are differences of these."""
+        import torch  # Planning a study needs this module, and torch takes a second to import.
+
         tokens, features = vectors.shape
         products = torch.zeros(tokens, tokens, dtype=torch.float64, device=device)
         sums = products.new_zeros(tokens)

@@ -8,6 +8,7 @@ import numpy as np
 
 from embstore.probes.candidates import find_candidates
 from embstore.probes.design import blaming, design_study, selected
+from embstore.probes.models import split_join
 from embstore.probes.recipes import load_recipe
 from embstore.probes.views import Side, distinct_spans, spans_of, views_of
 from embstore.schemas.errors import InputError
@@ -58,13 +59,19 @@ def _sides(
 
 
 def _models_to_encode(recipe: Recipe, experiment: Experiment, given: Sequence[str]) -> list[str]:
-    templates = [template for each in recipe.experiment for template in each.models]
+    templates = [template for each in recipe.experiment for template in _templates(each)]
     encoders = [model for model in given if not _named(model, templates)]
-    chosen = [model for model in given if _named(model, experiment.models)]
+    chosen = [model for model in given if _named(model, _templates(experiment))]
     if not experiment.optional:
-        chosen += [t.replace(EACH_MODEL, model) for t in experiment.models for model in encoders]
-        chosen += [] if given else [t for t in experiment.models if EACH_MODEL not in t]
+        chosen += [
+            t.replace(EACH_MODEL, model) for t in _templates(experiment) for model in encoders
+        ]
+        chosen += [] if given else [t for t in _templates(experiment) if EACH_MODEL not in t]
     return list(dict.fromkeys(chosen))
+
+
+def _templates(experiment: Experiment) -> list[str]:
+    return [member for template in experiment.models for member in split_join(template)]
 
 
 def _named(model: str, templates: Sequence[str]) -> bool:

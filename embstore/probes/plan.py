@@ -3,21 +3,28 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import prod
 
 import polars as pl
 
 from embstore.probes.classifiers import Classifier
 from embstore.probes.design import Design, NotRun, blaming, design_study
+from embstore.probes.features import lazy_arrays
 from embstore.probes.figures import figure_kind
 from embstore.probes.folds import TooLittleData
+from embstore.probes.measures import measure_kind
+from embstore.probes.models import members, probed_layers, split_join, stored_name, studied_encoders
 from embstore.probes.scores import METRICS
 from embstore.probes.views import Side, View, views_of
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer, format_layers
 from embstore.schemas.pooling import Pooling
-from embstore.schemas.recipe import EACH_MODEL, Recipe
+from embstore.schemas.recipe import EACH_MODEL, Experiment, Measure, Recipe
 from embstore.schemas.sheets import require_columns
 from embstore.store.reader import Store
+
+MAX_GRAM_TOKENS = 20_000
+MAX_FEATURES = 65_536
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +68,11 @@ class Plan:
 
 
 def plan_study(store: Store, recipe: Recipe, study: str, models: Sequence[str] = ()) -> Plan:
-    names = [store.sets(model)[0].name for model in models] or store.trained_models
     if not store.models:
         raise InputError("The store has no features yet. Add some with: embstore ingest CORPUS")
+    encoders = studied_encoders(store, recipe, models)
     designs, not_run = design_study(store, recipe)
-    plan = Plan(store, recipe, study, list(dict.fromkeys(names)), not_run=not_run)
+    plan = Plan(store, recipe, study, encoders, not_run=not_run)
     for design in designs:
         with blaming(design.experiment, recipe):
             try:
@@ -91,15 +98,19 @@ def _add_probes(plan: Plan, design: Design) -> None:
         for encoder in (plan.encoders if EACH_MODEL in template else [None])
     }
     # After sampling and folds, so that a failure calls for no token that was not encoded.
-    failed = store.failures.filter(pl.col("model").is_in(list(wanted)))["item"]
+    names = [member for model in wanted for member in split_join(model)]
+    failed = store.failures.filter(pl.col("model").is_in(names))["item"]
     design = design.without(
         design.tokens["utterance"].is_in(failed.implode()).to_numpy(), "utterance failed to encode"
     )
     views = views_of(design, store.utterances)
     for model, encoder in wanted.items():
         try:
-            name, layers = store.sets(model)[0].name, _layers(store, model, experiment.layers)
-            frames = [[_frames(store, name, layers, side) for side in view.sides] for view in views]
+            name, layers = stored_name(store, model), probed_layers(store, model, experiment.layers)
+            frames = [
+                [_frames(store, name, layers, side, experiment, classifier) for side in view.sides]
+                for view in views
+            ]
         except InputError as error:
             if not experiment.optional:
                 raise
@@ -113,19 +124,37 @@ def _add_probes(plan: Plan, design: Design) -> None:
         )
 
 
-def _layers(store: Store, model: str, given: Sequence[Layer] | None) -> list[Layer]:
-    stored = store.layers(model)
-    if store.sets(model)[0].model.kind == "acoustic":
-        return stored
-    blocks: list[Layer] = [layer for layer in stored if isinstance(layer, int) and layer > 0]
-    return list(given or blocks or stored)
+def _frames(
+    store: Store,
+    model: str,
+    layers: list[Layer],
+    side: Side,
+    experiment: Experiment,
+    classifier: Classifier,
+) -> pl.DataFrame:
+    """Those of the last layer, and of a join's first model. This reads no features."""
+    first, *others = (
+        lazy_arrays(store, name, side.spans, side.window, layers, experiment.statistic)
+        for name in members(store, model)
+    )
+    if others and experiment.poolings:
+        raise InputError(f"Poolings weigh frames, which those of {model} do not share.")
+    _check_size(side.spans.height, max(prod(each.shape[2:]) for each in first), classifier)
+    last = first[-1].isel(layer=-1)
+    return pl.DataFrame({c: last[c].values.tolist() for c in ("first_frame", "frames", "rule")})
 
 
-def _frames(store: Store, model: str, layers: list[Layer], side: Side) -> pl.DataFrame:
-    """Pooling is lazy: this reads no features, but refuses a window or layer that has none."""
-    groups = store.layer_groups(model, layers)
-    pooled = [store.pool(model, side.spans, side.window, layers=group) for group in groups][-1]
-    return pl.DataFrame({c: pooled[c].values.tolist() for c in ("first_frame", "frames", "rule")})
+def _check_size(tokens: int, features: int, classifier: Classifier) -> None:
+    if classifier.takes_gram and tokens > MAX_GRAM_TOKENS:
+        raise InputError(
+            f"{classifier.name} takes at most {MAX_GRAM_TOKENS:,} tokens, and there are "
+            f"{tokens:,}. Take a sample, or choose another classifier."
+        )
+    if not classifier.takes_gram and features > MAX_FEATURES:
+        raise InputError(
+            f"{classifier.name} takes at most {MAX_FEATURES:,} features, and the frames come to "
+            f"{features:,}. Choose the classifier svm, or another statistic."
+        )
 
 
 def _ingest_command(
@@ -135,7 +164,7 @@ def _ingest_command(
     layers = []
     if encoder is not None:
         model = model.replace(encoder, plan.store.sets(encoder)[0].model.request, 1)
-        layers = ["--layers", format_layers(_layers(plan.store, encoder, given))]
+        layers = ["--layers", format_layers(probed_layers(plan.store, encoder, given))]
     options = ["--model", model, *layers, "--store", plan.store.files.describe()]
     return shlex.join(["embstore", "ingest", "CORPUS", "--for", plan.study, *options])
 
@@ -147,10 +176,27 @@ def _check_outputs(plan: Plan) -> None:
         name = design.experiment.name
         require_columns(design.tokens, plan.recipe.by or (), "by: The token table")
         for counts in (each for each in plan.recipe.counts if each.experiment == name):
-            require_columns(design.tokens, counts.by, f'counts "{counts.name}": The token table')
+            place = f'counts "{counts.name}"'
+            require_columns(design.tokens, counts.by + counts.means, f"{place}: The token table")
+            if text := [c for c in counts.means if not design.tokens[c].dtype.is_numeric()]:
+                raise InputError(f'{place}, means: "{text[0]}" is not a number.')
+        for measure in (each for each in plan.recipe.measure if each.experiment == name):
+            _check_measure(plan.store, measure, design)
         for figure in (each for each in plan.recipe.figure if name in each.names):
+            if design.label_type not in getattr(figure_kind(figure.kind), "LABEL_TYPES", METRICS):
+                raise InputError(f'figure "{figure.name}": The label of "{name}" is a number.')
             if figure.metric and figure.metric not in METRICS[design.label_type]:
                 raise InputError(
                     f'figure "{figure.name}", metric: "{name}" has no {figure.metric}. '
                     f"Choose {' or '.join(METRICS[design.label_type])}."
                 )
+
+
+def _check_measure(store: Store, measure: Measure, design: Design) -> None:
+    place, is_pairwise = f'measure "{measure.name}"', measure_kind(measure.kind).PAIRWISE
+    if design.variants:
+        raise InputError(f"{place} needs an experiment without the keys each and labels.")
+    if not is_pairwise and (measure.against or design.label_type != "classes"):
+        raise InputError(f"{place} needs a label with classes, and takes no key against.")
+    for model in measure.against:
+        stored_name(store, model)

@@ -109,14 +109,19 @@ def _key(table: Any, location: tuple[int | str, ...]) -> str:
 
 
 def _check_names(recipe: Recipe, place: str) -> None:
-    for section in ("experiment", "figure", "counts"):
-        names = Counter(each.name for each in getattr(recipe, section))
+    sections = {
+        "experiment": Counter(each.name for each in recipe.experiment),
+        "figure": Counter([e.name for e in recipe.figure] + [e.name for e in recipe.measure]),
+        "counts": Counter(each.name for each in recipe.counts),
+    }
+    for section, names in sections.items():
         if repeated := [name for name, count in names.items() if count > 1]:
             raise InputError(f'{place}, {section} "{repeated[0]}", name: It is used twice.')
     known = [each.name for each in recipe.experiment]
     mentions = [
         *((f'figure "{e.name}", experiments', sorted(e.names)) for e in recipe.figure),
         *((f'counts "{e.name}", experiment', (e.experiment,)) for e in recipe.counts),
+        *((f'measure "{e.name}", experiment', (e.experiment,)) for e in recipe.measure),
         *((f'comparison "{e.title}"', (e.experiment, e.minus)) for e in recipe.comparison),
     ]
     for key, mentioned in mentions:

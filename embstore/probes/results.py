@@ -2,6 +2,7 @@
 
 import json
 import platform
+from functools import partial
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
@@ -10,8 +11,10 @@ import polars as pl
 
 from embstore.probes.analysis import Analysis
 from embstore.probes.attentive.curve import attention_of
-from embstore.probes.figures import FORMATS, drawn_figures, save_figure
+from embstore.probes.figures import FORMATS, drawn_figures, save_drawing, save_figure
+from embstore.probes.figures.measured import draw_measured
 from embstore.probes.fitting import Run
+from embstore.probes.models import members
 from embstore.probes.report import render_report
 from embstore.probes.tables import result_tables
 from embstore.schemas.sheets import write_csv
@@ -51,6 +54,9 @@ def write_results(folder: Path, analysis: Analysis, *, report: bool) -> None:
     for spec in drawn_figures(run.plan.recipe, run.curves):
         save_figure(spec, run.curves, folder)
         files += [f"{spec.name}.{suffix}" for suffix in FORMATS]
+    for measured in analysis.measured:
+        save_drawing(measured.spec.name, partial(draw_measured, measured=measured), folder)
+        files += [f"{measured.spec.name}.{suffix}" for suffix in FORMATS]
     if report:
         files.append(REPORT)
         (folder / REPORT).write_text(render_report(analysis, folder), encoding="utf-8")
@@ -94,7 +100,9 @@ def _record(run: Run) -> dict[str, object]:
         "store": {"location": store.files.describe(), "snapshot": store.manifest.checksum},
         "models": [
             store.sets(name)[0].model.model_dump(exclude={"origin"})
-            for name in dict.fromkeys(curve.model for curve in run.probed)
+            for name in dict.fromkeys(
+                m for curve in run.probed for m in members(store, curve.model)
+            )
         ],
         "experiments": {
             design.name: {

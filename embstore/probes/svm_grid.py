@@ -44,7 +44,10 @@ def grid_scores(
 ) -> NDArray[np.float64]:
     """Each setting's mean accuracy over splits of (train, test) rows."""
     accuracies = [
-        [np.mean(predicted == labels[test]) for predicted, _ in classify(gram, labels, grid, train, test)]
+        [
+            np.mean(predicted == labels[test])
+            for predicted, _ in classify(gram, labels, grid, train, test)
+        ]
         for train, test in splits
     ]
     scores: NDArray[np.float64] = np.mean(accuracies, axis=0)
@@ -57,7 +60,9 @@ def classify(
     """For each setting, the classes of the `test` rows and whether the fit converged."""
     warnings.filterwarnings("ignore", category=ConvergenceWarning)  # It is returned instead.
     # A linear kernel has no gamma, so its settings come in identical pairs.
-    distinct = [Setting(each.C, "scale", "linear") if each.kernel == "linear" else each for each in grid]
+    distinct = [
+        Setting(each.C, "scale", "linear") if each.kernel == "linear" else each for each in grid
+    ]
     outcomes = {}
     for name, gamma in dict.fromkeys((each.kernel, each.gamma) for each in distinct):
         kernel = _kernel(gram, name, gamma, np.concatenate([train, test]), train)

@@ -48,11 +48,13 @@ def result_tables(analysis: Analysis) -> dict[str, pl.DataFrame]:
         ),
         "folds": fold_table(run),
         "frames": frame_table(run.plan),
+        "settings": settings_table(run),
         "training": training_table(run.curves),
         "contrasts": contrast_table(analysis.contrasts),
     }
     for spec in run.plan.recipe.counts:
         tables[f"counts_{spec.name}"] = count_table(spec, run.designs)
+    tables |= {f"measure_{each.spec.name}": each.table() for each in analysis.measured}
     return {name: table for name, table in tables.items() if table.height}
 
 
@@ -63,6 +65,10 @@ def fold_table(run: Run) -> pl.DataFrame:
         fold_sizes(curve).select(pl.lit(design.name).alias("experiment"), pl.all())
         for design, curve in wholes.items()
     )
+
+
+def settings_table(run: Run) -> pl.DataFrame:
+    return _table(curve.key | row for curve in run.probed for row in curve.chosen)
 
 
 def frame_table(plan: Plan) -> pl.DataFrame:
@@ -99,7 +105,9 @@ def count_table(spec: Counts, designs: Sequence[Design]) -> pl.DataFrame:
     taken = pl.col("token").is_in(sampled.implode())
     sizes = [
         pl.len().alias("before sampling"),
+        *(pl.col(c).mean().alias(f"their mean {c}") for c in spec.means),
         taken.sum().alias("tokens"),
+        *(pl.col(c).filter(taken).mean().alias(f"mean {c}") for c in spec.means),
         *(
             pl.col(c).filter(taken).n_unique().alias(f"{c}s")
             for c in ("word", "speaker")

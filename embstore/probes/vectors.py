@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from embstore.probes.features import Features
 from embstore.probes.folds import Mask
 from embstore.probes.plan import Probe
 from embstore.probes.views import Side, distinct_spans, span_rows
@@ -15,15 +16,14 @@ from embstore.schemas.grid import Integers
 from embstore.schemas.layers import Layer
 from embstore.store.reader import Store
 
-_Key = tuple[str, str, int, tuple[Layer, ...]]
+_Key = tuple[str, str, int, tuple[Layer, ...], str]
 
 
 @dataclass(frozen=True)
 class Vectors:
     """What one side of a probe sees."""
 
-    values: dict[Layer, NDArray[np.float32]]
-    """(span, feature)"""
+    features: Features
     spans: Integers
     """The span of each of the design's tokens. Tokens that are not on this side have none."""
     defined: Mask
@@ -31,7 +31,7 @@ class Vectors:
 
     def take(self, layers: Sequence[Layer], tokens: Mask) -> NDArray[np.float32]:
         """(layer, token, feature)"""
-        return np.stack([self.values[layer][self.spans[tokens]] for layer in layers])
+        return np.stack([self.features.values(layer)[self.spans[tokens]] for layer in layers])
 
 
 class VectorSource:
@@ -42,7 +42,7 @@ class VectorSource:
             for side in probe.view.sides:
                 self._sides[_key(probe, side)].append(side)
         self._uses_left = Counter({key: len(sides) for key, sides in self._sides.items()})
-        self._held: dict[_Key, tuple[pl.DataFrame, dict[Layer, NDArray[np.float32]]]] = {}
+        self._held: dict[_Key, tuple[pl.DataFrame, Features]] = {}
 
     @staticmethod
     def order(probe: Probe) -> tuple[object, ...]:
@@ -53,25 +53,19 @@ class VectorSource:
     def take(self, probe: Probe, side: Side) -> Vectors:
         """Call this once for each side of each probe."""
         key = _key(probe, side)
-        spans, values = self._held.pop(key) if key in self._held else self._pool(key)
+        spans, features = self._held.pop(key) if key in self._held else self._pool(key)
         self._uses_left[key] -= 1
         if self._uses_left[key]:
-            self._held[key] = spans, values
-        positions, defined = span_rows(side, spans), side.rows.copy()
-        rows = positions[side.rows]
-        for layer in values.values():
-            defined[side.rows] &= ~np.isnan(layer.sum(axis=1))[rows]
-        return Vectors(values, positions, defined)
+            self._held[key] = spans, features
+        positions = span_rows(side, spans)
+        return Vectors(features, positions, side.rows & features.defined()[positions])
 
-    def _pool(self, key: _Key) -> tuple[pl.DataFrame, dict[Layer, NDArray[np.float32]]]:
-        model, window, _, layers = key
+    def _pool(self, key: _Key) -> tuple[pl.DataFrame, Features]:
+        model, window, _, layers, statistic = key
         spans = distinct_spans(self._sides[key])
-        values: dict[Layer, NDArray[np.float32]] = {}
-        for group in self._store.layer_groups(model, layers):
-            pooled = self._store.pool(model, spans, window, layers=group).to_numpy()
-            values.update(zip(group, pooled.swapaxes(0, 1), strict=True))
-        return spans, values
+        return spans, Features(self._store, model, spans, window, layers, statistic)
 
 
 def _key(probe: Probe, side: Side) -> _Key:
-    return probe.model, side.window, side.shift_ms, tuple(probe.layers)
+    statistic = probe.design.experiment.statistic
+    return probe.model, side.window, side.shift_ms, tuple(probe.layers), statistic

@@ -76,7 +76,7 @@ class Folds(_Section, frozen=True):
     given: bool = True
     """With poolings, whether to take the sets from a `split` column if there is one."""
     only: int | None = Field(default=None, ge=1)
-    """With poolings, test this many of the folds and not all."""
+    """Test this many of the folds and not all."""
 
 
 class Experiment(_Section, frozen=True):
@@ -108,6 +108,8 @@ class Experiment(_Section, frozen=True):
     shifts_ms: tuple[int, ...] = Field((0,), min_length=1)
     models: Names = Field((EACH_MODEL,), min_length=1)
     layers: Annotated[tuple[Layer, ...], BeforeValidator(_layers)] | None = None
+    statistic: Literal["mean", "std", "max", "centre", "frames"] = "mean"
+    scale: Literal["min-max"] | None = None
 
     classifier: str = "mlp"
     settings: dict[str, Any] = {}
@@ -126,10 +128,12 @@ class Experiment(_Section, frozen=True):
         if bool(self.label) == bool(self.labels):
             raise ValueError("Give either label or labels")
         if not self.poolings:
-            if self.training != Training() or self.contrast or self.folds.only:
-                raise ValueError("training, contrast and folds.only need poolings")
+            if self.training != Training() or self.contrast:
+                raise ValueError("training and contrast need poolings")
         elif self.classifier != "mlp" or self.settings or self.test_window:
             raise ValueError("Poolings take no classifier, settings or test_window")
+        elif self.statistic != "mean" or self.scale:
+            raise ValueError("Poolings take no statistic or scale")
         elif self.folds.count < 3:
             raise ValueError("Poolings need 3 folds or more, since one is for development")
         return self
@@ -156,6 +160,20 @@ class Counts(_Section, frozen=True):
     title: str = ""
     experiment: str
     by: Names = Field(min_length=1)
+    means: Names = ()
+
+
+class Measure(_Section, frozen=True):
+    """A comparison of an experiment's layers that trains nothing, and its figure."""
+
+    name: Name
+    kind: str
+    title: str = ""
+    caption: str = ""
+    experiment: str
+    against: Names = ()
+    """Models to compare the experiment's with. By default they are compared with each other."""
+    window: WindowText | None = None
 
 
 class Comparison(_Section, frozen=True):
@@ -179,6 +197,7 @@ class Recipe(_Section, frozen=True):
     comparison: tuple[Comparison, ...] = ()
     figure: tuple[Figure, ...] = ()
     counts: tuple[Counts, ...] = ()
+    measure: tuple[Measure, ...] = ()
 
     def with_settings(self, **changes: object) -> Self:
         """The recipe with these keys changed in every experiment. None changes nothing."""

@@ -35,11 +35,7 @@ def three_way_splits(
         return [_given(tokens, strata, folds, seed)]
     splits = make_splits(tokens, strata, folds, seed)
     fold_of = np.sum([split.fold * split.test for split in splits], axis=0)
-    return [
-        _holding_out(split, fold_of == split.fold % folds.count + 1)
-        for split in splits
-        if split.fold <= (folds.only or folds.count)
-    ]
+    return [_holding_out(split, fold_of == split.fold % folds.count + 1) for split in splits]
 
 
 def _holding_out(split: Split, held: np.ndarray) -> Split:

@@ -1,13 +1,14 @@
 """Classifiers. Each is one file with `predict(fit, *, settings) -> Outcome`.
 
 It also has a short `NAME`, a `DESCRIPTION` for the methods, and the `LABEL_TYPES` that it learns.
+One with `TAKES_GRAM` is given a `GramFit`.
 """
 
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, Self
 
-from embstore.probes.classifiers.fit import Fit, Outcome
+from embstore.probes.classifiers.fit import Fit, GramFit, Outcome
 from embstore.probes.plugins import checked_options, plugin, plugins
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.recipe import Experiment, LabelType
@@ -41,7 +42,11 @@ class Classifier:
     def module(self) -> ModuleType:
         return _module(self.name)
 
-    def __call__(self, fit: Fit) -> Outcome:
+    @property
+    def takes_gram(self) -> bool:
+        return getattr(self.module, "TAKES_GRAM", False)
+
+    def __call__(self, fit: Fit | GramFit) -> Outcome:
         outcome: Outcome = self.module.predict(fit, **self.settings)
         return outcome
 

@@ -1,9 +1,12 @@
 """What a classifier is given and what it returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+
+from embstore.probes.gram import Gram
 
 Targets = NDArray[np.int64 | np.float64]
 
@@ -24,7 +27,22 @@ class Fit:
 
 
 @dataclass(frozen=True)
+class GramFit:
+    """One fold for one layer, for a classifier that needs only products of vectors."""
+
+    gram: Gram
+    train: NDArray[np.int64]
+    """Rows of `gram`."""
+    labels: Targets
+    speakers: NDArray[np.int64]
+    test: NDArray[np.int64]
+    seed: int
+
+
+@dataclass(frozen=True)
 class Outcome:
     predicted: Targets
     """(layer, token)"""
     converged: list[bool]
+    chosen: Sequence[str] = ()
+    """For each layer, as a JSON object, the settings that a classifier chose for itself."""

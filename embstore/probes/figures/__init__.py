@@ -4,6 +4,7 @@ Its `LEGEND` says how to read it, after the recipe's caption. It draws curves by
 it has `takes(curve)` to say which it draws.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -46,15 +47,19 @@ def drawn_figures(study: recipe.Recipe, curves: list[Curve]) -> list[recipe.Figu
 def save_figure(spec: recipe.Figure, curves: list[Curve], folder: Path) -> None:
     """Draw those of its experiments that ran."""
     rows = [row for names in spec.experiments for row in _rows(names, _taken(spec, curves))]
+    save_drawing(spec.name, lambda figure: figure_kind(spec.kind).draw(figure, spec, rows), folder)
+
+
+def save_drawing(name: str, draw: Callable[[Figure], None], folder: Path) -> None:
     with matplotlib.rc_context(_STYLE):
         layout = ConstrainedLayoutEngine()
         figure = Figure(layout=layout)
-        figure_kind(spec.kind).draw(figure, spec, rows)
+        draw(figure)
         # Once, where saving would lay it out for each format.
         layout.execute(figure)
         figure.set_layout_engine(None)
-        figure.savefig(folder / f"{spec.name}.png", dpi=200)
-        figure.savefig(folder / f"{spec.name}.pdf", metadata={"CreationDate": None})
+        figure.savefig(folder / f"{name}.png", dpi=200)
+        figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
 
 
 def _taken(spec: recipe.Figure, curves: list[Curve]) -> list[Curve]:

@@ -14,6 +14,7 @@ from embstore.probes.curve import Curve
 from embstore.probes.figures import panels
 from embstore.probes.scores import metric_title
 from embstore.schemas import recipe
+from embstore.schemas.layers import Layer
 from embstore.schemas.recipe import Metric
 
 LEGEND = (
@@ -23,7 +24,7 @@ LEGEND = (
 
 # Okabe and Ito's colours, which colour-blind readers tell apart. Markers do so without colour.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_MARKERS = "os^Dv<P"
+LOOKS = tuple(zip(_COLOURS, "os^Dv<P", strict=True))
 _DASHES = ((), (5, 2), (1, 1.5), (5, 1.5, 1, 1.5), (9, 2, 2, 2))
 _MAX_TICKS = 13
 _PAGE_INCHES = 8.5
@@ -40,7 +41,7 @@ def draw(figure: Figure, spec: recipe.Figure, rows: list[list[Curve]]) -> None:
     for row, row_axes in zip(rows, grid, strict=True):
         metric, topic = panels.metric_of(spec, row), _topic(row)
         names = _names(row, topic)
-        looks = cycle(zip(_COLOURS, _MARKERS, strict=True))
+        looks = cycle(LOOKS)
         styles = dict(zip(dict.fromkeys(names.values()), looks, strict=False))
         for encoder, axes in zip(columns, row_axes, strict=True):
             curves = panels.in_panel(row, encoder, columns)
@@ -50,10 +51,7 @@ def draw(figure: Figure, spec: recipe.Figure, rows: list[list[Curve]]) -> None:
                 places = range(len(layers)) if level else [layers.index(k) for k in curve.layers]
                 _draw_curve(axes, curve, metric, list(places), names[curve], styles[names[curve]])
             _draw_baselines(axes, row, metric)
-            step = 1 + (len(layers) - 1) // _MAX_TICKS
-            axes.set_xticks(range(0, len(layers), step), map(str, layers[::step]))
-            if any(isinstance(layer, str) for layer in layers):
-                axes.tick_params("x", labelrotation=90)
+            label_layers(axes, layers)
         design = row[0].design
         heading = ", ".join(design.variants)
         heading = heading and f"{heading} (n = {len(design.labels):,})"
@@ -69,6 +67,13 @@ def draw(figure: Figure, spec: recipe.Figure, rows: list[list[Curve]]) -> None:
     for encoder, top, bottom in zip(columns, grid[0], grid[-1], strict=True):
         top.set_title(encoder)
         bottom.set_xlabel("Layer")
+
+
+def label_layers(axes: Axes, layers: list[Layer]) -> None:
+    step = 1 + (len(layers) - 1) // _MAX_TICKS
+    axes.set_xticks(range(0, len(layers), step), map(str, layers[::step]))
+    if any(isinstance(layer, str) for layer in layers):
+        axes.tick_params("x", labelrotation=90)
 
 
 def _topic(row: list[Curve]) -> str:

@@ -17,12 +17,15 @@ def find_tokens(
 ) -> Found:
     """Phones whose label fits `pattern`, within words that fit `word`.
 
-    `arpabet` reads English labels of any phone set as ARPAbet without stress.
+    `arpabet` reads English labels of any phone set as ARPAbet without stress, and keeps the
+    `original`.
     """
-    phones = annotations.phones
+    phones = annotations.phones.select(INTERVALS.names())
     if arpabet:
-        phones = english_phones(annotations).with_columns(label="phone")
-    phones = with_neighbours(phones.select(INTERVALS.names()), "phones")
+        phones = english_phones(annotations).select(
+            "utterance", "start", "end", label="phone", original="label"
+        )
+    phones = with_neighbours(phones, "phones")
     # The vowel that `arpabet` puts before a syllabic consonant takes no time, and is no token.
     chosen = phones.filter(matches("label", pattern), pl.col("end") > pl.col("start")).join(
         _words_of(phones, annotations.words),

@@ -15,7 +15,7 @@ CHANCE = 0.5
 DESCRIPTION = (
     "How often a token X is nearer, by angle, to a token A of its class than to a token B of "
     "another. A and B have one speaker, and X has that one or another. Ties count half. Scores "
-    "were averaged within each combination of speakers, then over those, then over pairs of classes."
+    "were averaged within each combination of speakers, then over those, then over class pairs."
 )
 
 _BLOCK_VALUES = 2**22

@@ -10,20 +10,22 @@ from embstore.probes.figures import drawn_figures, figure_kind
 from embstore.probes.report.findings import comparisons, control_notes, headlines
 from embstore.probes.report.methods import methods
 from embstore.probes.report.tables import figure_notes, report_tables
+from embstore.schemas.recipe import Figure, Measure
 
 
 def render_report(analysis: Analysis, folder: Path) -> str:
     """`folder` already holds the figures."""
     run = analysis.run
+
+    def shown(spec: Figure | Measure, legend: str, notes: list[str]) -> dict[str, object]:
+        png = b64encode((folder / f"{spec.name}.png").read_bytes()).decode()
+        return {"spec": spec, "png": png, "legend": legend, "notes": notes}
+
     figures = [
-        {
-            "spec": spec,
-            "png": b64encode((folder / f"{spec.name}.png").read_bytes()).decode(),
-            "legend": figure_kind(spec.kind).LEGEND,
-            "notes": figure_notes(spec, run),
-        }
+        shown(spec, figure_kind(spec.kind).LEGEND, figure_notes(spec, run))
         for spec in drawn_figures(run.plan.recipe, run.curves)
     ]
+    figures += [shown(each.spec, each.kind.DESCRIPTION, [each.basis]) for each in analysis.measured]
     pages = Environment(
         loader=PackageLoader(__name__, ""),
         autoescape=True,

@@ -9,13 +9,22 @@ from embstore.probes.baselines import DURATION
 from embstore.probes.bootstrap import MIN_SPEAKERS, RESAMPLES, SHARED_TRAINING
 from embstore.probes.design import Design
 from embstore.probes.fitting import Run
+from embstore.probes.models import members
 from embstore.probes.report import poolings
 from embstore.probes.sampling import describe_step
 from embstore.schemas.errors import counted
 from embstore.schemas.layers import format_layers
+from embstore.schemas.recipe import Folds
 
 Paragraph = tuple[str, str]
 """A lead-in and its text."""
+
+_STATISTICS = {
+    "std": "the standard deviation of its frames",
+    "max": "the maximum of its frames",
+    "centre": "its centre frame",
+    "frames": "all its frames in a row, except that any formants were averaged where defined",
+}
 
 
 def methods(run: Run) -> list[Paragraph]:
@@ -55,7 +64,7 @@ def _shared(run: Run) -> Iterator[str]:
     yield from dict.fromkeys(text for s in samples for text in (s.description, s.caveat) if text)
     yield f"Features came from {'; '.join(_models(run))}."
     if any(curve.by_layer for curve in run.curves):
-        yield "A token's vector was the mean of the frames in its window."
+        yield "A token's vector was the mean of the frames in its window, unless said below."
         yield "One probe was trained for each layer and fold. Figures show means over folds."
     yield from poolings.shared_methods(leaders(run.curves))
     if any(design.experiment.sample for design in run.designs):
@@ -87,9 +96,14 @@ def _shared(run: Run) -> Iterator[str]:
 
 
 def _models(run: Run) -> Iterator[str]:
-    for name in dict.fromkeys(curve.model for curve in run.probed):
-        model = run.plan.store.sets(name)[0].model
-        layers = {layer for curve in run.probed if curve.model == name for layer in curve.layers}
+    store = run.plan.store
+    used = [(name, curve) for curve in run.probed for name in members(store, curve.model)]
+    for name in dict.fromkeys(name for name, _ in used):
+        model = store.sets(name)[0].model
+        layers = {layer for each, curve in used if each == name for layer in curve.layers}
+        if model.kind == "acoustic":
+            yield name
+            continue
         facts = [model.hub_id, model.revision and f"revision {model.revision[:10]}"]
         facts.append(f"layer{'s' if len(layers) > 1 else ''} {format_layers(layers)}")
         yield f"{name} ({', '.join(filter(None, facts))})"
@@ -105,8 +119,12 @@ def _experiment(run: Run, design: Design) -> Iterator[str]:
         kind = "a number" if design.label_type == "number" else f"{len(design.classes)} classes"
         yield (
             f"The {probe.classifier.module.NAME} predicted {experiment.label} ({kind}) from "
-            f"{', '.join(experiment.windows)}, in {experiment.folds.count} folds."
+            f"{', '.join(experiment.windows)}, in {_folds(experiment.folds)}."
         )
+    if experiment.statistic != "mean":
+        yield f"A token's vector was {_STATISTICS[experiment.statistic]}."
+    if experiment.scale:
+        yield "Each feature was scaled to run from 0 to 1 on each fold's training tokens."
     if experiment.train or experiment.test or experiment.test_window:
         yield (
             f"It was trained on {_tokens_where(experiment.train)} and tested on "
@@ -123,6 +141,10 @@ def _experiment(run: Run, design: Design) -> Iterator[str]:
     if any(experiment.shifts_ms):
         shifts = ", ".join(f"{shift:+}" for shift in experiment.shifts_ms)
         yield f"Both boundaries were moved by {shifts} ms, in training and in testing."
+
+
+def _folds(folds: Folds) -> str:
+    return f"{folds.only} of {folds.count} folds" if folds.only else f"{folds.count} folds"
 
 
 def _tokens_where(condition: str | None) -> str:

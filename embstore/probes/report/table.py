@@ -19,7 +19,7 @@ class Table:
     @classmethod
     def of(cls, title: str, table: pl.DataFrame, note: str = "") -> Self:
         names = table.dtypes.count(pl.String())
-        rows = [[f"{c:,}" if isinstance(c, int) else c or "" for c in row] for row in table.rows()]
+        rows = [list(map(_cell, row)) for row in table.rows()]
         return cls(title, table.columns, rows, names, note)
 
     @classmethod
@@ -37,3 +37,9 @@ class Table:
         columns = list(dict.fromkeys(column for row in rows.values() for column in row))
         lines = [[*key, *(row.get(column, "") for column in columns)] for key, row in rows.items()]
         return cls(title, [*names, *columns], lines, len(names), note)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:,}" if isinstance(value, int) else value or ""

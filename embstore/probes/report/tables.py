@@ -1,5 +1,7 @@
 """The report's tables. The CSV files beside it have the same estimates for every layer."""
 
+from collections import Counter
+
 import numpy as np
 import polars as pl
 
@@ -24,6 +26,7 @@ def report_tables(analysis: Analysis) -> list[Table]:
         *poolings.tables(analysis),
         _folds(run),
         _scores(analysis),
+        _settings(analysis),
         _baselines(analysis),
         *_differences(analysis),
         *_subgroups(analysis),
@@ -80,6 +83,28 @@ def _score_cells(analysis: Analysis, curve: Curve) -> list[object]:
     best = int(np.nan_to_num([each.value for each in main.layers], nan=-np.inf).argmax())
     peak = main.layers[best]
     return [main.mean.text(), curve.layers[best], shown(peak.value, peak.metric), plain.mean.text()]
+
+
+def _settings(analysis: Analysis) -> Table:
+    rows = []
+    for curve in (each for each in analysis.run.probed if each.chosen):
+        scores = analysis.scores[curve]["accuracy"].layers
+        for layer, score in zip(curve.rows, scores, strict=True):
+            own = [row for row in curve.chosen if row["layer"] == layer]
+            [(settings, times)] = Counter(map(_setting, own)).most_common(1)
+            rows.append(
+                [*curve.key.values(), layer, settings, f"{times} of {len(own)}", score.text()]
+            )
+    header = ["experiment", "model", "window", "layer", "commonest setting", "in fits", "accuracy"]
+    note = (
+        "Each fit chose its setting among its training speakers, and the accuracy is that of every "
+        "fit's own choice on its test speakers. settings.csv has each choice."
+    )
+    return Table("Best settings", header, rows, 5, note)
+
+
+def _setting(row: dict[str, object]) -> str:
+    return ", ".join(f"{key} {value}" for key, value in row.items() if key not in ("layer", "fold"))
 
 
 def _baselines(analysis: Analysis) -> Table:

@@ -1,0 +1,61 @@
+"""From the models that a recipe or a user names to those of a store."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from embstore.schemas.errors import InputError
+from embstore.schemas.layers import Layer
+from embstore.schemas.recipe import EACH_MODEL, Recipe
+from embstore.store.reader import Store
+
+
+def split_join(model: str) -> list[str]:
+    """The models of a join such as `mfcc+formants`. A name may end in a plus, as `base+` does."""
+    return re.split(r"(?<!\+)\+(?=[\w{])", model)
+
+
+def members(store: Store, model: str) -> list[str]:
+    """The store's names for a model, or for each model of a join."""
+    with suppress(InputError):
+        return [store.sets(model)[0].name]
+    return [store.sets(each)[0].name for each in split_join(model)]
+
+
+def stored_name(store: Store, model: str) -> str:
+    return "+".join(members(store, model))
+
+
+def is_acoustic(store: Store, model: str) -> bool:
+    return store.sets(model)[0].model.kind == "acoustic"
+
+
+def probed_layers(store: Store, model: str, given: Sequence[Layer] | None) -> list[Layer]:
+    """Acoustic features have the one layer 0, which is joined to every layer of an encoder."""
+    encoder = next((each for each in members(store, model) if not is_acoustic(store, each)), None)
+    if encoder is None:
+        return [0]
+    stored = store.layers(encoder)
+    blocks: list[Layer] = [layer for layer in stored if isinstance(layer, int) and layer > 0]
+    return list(given or blocks or stored)
+
+
+def studied_encoders(store: Store, recipe: Recipe, given: Sequence[str]) -> list[str]:
+    """What `{model}` stands for. A study of clips needs no whole utterances of its encoders."""
+    variants = (
+        member.removeprefix(EACH_MODEL)
+        for experiment in recipe.experiment
+        for template in experiment.models
+        for member in split_join(template)
+        if member.startswith(EACH_MODEL) and not experiment.optional
+    )
+    variant = min(variants, key=len, default="")
+    if given:
+        names = [stored_name(store, model.removesuffix(variant) + variant) for model in given]
+    elif variant:
+        encoders = (name for name in store.models if not is_acoustic(store, name))
+        bases = (name.removesuffix(variant) for name in encoders if name.endswith(variant))
+        names = [name for name in bases if ":untrained" not in name]
+    else:
+        names = store.trained_models
+    return list(dict.fromkeys(name.removesuffix(variant) for name in names))
