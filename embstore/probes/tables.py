@@ -12,6 +12,7 @@ from embstore.probes.bootstrap import Estimates
 from embstore.probes.curve import Curve
 from embstore.probes.design import Design
 from embstore.probes.fitting import Run
+from embstore.probes.models import members
 from embstore.probes.plan import Plan
 from embstore.probes.scores import fold_sizes, score_table
 from embstore.schemas.recipe import Counts
@@ -79,7 +80,7 @@ def frame_table(plan: Plan) -> pl.DataFrame:
             same = None
             follows = before and (before.design, before.model) == (probe.design, probe.model)
             # Clips are encoded apart, so frames at the same place need not be the same.
-            whole = plan.store.sets(probe.model)[0].context == "utterance"
+            whole = plan.store.sets(members(plan.store, probe.model)[0])[0].context == "utterance"
             if before and follows and whole and len(before.frames) == len(probe.frames) == 1:
                 spans = [
                     each.select("first_frame", "frames") for each in (before.frames[0], frames)
