@@ -26,6 +26,8 @@ def probe_recipe(task: str, seed: int, **given: Any) -> Recipe:
         raise InputError(f'There is no task "{task}". Choose from {tasks}.')
     changes = {key: value for key, value in given.items() if value is not None}
     own = experiments[name].model_dump(exclude={"title"}) | {"name": task, "optional": False}
+    if own["labels"] and "label" in changes:
+        changes["labels"] = [changes.pop("label")]
     if any(changes.get(key, own[key]) != own[key] for key in ("tokens", "label")):
         own = {"name": "probe", "tokens": own["tokens"]}
         finder = finders().get(changes.get("tokens", own["tokens"]))

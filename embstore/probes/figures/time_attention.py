@@ -17,7 +17,8 @@ LEGEND = (
     "They are those of the width that did best on development speakers, with the first seed. On "
     "the left are the test tokens with the lowest, the median and the highest label. On the right "
     "is the mean over all test tokens: for the words with most weight, of those said five times "
-    "or more, or without an alignment for each tenth of the window."
+    "or more, or without an alignment for each tenth of the window. "
+    "Weights locate a cue only if the pooling beats the plain mean."
 )
 
 _WORDS_SHOWN = 14

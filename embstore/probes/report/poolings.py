@@ -9,6 +9,7 @@ from embstore.probes.analysis import BASELINES, Analysis
 from embstore.probes.attentive.contrasts import LEVEL, Tested, TTest
 from embstore.probes.attentive.curve import PooledCurve, leaders, probe_title
 from embstore.probes.attentive.splits import COLUMN, is_given
+from embstore.probes.baselines import CONSTANT
 from embstore.probes.bootstrap import Estimate
 from embstore.probes.curve import Curve
 from embstore.probes.design import Design
@@ -19,6 +20,8 @@ from embstore.schemas.pooling import LONGEST_STEP, Pooling, middle_of
 from embstore.schemas.recipe import Metric
 
 _SHORT_NAMES = {**METRIC_NAMES, "pcc": "PCC", "mse": "MSE"}
+_BASELINE_NAMES = {CONSTANT["number"]: "the mean label"}
+"""So that it is not taken for the pooling of the same name."""
 
 
 def sentences(analysis: Analysis, leader: PooledCurve) -> Iterator[str]:
@@ -39,6 +42,8 @@ def sentences(analysis: Analysis, leader: PooledCurve) -> Iterator[str]:
         f"On {leader.window}, from {leader.model}, the {which} has {_named(main)} and "
         f"{_named(plain)}. In {_SHORT_NAMES[main.metric]} that is {listing(margins)}."
     )
+    if len(leader.splits) == 1:
+        yield "This is one split, and other speakers may rank the poolings differently."
     yield from (_verdict(each) for each in analysis.contrasts if each.leader is leader)
 
 
@@ -98,7 +103,7 @@ def overviews(analysis: Analysis) -> list[Table]:
 
 def _row_names(curve: Curve, leader: PooledCurve) -> list[str]:
     if not isinstance(curve, PooledCurve):
-        return ["", f"baseline: {curve.model}", "", ""]
+        return ["", f"baseline: {_BASELINE_NAMES.get(curve.model, curve.model)}", "", ""]
     if curve is leader and len(leader.members) > 1:
         return ["", curve.pooling, "", ""]
     kind = Pooling.parse(curve.pooling).kind
@@ -108,7 +113,9 @@ def _row_names(curve: Curve, leader: PooledCurve) -> list[str]:
 
 def _precise(value: float, metric: Metric) -> str:
     """Poolings differ in the third decimal of a correlation."""
-    return f"{value:.3f}" if metric == "pcc" and not np.isnan(value) else shown(value, metric)
+    if is_share(metric) or np.isnan(value):
+        return shown(value, metric)
+    return f"{value:.3f}" if metric == "pcc" or 0.1 <= value < 100 else shown(value, metric)
 
 
 def tests(analysis: Analysis) -> Table:
