@@ -1,0 +1,1 @@
+"""Forced alignment of English, with and without the stops of final clusters. See docs/align.md."""

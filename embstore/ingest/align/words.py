@@ -1,0 +1,57 @@
+"""The words that an aligner is to find in each utterance."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+
+import polars as pl
+
+from embstore.ingest.corpora import coraal
+from embstore.ingest.corpora.corpus import Corpus
+from embstore.schemas.errors import InputError
+from embstore.schemas.phones import SILENCES, UNKNOWN_WORD
+
+_TAG_OR_WORD = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|\{[^{}]*\}|\w(?:[\w']|[.-](?=\w))*-?|'\w+")
+_SILENT_TAGS = {tag for tag in SILENCES if not tag.isalpha()} | {"<s>", "</s>"}
+
+
+def transcripts(corpus: Corpus) -> list[str]:
+    """Each utterance's aligned words if it has any, which may be corrections, or else its text."""
+    if corpus.words.is_empty() and "text" not in corpus.utterances:
+        raise InputError(
+            f"{corpus.root.name} has no transcripts to align. Put a .lab or .txt file beside each "
+            "recording, or give a table with a text column."
+        )
+    said = (
+        corpus.words.sort("start", maintain_order=True)
+        .group_by("utterance")
+        .agg(said=pl.col("label").str.join(" "))
+    )
+    text = pl.col("text").cast(pl.String) if "text" in corpus.utterances else pl.lit("")
+    rows = corpus.utterances.select("utterance", text=text.fill_null("")).join(
+        said, on="utterance", how="left", maintain_order="left"
+    )
+    plain = coraal.without_markup if coraal.is_coraal(corpus.utterances) else str
+    return [words or plain(text) for _, text, words in rows.iter_rows()]
+
+
+def words_of(text: str, is_known: Callable[[str], bool]) -> list[str]:
+    """In lower case, without punctuation. A tag such as [noise] is the unknown word."""
+    text = unicodedata.normalize("NFC", text).lower().replace("’", "'")
+    return [word for token in _TAG_OR_WORD.findall(text) for word in _words(token, is_known)]
+
+
+def _words(token: str, is_known: Callable[[str], bool]) -> Iterator[str]:
+    if token[0] in "<[{":
+        if token not in _SILENT_TAGS:
+            yield UNKNOWN_WORD
+    elif is_known(token):
+        yield token
+    elif is_known(f"{token}."):
+        yield f"{token}."
+    elif len(parts := re.split(r"[.-](?=\w)", token)) > 1:
+        for part in parts:
+            yield from _words(part, is_known)
+    else:
+        # A broken-off word keeps its hyphen: "hand-" may be the start of "handle", and no token.
+        yield token.strip("'")
