@@ -8,7 +8,8 @@ import soundfile
 
 from embstore.ingest import audio
 from embstore.ingest.align.dictionary import format_dictionary
-from embstore.ingest.align.prepare import prepare
+from embstore.ingest.align.prepare import by_tier, prepare
+from embstore.ingest.corpora.aligned import MFA_INPUT
 from embstore.ingest.corpora.alignment import Interval, Tier
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.textgrid import format_textgrid
@@ -16,7 +17,7 @@ from embstore.schemas.grid import SAMPLE_RATE
 
 ALIGNER = "Montreal Forced Aligner"
 
-_CORPUS, _DICTIONARY, _MODEL = "mfa/corpus", "mfa/dictionary.txt", "mfa/model.zip"
+_DICTIONARY, _MODEL = "mfa/dictionary.txt", "mfa/model.zip"
 _BLOCK_SAMPLES = 300 * SAMPLE_RATE
 
 
@@ -27,26 +28,19 @@ def prepare_mfa(
     with prepare(corpus, out, ALIGNER, dictionary, by_channel=True) as prepared:
         output = prepared.output
         output.write(_DICTIONARY, format_dictionary(prepared.dictionary).encode())
-        for lines in prepared.lines.partition_by("textgrid"):
-            name, source = f"{_CORPUS}/{lines['textgrid'][0]}", Path(lines["path"][0])
+        for file, lines in prepared.files.items():
+            name, source = f"{MFA_INPUT}/{file}", Path(lines[0].path)
             tiers = [
-                Tier(
-                    own["tier"][0],
-                    [
-                        Interval(start, end, " ".join(words))
-                        for start, end, words in own.select("start", "end", "words").iter_rows()
-                        if end > start
-                    ],
-                )
-                for own in lines.partition_by("tier")
+                Tier(tier, [Interval(each.start, each.end, " ".join(each.words)) for each in own])
+                for tier, own in by_tier(lines).items()
             ]
             output.write(name, format_textgrid(tiers, audio.duration(source)))
-            _place_audio(source, lines["channel"][0], out / name)
+            _place_audio(source, lines[0].channel, out / name)
     return prepared.unknown, output.kept
 
 
 def training_command(out: Path) -> str:
-    paths = [str(out / name) for name in (_CORPUS, _DICTIONARY, _MODEL)]
+    paths = [str(out / name) for name in (MFA_INPUT, _DICTIONARY, _MODEL)]
     return shlex.join(["mfa", "train", *paths, "--output_directory", str(out), "--clean"])
 
 

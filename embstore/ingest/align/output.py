@@ -28,8 +28,9 @@ class Output:
         """Files that would have been written, had the user not changed them."""
         self._journal = journal
 
-    def has(self, key: str) -> bool:
-        return bool(self._journal.execute("SELECT 1 FROM results WHERE key = ?", [key]).fetchone())
+    def aligned(self) -> set[str]:
+        """The keys of the results that stand. A failure's cause may have passed."""
+        return {key for (key,) in self._journal.execute("SELECT key FROM results WHERE aligned")}
 
     def result(self, key: str) -> Result:
         (text,) = self._journal.execute("SELECT json FROM results WHERE key = ?", [key]).fetchone()
@@ -37,8 +38,8 @@ class Output:
 
     def save(self, results: Iterable[tuple[str, Result]]) -> None:
         with self._journal:
-            rows = ((key, json.dumps(result)) for key, result in results)
-            self._journal.executemany("REPLACE INTO results VALUES (?, ?)", rows)
+            rows = ((key, not result.failure, json.dumps(result)) for key, result in results)
+            self._journal.executemany("REPLACE INTO results VALUES (?, ?, ?)", rows)
 
     def write(self, name: str, data: bytes) -> None:
         path = self.root / name
@@ -64,7 +65,7 @@ def open_output(root: Path, index: pl.DataFrame) -> Iterator[Output]:
             journal.executescript(
                 """PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;
                 PRAGMA synchronous = NORMAL; BEGIN EXCLUSIVE;
-                CREATE TABLE IF NOT EXISTS results (key PRIMARY KEY, json);
+                CREATE TABLE IF NOT EXISTS results (key PRIMARY KEY, aligned, json);
                 CREATE TABLE IF NOT EXISTS written (name, digest, PRIMARY KEY (name, digest));
                 COMMIT"""
             )

@@ -1,11 +1,12 @@
 """What either aligner starts from: each utterance's words, their dictionary, and the folder."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -32,10 +33,24 @@ UNKNOWN_WORDS = "unknown_words.txt"
 _ADVICE = "# Guessed pronunciations, commonest word first. Correct them here, and align again.\n"
 
 
+class Line(NamedTuple):
+    """An utterance, with its bounds in seconds and in samples."""
+
+    utterance: str
+    start: float
+    end: float
+    first: int
+    stop: int
+    path: str
+    channel: int | None
+    tier: str
+    words: list[str]
+
+
 @dataclass(frozen=True)
 class Prepared:
-    lines: pl.DataFrame
-    """`utterance, start, end, first, stop, path, channel, textgrid, tier, words`, by TextGrid."""
+    files: dict[str, list[Line]]
+    """Each TextGrid's lines, in order of time."""
     dictionary: Dictionary
     unknown: list[str]
     output: Output
@@ -53,19 +68,31 @@ def prepare(
     counts = Counter(word for each in words for word in each)
     unknown = unknown_words(counts, own)
     index = build_index(corpus, out, aligner, by_channel=by_channel)
-    lines = index.select(
-        *("utterance", "start", "end"),
+    rows = index.select(
+        *("_textgrid", "utterance", "start", "end"),
         first=to_samples(pl.col("start")),
         stop=to_samples(pl.col("end")),
         path=corpus.audio["path"],
         channel="_channel",
-        textgrid="_textgrid",
         tier="_tier",
-        words=pl.Series(words, dtype=pl.List(pl.String)),
-    ).sort("textgrid", "start", maintain_order=True)
+    )
+    files = defaultdict(list)
+    for (name, *cells), said in zip(rows.iter_rows(), words, strict=True):
+        files[name].append(Line._make([*cells, said]))
+    for lines in files.values():
+        lines.sort(key=lambda line: line.start)
     with open_output(out, index) as output:
         guessed = _guesses(unknown, out / UNKNOWN_WORDS)
-        yield Prepared(lines, build_dictionary(counts, guessed | own), unknown, output)
+        yield Prepared(dict(files), build_dictionary(counts, guessed | own), unknown, output)
+
+
+def by_tier(lines: list[Line]) -> dict[str, list[Line]]:
+    """Those of the lines that a TextGrid can hold, since it has no interval without length."""
+    tiers: dict[str, list[Line]] = {line.tier: [] for line in lines}
+    for line in lines:
+        if line.end > line.start:
+            tiers[line.tier].append(line)
+    return tiers
 
 
 def _guesses(unknown: list[str], path: Path) -> Dictionary:

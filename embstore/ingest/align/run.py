@@ -1,20 +1,19 @@
 """Aligns a corpus on all cores, and writes each TextGrid as soon as its utterances are done."""
 
 import hashlib
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
-from typing import Any
-
-import joblib
-import polars as pl
 
 from embstore.ingest import audio
 from embstore.ingest.align import sphinx
-from embstore.ingest.align.prepare import Prepared, prepare
-from embstore.ingest.align.sphinx import Span, Task, Word
+from embstore.ingest.align.output import Output
+from embstore.ingest.align.prepare import Line, Prepared, by_tier, prepare
+from embstore.ingest.align.sphinx import Result, Span, Task, Word
+from embstore.ingest.align.workers import align_tasks
 from embstore.ingest.corpora.alignment import Interval, Tier
 from embstore.ingest.corpora.corpus import Corpus, Failure
 from embstore.ingest.corpora.textgrid import format_textgrid
@@ -22,9 +21,6 @@ from embstore.schemas.grid import SAMPLE_RATE
 from embstore.schemas.phones import SILENCES
 
 ALIGNER = "PocketSphinx"
-
-_BATCH_SAMPLES = 20 * SAMPLE_RATE
-_BATCHES_PER_PROCESS = 3  # Fewer would be done before a new process had started.
 
 
 @dataclass(frozen=True)
@@ -47,84 +43,77 @@ def align_corpus(
     """`advance` is told of seconds of audio as they are done, and of how many there are to do."""
     with prepare(corpus, out, ALIGNER, dictionary) as prepared:
         output = prepared.output
-        lines = prepared.lines.with_columns(key=_keys(prepared))
-        todo = lines.filter(pl.Series([not output.has(key) for key in lines["key"]]))
-        total = int((todo["stop"] - todo["first"]).sum()) / SAMPLE_RATE
-        waiting = deque(lines.partition_by("textgrid"))
-        failures: list[Failure] = []
-
-        def write_finished() -> None:
-            while waiting and all(map(output.has, reversed(waiting[0]["key"].to_list()))):
-                failures.extend(_write_textgrid(waiting.popleft(), prepared))
-
-        advance(0, total)
-        for batch, results in _align(todo, prepared):
-            output.save(zip(batch["key"], results, strict=True))
-            advance(int((batch["stop"] - batch["first"]).sum()) / SAMPLE_RATE, total)
-            write_finished()
-        write_finished()
-    aligned, reused = lines.height - len(failures), lines.height - todo.height
-    return Report(aligned, reused, failures, prepared.unknown, output.kept)
-
-
-def _tasks(lines: pl.DataFrame, prepared: Prepared) -> Iterator[Task]:
-    for *span, words in lines.select("path", "channel", "first", "stop", "words").iter_rows():
-        path, channel, first, stop = span
-        yield Task(path, channel, first, stop, [Word(w, prepared.dictionary[w]) for w in words])
+        keys: dict[str, str] = {}
+        todo: dict[str, Task] = {}
+        done = output.aligned()
+        for utterance, key, task in _tasks(prepared):
+            keys[utterance] = key
+            if key not in done:
+                todo[key] = task
+        reused = sum(key in done for key in keys.values())
+        failures = []
+        with closing(_saved(todo, output, advance)) as saved:
+            for name, lines in prepared.files.items():
+                results = {}
+                for line in lines:
+                    while keys[line.utterance] not in done:
+                        done.update(next(saved))
+                    results[line.utterance] = output.result(keys[line.utterance])
+                output.write(name, _textgrid(lines, results))
+                failures += [Failure(item, r.failure) for item, r in results.items() if r.failure]
+    return Report(len(keys) - len(failures), reused, failures, prepared.unknown, output.kept)
 
 
-def _keys(prepared: Prepared) -> pl.Series:
-    """A digest of all that an utterance's result depends on."""
+def _tasks(prepared: Prepared) -> Iterator[tuple[str, str, Task]]:
+    """Each utterance, a digest of all that its result depends on, and its task."""
     method = (version("pocketsphinx"), sphinx.SETTINGS, sphinx.WORST_SCORE)
-    keys = []
-    for task in _tasks(prepared.lines, prepared):
-        status = Path(task.path).stat()
-        inputs = (method, task, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        keys.append(hashlib.sha256(ascii(inputs).encode()).hexdigest()[:32])
-    return pl.Series(keys)
+    words = {label: Word(label, variants) for label, variants in prepared.dictionary.items()}
+    for lines in prepared.files.values():
+        status = Path(lines[0].path).stat()
+        for line in lines:
+            said = [words[label] for label in line.words]
+            task = Task(line.path, line.channel, line.first, line.stop, said)
+            inputs = (method, task, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            yield line.utterance, hashlib.sha256(ascii(inputs).encode()).hexdigest()[:32], task
 
 
-def _align(
-    lines: pl.DataFrame, prepared: Prepared
-) -> Iterator[tuple[pl.DataFrame, list[sphinx.Result]]]:
-    """In processes, since PocketSphinx holds the interpreter's lock."""
-    batch = (pl.col("stop") - pl.col("first")).cum_sum() // _BATCH_SAMPLES
-    batches = lines.with_columns(batch=batch).partition_by("batch")
-    processes = max(1, min(joblib.cpu_count(), len(batches) // _BATCHES_PER_PROCESS))
-    calls = (joblib.delayed(sphinx.align_batch)(list(_tasks(each, prepared))) for each in batches)
-    results = joblib.Parallel(processes, return_as="generator", batch_size=1)(calls)
-    return zip(batches, results, strict=True)
+def _saved(
+    todo: Mapping[str, Task], output: Output, advance: Callable[[float, float], None]
+) -> Generator[list[str], None, None]:
+    """Align the tasks in order, and yield their keys as their results reach the journal."""
+
+    def seconds(keys: Iterable[str]) -> float:
+        return sum(todo[key].stop - todo[key].start for key in keys) / SAMPLE_RATE
+
+    total, waiting = seconds(todo), iter(todo)
+    advance(0, total)
+    with closing(align_tasks(list(todo.values()))) as batches:
+        for results in batches:
+            keys = list(islice(waiting, len(results)))
+            output.save(zip(keys, results, strict=True))
+            advance(seconds(keys), total)
+            yield keys
 
 
-def _write_textgrid(lines: pl.DataFrame, prepared: Prepared) -> list[Failure]:
-    tiers: list[Tier] = []
-    failures = []
-    speakers = lines.partition_by("tier")
-    for own in speakers:
-        utterances: list[Interval] = []
-        words: list[Interval] = []
-        phones: list[Interval] = []
-        for line in own.iter_rows(named=True):
-            result = prepared.output.result(line["key"])
-            if result.failure:
-                failures.append(Failure(line["utterance"], result.failure))
-            text = " ".join(line["words"])
-            if line["end"] > line["start"]:
-                label = "(no words)" if text in SILENCES else text
-                utterances.append(Interval(line["start"], line["end"], label))
-            words += _in_seconds(result.words, line)
-            phones += _in_seconds(result.phones, line)
-        prefix = f"{own['tier'][0]} - " if len(speakers) > 1 else ""
-        named = {"words": words, "phones": phones, "utterances": utterances}
+def _textgrid(lines: list[Line], results: Mapping[str, Result]) -> bytes:
+    tiers = []
+    speakers = by_tier(lines)
+    for speaker, own in speakers.items():
+        named: dict[str, list[Interval]] = {"words": [], "phones": [], "utterances": []}
+        for line in own:
+            text = " ".join(line.words)
+            label = "(no words)" if text in SILENCES else text
+            named["words"] += _in_seconds(results[line.utterance].words, line)
+            named["phones"] += _in_seconds(results[line.utterance].phones, line)
+            named["utterances"].append(Interval(line.start, line.end, label))
+        prefix = f"{speaker} - " if len(speakers) > 1 else ""
         tiers += [Tier(prefix + kind, intervals) for kind, intervals in named.items()]
-    seconds = audio.duration(Path(lines["path"][0]))
-    prepared.output.write(lines["textgrid"][0], format_textgrid(tiers, seconds))
-    return failures
+    return format_textgrid(tiers, audio.duration(Path(lines[0].path)))
 
 
-def _in_seconds(spans: Sequence[Span], line: dict[str, Any]) -> list[Interval]:
+def _in_seconds(spans: Sequence[Span], line: Line) -> list[Interval]:
     """A bound that is the utterance's gets exactly its time, so that Praat moves them together."""
-    edges = {line["first"]: line["start"], line["stop"]: line["end"]}
+    edges = {line.first: line.start, line.stop: line.end}
     return [
         Interval(edges.get(first, first / SAMPLE_RATE), edges.get(stop, stop / SAMPLE_RATE), label)
         for first, stop, label in spans

@@ -18,7 +18,7 @@ SETTINGS = {
     "bestpath": False,  # Its rescoring gives word bounds that the search for phones cannot meet.
     "silprob": 0.1,
     "topn": 2,
-    "beam": 1e-80,
+    "beam": 1e-80,  # The default beams are 10% quicker, and lose the best path in accented speech.
     "pbeam": 1e-80,
     "wbeam": 1e-60,
 }
@@ -96,7 +96,9 @@ class _Aligner:
         def clock(frame: int) -> int:
             return min(task.stop, task.start + frame * _HOP + (_BOUNDARY if frame else 0))
 
-        words, phones, score, frames = [], [], 0, 0
+        words: list[Span] = []
+        phones: list[Span] = []
+        score = frames = 0
         for first, piece in self._pieces(samples, found):
             self._decoder.set_alignment()
             self._decode(piece)

@@ -28,6 +28,8 @@ from embstore.schemas.tables import UTTERANCES
 BOOKKEEPING = ("_audio", "_channel", "_speaker_from_folder", "_textgrid", "_tier")
 """The index's columns beside those of `utterances`. `_tier` is what precedes " - words"."""
 
+MFA_INPUT = "mfa/corpus"
+
 _SAME_SECONDS = 1e-6  # Praat keeps 15 to 17 digits, and other editors fewer.
 
 _Row = dict[str, Any]
@@ -63,6 +65,13 @@ def read(tree: Tree, found: list[Path], reading: Reading) -> Corpus:
         corpus.notes.append(
             f"No aligned words, and so no tokens, in {counted(len(bare), 'utterance')}: "
             f"{listing(bare.sort(), 3)}."
+        )
+    grids = (path for path in tree.files if path.suffix == ".TextGrid")
+    items = (path.relative_to(tree.folder).as_posix() for path in grids)
+    if strays := [item for item in items if item not in files and not item.startswith(MFA_INPUT)]:
+        corpus.notes.append(
+            f"{counted(len(strays), 'TextGrid')} left out, as no part of the corpus that was last "
+            f"aligned here: {listing(strays, 3)}."
         )
     return replace(corpus, utterances=utterances, audio=sources)
 

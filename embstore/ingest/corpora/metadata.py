@@ -27,15 +27,18 @@ def apply_metadata(corpus: Corpus, sheet: pl.DataFrame) -> Corpus:
     sheet = sheet.unique(maintain_order=True)
     if len(twice := sheet.filter(sheet.select(keys).is_duplicated())[key].unique().sort()):
         raise InputError(f"{_PLACE} has rows that disagree for {key} {listing(twice)}. Keep one.")
-    unused = sheet.join(utterances, on=keys, how="anti")[key].sort()
+    row_name = pl.concat_str(keys[::-1], separator=" in ")  # Such as "Ann in talk".
+    unused = sheet.join(utterances, on=keys, how="anti").select(row_name).to_series().sort()
     if len(unused) == sheet.height:
+        present = utterances.select(row_name).to_series().unique(maintain_order=True)
         raise InputError(
-            f"{_PLACE} matches nothing. Its {key} column has {listing(unused, 3)}, and the corpus "
-            f"has {listing(utterances[key].unique(maintain_order=True), 3)}."
+            f"{_PLACE} matches nothing. It has rows for {keys[-1]} {listing(unused, 3)}, and the "
+            f"corpus has {listing(present, 3)}."
         )
-    uncovered = utterances.join(sheet, on=keys, how="anti")[key].unique().sort()
+    lacking = utterances.join(sheet, on=keys, how="anti")
+    uncovered = lacking.select(row_name).to_series().unique().sort()
     notes = [
-        f"{_PLACE} {state} {counted(len(names), key)}: {listing(names)}."
+        f"{_PLACE} {state} {counted(len(names), keys[-1])}: {listing(names)}."
         for state, names in (("has no row for", uncovered), ("has unmatched rows for", unused))
         if len(names)
     ]
