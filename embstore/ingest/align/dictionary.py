@@ -56,7 +56,13 @@ def guess(words: Sequence[str]) -> Dictionary:
 
 def build_dictionary(words: Iterable[str], own: Dictionary) -> Dictionary:
     """The words' pronunciations, from `own` before CMUdict, and their reduced variants."""
-    return {word: _with_reductions(own.get(word) or listed(word) or [ANY_SPEECH]) for word in words}
+    entries = {}
+    for word in words:
+        entries[word] = _with_reductions(own.get(word) or listed(word) or [ANY_SPEECH])
+        # The "s-" of a broken-off word is seldom the letter's name, which is what CMUdict has.
+        if word.endswith("-") and ANY_SPEECH not in entries[word]:
+            entries[word].append(ANY_SPEECH)
+    return entries
 
 
 def read_dictionary(path: Path) -> Dictionary:
