@@ -9,6 +9,7 @@ import polars as pl
 from embstore.ingest.consent import admit, still_withdrawn
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.metadata import without_paths
+from embstore.ingest.corpora.speakers import speaker_notes
 from embstore.ingest.fingerprints import fingerprint_files, source_table
 from embstore.ingest.merge import earlier_versions, merge
 from embstore.schemas.errors import InputError, counted, listing
@@ -56,7 +57,7 @@ def corpus_update(
     tables = merged.tables | ({} if sheet is None else {sheet_names[0]: sheet})
     if WITHDRAWN_TABLE in store.manifest.tables:
         tables[WITHDRAWN_TABLE] = withdrawn
-    notes = corpus.notes + _speaker_notes(corpus)
+    notes = corpus.notes + speaker_notes(corpus)
     if count := len(merged.left_over):
         fate = "They are dropped." if prune else "They stay in the store; --prune drops them."
         notes.append(
@@ -92,14 +93,3 @@ def _spoilt_files(corpus: Corpus, files: pl.DataFrame, stored: pl.DataFrame) -> 
         with suppress(InputError):  # A file that is only out of reach keeps its features.
             spoilt.append(fingerprint_files([path], stored.clear()))
     return pl.concat(spoilt)
-
-
-def _speaker_notes(corpus: Corpus) -> list[str]:
-    guessed = corpus.utterances.filter(corpus.audio["speaker_from_folder"])["speaker"]
-    names = guessed.unique(maintain_order=True)
-    if names.is_empty():
-        return []
-    return [
-        f"Folder names stand for {counted(len(names), 'speaker')}: {listing(names, 3)}. "
-        "If that is wrong, name them with --metadata."
-    ]
