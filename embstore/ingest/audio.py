@@ -1,7 +1,10 @@
 """Audio files as mono 16 kHz samples on the recording's clock."""
 
+import os
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import lru_cache
 from math import gcd
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -22,6 +25,7 @@ Wave = NDArray[np.float32]
 
 # Audio read on each side of a span, so that the decoder and the resampler have settled.
 _MARGIN_SAMPLES = SAMPLE_RATE // 2
+_FAR_SAMPLES = 30 * SAMPLE_RATE
 _AAC_WARM_UP = 4096  # Each block of AAC overlaps the one before it.
 
 
@@ -51,7 +55,7 @@ def duration(path: Path) -> float:
 
 def read_span(path: Path, start: int, stop: int, channel: int | None = None) -> Wave:
     """The samples that resampling the whole file would put in [start, stop)."""
-    with _open(path) as sound:
+    with _open(path, seeking=start > _FAR_SAMPLES) as sound:
         rate = sound.rate
         # Begin on a sample that both rates have, or every frame would shift by a fraction.
         step = SAMPLE_RATE // gcd(rate, SAMPLE_RATE)
@@ -73,20 +77,24 @@ def read_span(path: Path, start: int, stop: int, channel: int | None = None) -> 
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[_Sound]:
-    decoder: Callable[[BinaryIO, str], AbstractContextManager[_Sound]]
-    decoder = _with_ffmpeg if path.suffix.lower() == ".m4a" else _with_libsndfile
+def _open(path: Path, *, seeking: bool = False) -> Iterator[_Sound]:
+    suffix = path.suffix.lower()
     try:
         # Opened here because libsndfile reports every such failure as "System error".
-        with path.open("rb") as raw, decoder(raw, path.name) as sound:
-            yield sound
+        with path.open("rb") as raw:
+            if suffix == ".m4a":
+                decoder = _with_ffmpeg(raw, path.name)
+            else:
+                decoder = _with_libsndfile(raw, path, keep=seeking and suffix == ".mp3")
+            with decoder as sound:
+                yield sound
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         raise InputError(f"{path.name} cannot be read: {cause}.") from error
 
 
 @contextmanager
-def _with_libsndfile(raw: BinaryIO, name: str) -> Iterator[_Sound]:
+def _with_libsndfile(raw: BinaryIO, path: Path, *, keep: bool) -> Iterator[_Sound]:
     def read(first: int, count: int) -> Wave:
         if first:
             file.seek(first)
@@ -94,15 +102,27 @@ def _with_libsndfile(raw: BinaryIO, name: str) -> Iterator[_Sound]:
         return samples
 
     try:
-        with soundfile.SoundFile(raw.fileno(), closefd=False) as file:
+        if keep:
+            status = os.fstat(raw.fileno())
+            version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            opened = nullcontext(_kept_open(path, version, os.getpid(), threading.get_ident()))
+        else:
+            opened = soundfile.SoundFile(raw.fileno(), closefd=False)
+        with opened as file:
             yield _Sound(file.frames, file.samplerate, file.channels, read)
     except soundfile.LibsndfileError as error:
         raw.seek(0)
         shortened = b"embedded-shorten" in raw.read(1024)
         cause = "it is compressed with Shorten. Convert it with sph2pipe -f wav."
         raise InputError(
-            f"{name} cannot be decoded: {cause if shortened else error.error_string}"
+            f"{path.name} cannot be decoded: {cause if shortened else error.error_string}"
         ) from error
+
+
+@lru_cache(64)
+def _kept_open(path: Path, *version_and_owner: object) -> soundfile.SoundFile:
+    """An MP3 file has no index, so a new handle would scan all that precedes each span."""
+    return soundfile.SoundFile(path)
 
 
 @contextmanager
@@ -125,7 +145,7 @@ def _with_ffmpeg(raw: BinaryIO, name: str) -> Iterator[_Sound]:
             if reached >= first + count:
                 break
         if not blocks or begun > first:
-            raise InputError(f"{name} cannot be decoded at {first / stream.rate:.3f} s.")
+            raise InputError(f"{name} cannot be decoded at {first / codec.sample_rate:.3f} s.")
         return np.concatenate(blocks, axis=1).T[first - begun :][:count]
 
     try:
@@ -134,11 +154,12 @@ def _with_ffmpeg(raw: BinaryIO, name: str) -> Iterator[_Sound]:
             if not file.streams.audio:
                 raise InputError(f"{name} has no audio track.")
             stream = file.streams.audio[0]
-            if not (stream.duration and stream.time_base and stream.rate):
+            codec = stream.codec_context
+            if not (stream.duration and stream.time_base and codec.sample_rate):
                 raise InputError(f"{name} does not say how long it is. Convert it to WAV.")
-            frames_per_tick, origin = stream.time_base * stream.rate, stream.start_time or 0
+            frames_per_tick, origin = stream.time_base * codec.sample_rate, stream.start_time or 0
             yield _Sound(
-                round(stream.duration * frames_per_tick), stream.rate, stream.channels, read
+                round(stream.duration * frames_per_tick), codec.sample_rate, codec.channels, read
             )
     except av.FFmpegError as error:
         raise InputError(f"{name} cannot be decoded: {error.strerror}.") from error
