@@ -42,7 +42,7 @@ TOKENS = [  # recording, speaker, word, cluster, reduced, following, C1's start,
 
 MUTATIONS = 60
 SPLICES = [
-    *"\"\n\r\t ;,|#<>[]{}()/\\.-0\0\ufeffé٣²",
+    *'"\n\r\t ;,|#<>[]{}()/\\.-0\0\ufeffé٣²',
     *("", "", "-1", "1e999", "1e-5", "nan", "inf", "9" * 400, "99999", "null", "true", "[]", "{}"),
 ]
 

@@ -1,4 +1,4 @@
-"""One set of recordings, written in each corpus format by code that shares nothing with embstore."""
+"""One set of recordings, written in each corpus format by code that embstore does not use."""
 
 import csv
 import gzip
@@ -11,7 +11,8 @@ import soundfile
 
 RATE = 16_000
 
-_SPELLINGS = """AE1 ae æ {  AH0 ax ə @  AH1 ah ɐ V  AO1 ao ɒ O:  AY1 ay aj aI  EH1 eh ɛ E  EY1 ey ej eI
+_SPELLINGS = """
+    AE1 ae æ {  AH0 ax ə @  AH1 ah ɐ V  AO1 ao ɒ O:  AY1 ay aj aI  EH1 eh ɛ E  EY1 ey ej eI
     IH1 ih ɪ I  IY1 iy iː i:  OW1 ow ow oU  B b b b  D d d d  DH dh ð D  F f f f  G g ɡ g
     HH hh h h  K k k k  L l l l  M m m m  N n n n  P p pʰ p  S s s s  SH sh ʃ S  T t t t
     V v v v  W w w w  Z z z z""".split()
@@ -168,9 +169,14 @@ def buckeye(root, takes):
     for take in takes:
         path = sound(root, take)
         words = [(start, end, f"{label}; x; x; NN") for start, end, label in take.words]
-        files = {".words": (words, "<SIL>; S; S; null"), ".phones": (take.spelt("timit").phones, "SIL")}
+        files = {
+            ".words": (words, "<SIL>; S; S; null"),
+            ".phones": (take.spelt("timit").phones, "SIL"),
+        }
         for suffix, (rows, silence) in files.items():
-            lines = (f"  {b:.6f}  121 {label}\n" for _, b, label in gapless(rows, take.seconds, silence))
+            lines = (
+                f"  {b:.6f}  121 {label}\n" for _, b, label in gapless(rows, take.seconds, silence)
+            )
             write(path.with_suffix(suffix), "".join(["signal x\nnfields 3\n#\n", *lines]))
 
 

@@ -21,7 +21,7 @@ ANY_SPEECH: Pronunciation = ("spn",)
 _MOST_UNKNOWN = 0.2
 """Of running words. English conversation has a few percent, and other languages a third or more."""
 _FEW_WORDS = 5
-"""So many unknown words say nothing about the language, however small the corpus."""
+"""So many unknown words say little about the language, unless they are most of what is said."""
 _LONGEST_WORD = 50
 
 
@@ -35,7 +35,7 @@ def unknown_words(counts: Counter[str], own: Dictionary) -> list[str]:
     words = {word: count for word, count in counts.most_common() if word != UNKNOWN_WORD}
     unknown = [word for word in words if word not in own and not listed(word)]
     share = sum(words[word] for word in unknown) / max(1, sum(words.values()))
-    if share > _MOST_UNKNOWN and (len(unknown) > _FEW_WORDS or share == 1):
+    if share > _MOST_UNKNOWN and (len(unknown) > _FEW_WORDS or share > 0.5):
         raise InputError(
             f"{share:.0%} of the words are not in CMUdict, such as {listing(unknown, 8)}. "
             "embstore aligns only English. Align other languages with the Montreal Forced Aligner. "

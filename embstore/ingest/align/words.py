@@ -11,7 +11,9 @@ from embstore.ingest.corpora.corpus import Corpus
 from embstore.schemas.errors import InputError
 from embstore.schemas.phones import SILENCES, UNKNOWN_WORD
 
-_TAG_OR_WORD = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|\{[^{}]*\}|\w(?:[\w']|[.-](?=\w))*-?|'\w+")
+_TAG_OR_WORD = re.compile(
+    r"<[^<>]*>|\[[^\[\]]*\]|\{[^{}]*\}|\w(?:[\w']|[.-](?=\w))*(?:-(?!-))?|'\w+"
+)
 _SILENT_TAGS = {tag for tag in SILENCES if not tag.isalpha()} | {"<s>", "</s>"}
 
 
