@@ -16,6 +16,8 @@ def find_candidates(
     options: Mapping[str, object],
     corrections: str | None = None,
     all_speakers: bool = False,
+    *,
+    keep_order: bool = False,
 ) -> Found:
     """A finder's or a sheet's tokens, corrected, with the columns of their utterances."""
     found, utterances = find(annotations, source, **options), annotations.utterances
@@ -26,5 +28,6 @@ def find_candidates(
     # An utterance's start and end would pass for the token's own.
     taken = {*found.tokens.columns, "start", "end"}
     own = [name for name in utterances.columns if name not in taken]
-    tokens = found.tokens.join(utterances.select("utterance", *own), on="utterance")
-    return replace(found, tokens=tokens.sort("token"))
+    columns = utterances.select("utterance", *own)
+    tokens = found.tokens.join(columns, on="utterance", maintain_order="left")
+    return replace(found, tokens=tokens if keep_order else tokens.sort("token"))

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
+from typing import IO
 
 import polars as pl
 
@@ -79,12 +80,12 @@ def seconds(column: pl.Series, place: str) -> pl.Series:
     return times.alias(column.name)
 
 
-def write_csv(table: pl.DataFrame, path: Path) -> None:
+def write_csv(table: pl.DataFrame, out: Path | IO[bytes], *, header: bool = True) -> None:
     """Write a CSV file in which no text can become a spreadsheet formula."""
     formula = r"^([=+\-@\t\r])"
     safe = table.with_columns(pl.col(pl.String).str.replace(formula, "'$1"))
     safe.columns = pl.Series(table.columns).str.replace(formula, "'$1").to_list()
-    safe.write_csv(path)
+    safe.write_csv(out, include_header=header)
 
 
 def _read_parquet(path: Path) -> pl.DataFrame:
