@@ -29,6 +29,10 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except EmbstoreError as error:
             raise click.ClickException(str(error)) from error
+        except ModuleNotFoundError as error:  # As where only the reader was installed.
+            raise click.ClickException(
+                f"This needs the package {error.name}. Install embstore with its dependencies."
+            ) from error
         except BrokenPipeError:
             raise
         except OSError as error:

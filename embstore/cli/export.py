@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 import embstore
-from embstore.cli import options
-from embstore.cli.terminal import progress
+from embstore.cli import options, probing
+from embstore.cli.terminal import print_table, progress
 from embstore.schemas.errors import InputError, counted
 from embstore.schemas.layers import Layer, format_layers
 
@@ -31,6 +31,9 @@ def _check_suffix(path: Path) -> Path:
 @click.command()
 @options.store
 @click.option("--tokens", required=True, metavar="FINDER|FILE", help="Such as ccr, or a sheet.")
+@probing.find
+@click.option("--corrections", metavar="FILE", help="A sheet from `embstore tokens`, filled in.")
+@probing.all_speakers
 @click.option(
     "--window",
     required=True,
@@ -39,7 +42,7 @@ def _check_suffix(path: Path) -> Path:
     help="Such as CC, C1:50%, C1:25-75% or C1:30ms.",
 )
 @click.option("--model", metavar="NAME", help="Default: the store's first trained encoder.")
-@options.layers("all")
+@options.layers("all but the convolutions")
 @click.option(
     "--statistic",
     default="mean",
@@ -59,6 +62,9 @@ def _check_suffix(path: Path) -> Path:
 def export(
     location: str,
     tokens: str,
+    find: dict[str, str],
+    corrections: str | None,
+    all_speakers: bool,
     window: str,
     model: str | None,
     layers: tuple[Layer, ...] | None,
@@ -67,23 +73,27 @@ def export(
     out: Path,
 ) -> None:
     """Write tokens with the vectors of their windows, for R, pandas or numpy."""
-    from embstore.schemas.tables import filter_rows
+    from embstore.probes.candidates import find_candidates
+    from embstore.probes.sql import holds
     from embstore.store.export import Export, export_to
 
     store = embstore.open(location)
-    if Path(tokens).exists() and out.exists() and out.samefile(tokens):
-        raise InputError(f"{out} is the sheet of tokens. Choose another file for --out.")
+    if out.resolve() in (Path(sheet).resolve() for sheet in (tokens, corrections) if sheet):
+        raise InputError(f"{out} is a sheet that this reads. Choose another file for --out.")
     model = model or next(iter(store.trained_models or store.models), None)
     if model is None:
         raise InputError("The store has no features yet. Add some with: embstore ingest CORPUS")
-    found = filter_rows(embstore.find_tokens(store, tokens), where)
-    selection = store.select(model, found, window, layers=layers, statistic=statistic)
+    found = find_candidates(store, tokens, find, corrections, all_speakers, keep_order=True)
+    found = found.narrowed(found.tokens.filter(holds(found.tokens, where)), "outside --where")
+    if found.dropped:
+        print_table(["left out", "tokens"], ([why, f"{n:,}"] for why, n in found.dropped.items()))
+    if not (total := found.tokens.height):
+        raise InputError("There are no tokens to export. Check --tokens, --find and --where.")
+    selection = store.select(model, found.tokens, window, layers=layers, statistic=statistic)
     with progress(" tokens/s") as advance:
-        advance("export", 0, found.height)
-        export_to(
-            out, Export(selection, advance=lambda done: advance("export", done, found.height))
-        )
+        advance("export", 0, total)
+        export_to(out, Export(selection, advance=lambda done: advance("export", done, total)))
     click.echo(
-        f"{out}: {counted(found.height, 'token')}, {statistic} over {window}, "
+        f"{out}: {counted(total, 'token')}, {statistic} over {window}, "
         f"layers {format_layers(selection.layers)} of {selection.model}"
     )

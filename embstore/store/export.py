@@ -1,6 +1,5 @@
 """Tokens with their vectors, written a batch at a time. See docs/export.md."""
 
-import io
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -19,12 +18,14 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from embstore.schemas.errors import InputError, listing
+from embstore.schemas.grid import Integers
 from embstore.schemas.sheets import write_csv
 from embstore.store.durable import replacing
 from embstore.store.statistics import Floats
 from embstore.store.views import Selection
 
 _COORDINATES = ("first_frame", "frames", "rule")
+_TRANSPOSED_ROWS = 128
 _OUR_COLUMNS = rf"model|window|statistic|layer|frame|vectors|feature_\d+|{'|'.join(_COORDINATES)}"
 
 
@@ -40,8 +41,11 @@ class Export:
     def tokens(self) -> pl.DataFrame:
         """In the types that every format has: numbers, booleans and text."""
         tokens = self.selection.tokens
-        if taken := [name for name in tokens.columns if re.fullmatch(_OUR_COLUMNS, name)]:
-            raise InputError(f"An export adds the column {listing(taken)}. Rename the tokens' own.")
+        for name in filter(re.compile(_OUR_COLUMNS).fullmatch, tokens.columns):
+            renamed = name
+            while renamed in tokens.columns:
+                renamed = f"own_{renamed}"
+            tokens = tokens.rename({name: renamed})
         if nested := cs.expand_selector(tokens, cs.nested() | cs.duration() | cs.binary()):
             raise InputError(f"The column {listing(nested)} is neither numbers nor text. Drop it.")
         return tokens.with_columns((~(cs.integer() | cs.float() | cs.boolean())).cast(pl.String))
@@ -70,27 +74,30 @@ class Export:
         """A row for each token and layer, and for each frame under the statistic "frames"."""
         for rows, vectors in self.batches():
             *shape, width = vectors.shape
-            token, layer, *frame = np.indices(shape).reshape(len(shape), -1)
             placed = {
-                name: _plain(np.broadcast_to(vectors[name].values.T, shape[1::-1]).T)[token, layer]
+                name: np.broadcast_to(vectors[name].values.T, shape[1::-1]).T
                 for name in _COORDINATES
             }
+            is_real = np.ones(shape, bool)
+            if "frame" in vectors.dims:
+                is_real &= np.arange(shape[2]) < placed["frames"][..., None]
+            token, layer, *frame = is_real.nonzero()
             table = self.tokens[rows][token].with_columns(
                 **{name: pl.lit(value) for name, value in self.settings.items()},
                 layer=_plain(vectors["layer"].values)[layer],
-                **placed,
+                **{name: _plain(values)[token, layer] for name, values in placed.items()},
                 **({"frame": frame[0]} if frame else {}),
             )
-            values = np.ascontiguousarray(vectors.values.reshape(-1, width).T)
-            table = table.hstack([pl.Series(f"feature_{n}", each) for n, each in enumerate(values)])
-            yield table.filter(pl.col("frame") < pl.col("frames")) if frame else table
+            columns = _columns(vectors.values.reshape(-1, width), np.flatnonzero(is_real))
+            yield table.hstack([pl.Series(f"feature_{n}", each) for n, each in enumerate(columns)])
 
 
 def write_parquet(export: Export, out: IO[bytes]) -> None:
     schema, tables = _arrow_tables(export)
-    # A dictionary of floats would cost time and save nothing.
+    # For the floats, compression would cost time and save next to nothing.
     repetitive = [name for name in schema.names if not name.startswith("feature_")]
-    with pq.ParquetWriter(out, schema, use_dictionary=repetitive, write_statistics=False) as writer:
+    settings = {"use_dictionary": repetitive, "compression": dict.fromkeys(repetitive, "snappy")}
+    with pq.ParquetWriter(out, schema, write_statistics=False, **settings) as writer:
         for table in tables:
             writer.write_table(table)
 
@@ -103,14 +110,8 @@ def write_arrow(export: Export, out: IO[bytes]) -> None:
 
 
 def write_delimited(export: Export, out: IO[bytes]) -> None:
-    def text(table: pl.DataFrame) -> memoryview:
-        buffer = io.BytesIO()
-        write_csv(table, buffer)  # type: ignore[arg-type]
-        return buffer.getbuffer()
-
     for number, table in enumerate(export.tables()):
-        header = len(text(table.clear())) if number else 0
-        out.write(text(table)[header:])
+        write_csv(table, out, header=not number)
 
 
 def write_npy(export: Export, out: IO[bytes]) -> None:
@@ -163,6 +164,15 @@ def _arrow_tables(export: Export) -> tuple[Any, Iterator[Any]]:
     tables = (each.to_arrow(compat_level=pl.CompatLevel.oldest()) for each in export.tables())
     first = next(tables)
     return first.schema, chain([first], tables)
+
+
+def _columns(matrix: Floats, rows: Integers) -> Floats:
+    """Some rows, transposed. A few at a time stay in the cache, which is several times as fast."""
+    columns = np.empty((matrix.shape[1], len(rows)), np.float32)
+    for first in range(0, len(rows), _TRANSPOSED_ROWS):
+        some = slice(first, first + _TRANSPOSED_ROWS)
+        columns[:, some] = matrix[rows[some]].T
+    return columns
 
 
 def _plain(values: NDArray[Any]) -> NDArray[Any]:

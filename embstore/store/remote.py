@@ -1,10 +1,11 @@
 """A store behind a URL. Nothing here lists a folder, and no error repeats a credential."""
 
+import json
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -80,7 +81,7 @@ class RemoteFiles(Storage):
             return StoreError(
                 f"Access to {self.describe(path)} was refused. Check that it exists, and {source}."
             )
-        status = re.search(r"http_response_code='(\d+)'", str(error))
+        status = re.search(r"(?:http_response_code='|HTTP code )(\d+)", str(error))
         cause = f"the server answers {status[1]}" if status else "there is no answer"
         return StoreError(
             f"{self.describe(path)} cannot be fetched: {cause}. "
@@ -89,7 +90,7 @@ class RemoteFiles(Storage):
 
     def _fetch(self, requests: Sequence[tuple[str, slice | None]]) -> list[bytes | None]:
         try:
-            root = ts.KvStore.open(self._spec(), context=_shared_context()).result()
+            root = _open(json.dumps(self._spec()))
         except ValueError:
             raise InputError(f"{self.url} is not a valid address. Check its spelling.") from None
         reads = [root.read(self.inside(path), byte_range=span) for path, span in requests]
@@ -126,23 +127,23 @@ def _checked(url: str) -> str:
     return parts.geturl().rstrip("/")
 
 
-def _s3_settings() -> dict[str, str]:
-    """The AWS variables that tensorstore does not read by itself."""
-    variables = {
-        "endpoint": ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"),
-        "aws_region": ("AWS_REGION", "AWS_DEFAULT_REGION"),
-    }
-    found = {
-        name: os.environ.get(first) or os.environ.get(second, "")
-        for name, (first, second) in variables.items()
-    }
+def _s3_settings() -> dict[str, Any]:
+    """From the AWS variables, some of which tensorstore does not read by itself."""
+    variable = os.environ.get
+    settings: dict[str, Any] = {}
+    if variable("AWS_ACCESS_KEY_ID"):  # The default would also log each source that it lacks.
+        settings["aws_credentials"] = {"type": "environment"}
     # On AWS itself tensorstore asks for the bucket's region, which may not be the user's.
-    if not found["endpoint"]:
-        return {}
-    return {
-        "endpoint": found["endpoint"].rstrip("/"),
-        "aws_region": found["aws_region"] or "us-east-1",
-    }
+    if endpoint := variable("AWS_ENDPOINT_URL_S3") or variable("AWS_ENDPOINT_URL"):
+        region = variable("AWS_REGION") or variable("AWS_DEFAULT_REGION") or "us-east-1"
+        settings |= {"endpoint": endpoint.rstrip("/"), "aws_region": region}
+    return settings
+
+
+@lru_cache(16)
+def _open(spec: str) -> ts.KvStore:
+    """Kept, since each opening looks up the bucket's region and the credentials anew."""
+    return ts.KvStore.open(json.loads(spec), context=_shared_context()).result()
 
 
 @cache

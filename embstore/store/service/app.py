@@ -1,4 +1,4 @@
-"""The service's routes. See docs/service.md."""
+"""The service's routes. See docs/sharing.md."""
 
 import os
 import re

@@ -14,10 +14,10 @@ from embstore.schemas.manifest import MANIFEST
 from embstore.store.service import protocol
 from embstore.store.statistics import Floats
 
-_PAUSES = (0.2, 1.0, 3.0)
+_PAUSES = (0.2, 0.4, 0.8, 1.6)
 """Seconds before each further attempt."""
 _TRANSIENT = (408, 429, 502, 503, 504)
-_GREETING = httpx.Timeout(10)
+_GREETING = httpx.Timeout(30, connect=10)
 _POOLING = httpx.Timeout(600, connect=10)
 
 
@@ -83,6 +83,9 @@ class Server:
                 )
             except (httpx.HTTPError, httpx.InvalidURL) as error:
                 cause = str(error) or type(error).__name__
+                if "CERTIFICATE_VERIFY_FAILED" in cause:  # Another attempt would not help.
+                    cause += ". To trust a certificate of your lab's own, name it in SSL_CERT_FILE"
+                    break
                 continue
             if answer.status_code not in _TRANSIENT:
                 return answer

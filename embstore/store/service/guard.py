@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from embstore.schemas.errors import InputError
 from embstore.store.service import protocol
 
+_SHORTEST_TOKEN = 16
 _ON_EVERY_ANSWER = {
     protocol.SERVICE_HEADER: protocol.SERVICE_VERSION,
     "Cache-Control": "private, no-cache",
@@ -24,7 +25,7 @@ _ON_EVERY_ANSWER = {
 @dataclass(frozen=True)
 class Access:
     names: frozenset[str] = frozenset()
-    """Beside loopback, the names under which the service is reached. None if it is private."""
+    """Beside loopback, the names under which the service is reached. Empty if it is private."""
     token: str | None = field(default=None, repr=False)
 
     @classmethod
@@ -33,9 +34,10 @@ class Access:
         token = protocol.bearer_token()
         if is_loopback(host) and not other_names:
             return cls(token=token)
-        if token is None:
+        if len(token or "") < _SHORTEST_TOKEN:
             raise InputError(
-                "Other machines could read the store at this address, so it needs a token. "
+                "Other machines could read the store at this address, so it needs a token of "
+                f"{_SHORTEST_TOKEN} characters or more. "
                 "Set EMBSTORE_TOKEN, for example to the output of: openssl rand -hex 32"
             )
         names = (host, socket.gethostname(), *other_names)

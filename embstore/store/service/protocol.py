@@ -1,4 +1,4 @@
-"""What the service and its client agree on. See docs/service.md."""
+"""What the service and its client agree on. See docs/sharing.md."""
 
 import os
 import re

@@ -3,6 +3,7 @@
 import socket
 import ssl
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
@@ -46,7 +47,7 @@ def run_service(
         raise InputError(
             f"Cannot listen on {name}:{port}: {error.strerror}. Choose another --host or --port."
         ) from error
-    with listener:
+    with listener, suppress(KeyboardInterrupt):  # Ctrl-C is how it is meant to end.
         # Otherwise each small answer waits 40 ms for the acknowledgement of its headers.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         announce(f"{'https' if certificate else 'http'}://{name}:{listener.getsockname()[1]}")

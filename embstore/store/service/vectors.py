@@ -90,6 +90,11 @@ def _read_tokens(body: bytes) -> pl.DataFrame:
         )
     except (UnicodeDecodeError, pl.exceptions.PolarsError) as error:
         raise InputError("The body must be a table of tokens: UTF-8 CSV with a header.") from error
+    if table.is_empty() or not {"utterance", "recording"} & set(table.columns):
+        raise InputError(
+            "The body must be comma-separated, with a column utterance or recording, and a line "
+            "for each token. With curl, send it as --data-binary @FILE."
+        )
     table = table.select(pl.col("^(token|utterance|recording|speaker|(.+_)?(start|end))$"))
     if any((column.str.len_bytes() > _MAX_TEXT).any() for column in table):
         raise TooLarge(f"A name or a time may take {_MAX_TEXT} bytes at most.")
