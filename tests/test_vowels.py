@@ -130,11 +130,11 @@ def test_measures_are_taken_on_the_experiments_mean_vectors(cli, folder):
 
 
 def test_probe_takes_the_svm_and_a_join(cli, folder):
-    options = ["--task", "vowels-convolutions", "--window", "phone", "--statistic", "mean"]
     model = "group-norm:clips2000+formants"
-    cli("probe", *options, "--store", folder / "store", "--model", model, "--layers", "conv6")
-    scores = pl.read_csv("results/vowels-convolutions/scores.csv")
-    assert scores.filter(model=model).height == 5
+    question = ["--tokens", "phones", "--label", "phone", "--where", "phone_end < 0.8"]
+    features = ["--model", model, "--layers", "conv6", "--window", "phone", "--statistic", "max"]
+    cli("probe", *question, *features, "--classifier", "svm", "--store", folder / "store")
+    assert pl.read_csv("results/probe/settings.csv").filter(model=model).height == 4
 
 
 def test_frames_of_unequal_length_are_not_laid_in_a_row(cli, folder):
