@@ -57,3 +57,16 @@ def test_an_alignment_without_reduced_variants_is_refused():
 def test_an_unknown_phone_set_is_an_error_and_not_zero_tokens():
     with pytest.raises(InputError, match="ʘ"):
         find(annotate([("ann", ["test:ʘ ǂ ǁ"])]), "ccr")
+
+
+def test_three_consonants_and_past_forms_are_options():
+    words = [said("next"), said("next", True), said("missed", True), said("buzzed"), "next:N EH1 S"]
+    corpus = annotate([("ann", words)])
+    assert find(corpus, "ccr").tokens.is_empty()
+    tokens = find(corpus, "ccr", three_consonants=True).tokens
+    assert tokens.select("cluster", "reduced", "C1_start", "CC_end").rows() == [
+        ("kst", False, 0.28, 0.4),
+        ("kst", True, 0.58, 0.64),
+    ]
+    past = find(corpus, "ccr", suffixed="true", clusters="st,zd").tokens
+    assert past.select("word", "reduced").rows() == [("missed", True), ("buzzed", False)]

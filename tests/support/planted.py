@@ -1,12 +1,14 @@
 """Made-up corpora with all seven clusters, and states with effects planted in them."""
 
 from types import SimpleNamespace
+from zlib import crc32
 
 import numpy as np
 import polars as pl
 
 from embstore.schemas.lexicon import pronunciations
 from embstore.schemas.tables import INTERVALS, UTTERANCES
+from tests.support.corpora import write_aligned
 from tests.support.stores import WAV2VEC2_GRID
 
 WORDS = {
@@ -73,3 +75,13 @@ def signature(column, features, size=3):
     vectors = {}
     random = np.random.default_rng(0)
     return lambda token: vectors.setdefault(token[column], size * random.standard_normal(features))
+
+
+def write_corpus(folder, corpus):
+    """As noise with TextGrids, in a folder for each speaker."""
+    for name, speaker, end in corpus.utterances.select("utterance", "speaker", "end").rows():
+        tiers = {
+            tier: getattr(corpus, tier).filter(utterance=name).drop("utterance").rows()
+            for tier in ("words", "phones")
+        }
+        write_aligned(folder / speaker / f"{name}.wav", end, tiers, seed=crc32(name.encode()))
