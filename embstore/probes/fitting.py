@@ -124,7 +124,7 @@ def _start(
     splits = design.splits_within(train.defined, test.defined)
     undefined = (view.train.rows & ~train.defined) | (view.test.rows & ~test.defined)
     speakers = design.tokens["speaker"].rank("dense").to_numpy().astype(np.int64)
-    inputs = Inputs(train, test, experiment.scale == "min-max", str(device))
+    inputs = Inputs(train, test, probe.min_max, str(device))
     # A GPU takes all layers of a fold at once. A core takes one, which fits its cache.
     together = device.type == "cuda" and experiment.statistic != "frames"
     stacks = (

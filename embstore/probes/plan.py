@@ -13,7 +13,14 @@ from embstore.probes.features import lazy_arrays
 from embstore.probes.figures import figure_kind
 from embstore.probes.folds import TooLittleData
 from embstore.probes.measures import measure_kind
-from embstore.probes.models import members, probed_layers, split_join, stored_name, studied_encoders
+from embstore.probes.models import (
+    is_acoustic,
+    members,
+    probed_layers,
+    split_join,
+    stored_name,
+    studied_encoders,
+)
 from embstore.probes.scores import METRICS
 from embstore.probes.views import Side, View, views_of
 from embstore.schemas.errors import InputError
@@ -40,6 +47,7 @@ class Probe:
     layers: list[Layer]
     frames: list[pl.DataFrame]
     """For each side of the view, each token's `first_frame`, `frames` and `rule`."""
+    min_max: bool
 
     @property
     def poolings(self) -> list[Pooling]:
@@ -118,8 +126,10 @@ def _add_probes(plan: Plan, design: Design) -> None:
             command = _ingest_command(plan, model, encoder, experiment.layers)
             plan.not_run.append(NotRun(design.name, reason, command))
             continue
+        acoustic = any(is_acoustic(store, each) for each in members(store, name))
+        min_max = experiment.scale == "min-max" or (acoustic and not experiment.scale)
         plan.probes.extend(
-            Probe(design, classifier, name, encoder, view, layers, taken)
+            Probe(design, classifier, name, encoder, view, layers, taken, min_max)
             for view, taken in zip(views, frames, strict=True)
         )
 

@@ -109,7 +109,8 @@ class Experiment(_Section, frozen=True):
     models: Names = Field((EACH_MODEL,), min_length=1)
     layers: Annotated[tuple[Layer, ...], BeforeValidator(_layers)] | None = None
     statistic: Literal["mean", "std", "max", "centre", "frames"] = "mean"
-    scale: Literal["min-max"] | None = None
+    scale: Literal["min-max", "none"] | None = None
+    """By default "min-max" with acoustic features, whose hertz and decibels would swamp a probe."""
 
     classifier: str = "mlp"
     settings: dict[str, Any] = {}

@@ -123,8 +123,9 @@ def _experiment(run: Run, design: Design) -> Iterator[str]:
         )
     if experiment.statistic != "mean":
         yield f"A token's vector was {_STATISTICS[experiment.statistic]}."
-    if experiment.scale:
-        yield "Each feature was scaled to run from 0 to 1 on each fold's training tokens."
+    own = (each for each in run.plan.probes if each.design is design and not each.poolings)
+    if scaled := ", ".join(dict.fromkeys(each.model for each in own if each.min_max)):
+        yield f"Each feature of {scaled} was scaled from 0 to 1 on each fold's training tokens."
     if experiment.train or experiment.test or experiment.test_window:
         yield (
             f"It was trained on {_tokens_where(experiment.train)} and tested on "
