@@ -64,6 +64,11 @@ def test_the_planted_layer_is_found_and_the_results_are_written(cli, store):
     assert Path("out/accuracy_by_layer.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_number_of_folds_can_be_chosen(cli, store):
+    cli("probe", "--window", "CC", "--layers", "1", "--folds", "2", "--out", "out")
+    assert pl.read_csv("out/scores.csv")["fold"].n_unique() == 2
+
+
 def test_predictions_equal_scikit_learns_on_the_same_folds(cli, store):
     cli("probe", "--window", "CC", "--classifier", "logistic", "--layers", "1", "--out", "out")
     rows = (

@@ -58,6 +58,9 @@ def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...] | None:
     help="Learn how to pool all layers and frames, as with time:5. Repeat for several.",
 )
 @click.option("--where", metavar="SQL", help="Use only the tokens for which this is true.")
+@click.option(
+    "--folds", type=click.IntRange(2, 100), metavar="N", help="Default: the task's, which is 4."
+)
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=42, show_default=True)
 @options.device
 @options.scheduler

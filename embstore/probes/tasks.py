@@ -25,7 +25,8 @@ def probe_recipe(task: str, seed: int, **given: Any) -> Recipe:
         tasks = listing((f"{study}-{each}" for each in experiments), 40)
         raise InputError(f'There is no task "{task}". Choose from {tasks}.')
     changes = {key: value for key, value in given.items() if value is not None}
-    own = experiments[name].model_dump(exclude={"title"}) | {"name": task, "optional": False}
+    own: dict[str, Any] = experiments[name].model_dump(exclude={"title"})
+    own |= {"name": task, "optional": False}
     if own["labels"] and "label" in changes:
         changes["labels"] = [changes.pop("label")]
     if any(changes.get(key, own[key]) != own[key] for key in ("tokens", "label")):
@@ -34,6 +35,8 @@ def probe_recipe(task: str, seed: int, **given: Any) -> Recipe:
         own["windows"] = [getattr(finder, "PART", "token")]
     if own.get("where") and "where" in changes:
         changes["where"] = f"({own['where']}) AND ({changes['where']})"
+    if "folds" in changes:
+        changes["folds"] = own.get("folds", {}) | {"count": changes["folds"]}
     experiment = {key: value for key, value in (own | changes).items() if value is not None}
     kinds = _POOLED_FIGURES if experiment.get("poolings") else {"accuracy_by_layer": "lines"}
     figures = [{"name": k, "kind": kind, "experiments": [own["name"]]} for k, kind in kinds.items()]
