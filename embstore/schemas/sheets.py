@@ -138,8 +138,9 @@ def _header_position(rows: list[_Row]) -> int:
     top = rows[:_TITLE_ROWS]
     widest = max(map(_width, top))
     candidates = [number for number, row in enumerate(top) if 2 * _width(row) > widest]
-    named = (number for number, row in enumerate(top) if _has_known_name(row))
-    return next(named, candidates[0])
+    named = [number for number, row in enumerate(top) if _has_known_name(row)]
+    # A lone cell may be a title that happens to be a column's name.
+    return next((number for number in named if _width(top[number]) > 1), (named or candidates)[0])
 
 
 def _has_known_name(row: _Row) -> bool:

@@ -1,0 +1,125 @@
+"""Tables and text files as people save them."""
+
+import csv
+import io
+from pathlib import Path
+
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from embstore import InputError
+from embstore.schemas.sheets import read_sheet
+from embstore.schemas.text import read_text
+from tests.support.formats import write
+
+HEADER = ["Speaker", "START", "code", "score", "town"]
+ROWS = [["007", 0.5, "01", 1.25, "Köln, Süd"], ["NA", 1234.5678, "10", None, 'a "b"; c']]
+CLEAN = {
+    "speaker": ["007", "NA"],
+    "start": [0.5, 1234.5678],
+    "code": ["01", "10"],
+    "score": [1.25, None],
+    "town": ["Köln, Süd", 'a "b"; c'],
+}
+TOPS = {
+    "plain": [],
+    "title": [["Speakers, spring 2019"], []],
+    "padded title": [["Speakers", *[None] * 4], [None] * 5],
+    "title that is a column's name": [["Speaker", *[None] * 4]],
+}
+
+
+@pytest.mark.parametrize("top", TOPS)
+@pytest.mark.parametrize(
+    ("separator", "point", "encoding", "newline"),
+    [
+        (",", ".", "utf-8", "\n"),
+        (",", ",", "utf-8-sig", "\r\n"),
+        (";", ",", "cp1252", "\r\n"),
+        ("\t", ",", "utf-16", "\r\n"),
+        ("|", ".", "latin-1", "\r"),
+    ],
+)
+def test_a_saved_table_reads_as_a_clean_one(top, separator, point, encoding, newline):
+    rows = [[str(c).replace(".", point) if isinstance(c, float) else c for c in r] for r in ROWS]
+    writer = csv.writer(text := io.StringIO(), delimiter=separator, lineterminator=newline)
+    writer.writerows([*TOPS[top], HEADER, rows[0], [None] * 5, rows[1], []])
+    assert (
+        read_sheet(write(Path("t.csv"), text.getvalue(), encoding)).to_dict(as_series=False)
+        == CLEAN
+    )
+
+
+@pytest.mark.parametrize("top", TOPS)
+def test_a_workbook_reads_as_a_clean_table(top):
+    book = openpyxl.Workbook()
+    for row in [*TOPS[top], HEADER, ROWS[0], [], ROWS[1]]:
+        book.active.append(row)
+    book.save("t.xlsx")
+    assert read_sheet(Path("t.xlsx")).to_dict(as_series=False) == CLEAN
+
+
+def test_a_workbooks_numbers_are_identifiers_and_times_in_full():
+    book = openpyxl.Workbook()
+    for row in [["speaker", "start"], [103, 3599.1234375], [20190412001, 0.0000625]]:
+        book.active.append(row)
+    book.save("t.xlsx")
+    assert read_sheet(Path("t.xlsx")).rows() == [("103", 3599.1234375), ("20190412001", 0.0000625)]
+
+
+def test_excels_separator_line_is_no_header():
+    assert read_sheet(write(Path("t.csv"), "sep=;\nspeaker;age\nann;3\n")).rows() == [("ann", 3)]
+
+
+def test_a_comma_that_may_mark_thousands_is_not_guessed_at():
+    table = read_sheet(write(Path("t.tsv"), "speaker\twords\nann\t1,234\n"))
+    assert table["words"].to_list() == ["1,234"]
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.xls"])
+def test_a_file_of_another_kind_is_named(name):
+    Path(name).write_bytes(b"\xd0\xcf\x11\xe0\0\0")
+    with pytest.raises(InputError, match=name):
+        read_sheet(Path(name))
+
+
+CELLS = [
+    "speaker",
+    "start",
+    "a",
+    "1",
+    "007",
+    "1,5",
+    "1.5",
+    "1e999",
+    "NA",
+    "true",
+    "^a.*$",
+    "*",
+    "٣",
+]
+
+
+@given(st.lists(st.sampled_from([*CELLS, *',,;\t|\n\n\r" \ufeff']), max_size=30).map("".join))
+def test_any_text_gives_a_table_or_our_own_error(tmp_path_factory, text):
+    try:
+        table = read_sheet(write(tmp_path_factory.getbasetemp() / "any.csv", text))
+    except InputError as error:
+        assert "any.csv" in str(error)
+    else:
+        assert table.height and table.width
+
+
+@given(
+    st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff")),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_unicode_is_never_taken_for_another_encoding(tmp_path_factory, text, encoding):
+    assert read_text(write(tmp_path_factory.getbasetemp() / "any.txt", text, encoding)) == text
+
+
+def test_utf_16_without_its_mark_is_refused():
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        read_text(write(Path("t.txt"), "test", "utf-16-le"))
