@@ -178,7 +178,7 @@ from embstore.cli import main
 for line in ["--help", "info", "verify", "tokens ccr --out tokens.csv",
              "export --tokens ccr --window CC --out out.parquet"]:
     main(line.split(), standalone_mode=False)
-names = [name for name in sys.modules if name.startswith("embstore.") and ".cli" not in name]
+names = [name for name in sys.modules if name.startswith("embstore.") and "embstore.cli" not in name]
 with open("used", "w") as used:
     print(*(sys.modules[name].__file__ for name in names), file=used)
 main(["probe", "--window", "CC"])
@@ -196,7 +196,7 @@ def test_the_documented_packages_are_those_that_reading_imports(store):
                 imported |= {name.partition(".")[0] for name in names}
     owners = packages_distributions()
     needed = {owners[name][0] for name in imported - sys.stdlib_module_names - {"embstore"}}
-    documented = shlex.split(example("sharing.md", "sh", "--no-deps").splitlines()[1])[2:]
+    documented = shlex.split(example("sharing.md", "sh", "--no-deps").splitlines()[0])[2:]
     assert {name.partition("[")[0] for name in documented} == {
         name.lower().replace("_", "-") for name in needed
     }

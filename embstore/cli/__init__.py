@@ -31,7 +31,7 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from error
         except ModuleNotFoundError as error:  # As where only the reader was installed.
             raise click.ClickException(
-                f"This needs the package {error.name}. Install embstore with its dependencies."
+                f"This needs the package {str(error.name).partition('.')[0]}. Install embstore with its dependencies."
             ) from error
         except BrokenPipeError:
             raise
