@@ -178,7 +178,7 @@ from embstore.cli import main
 for line in ["--help", "info", "verify", "tokens ccr --out tokens.csv",
              "export --tokens ccr --window CC --out out.parquet"]:
     main(line.split(), standalone_mode=False)
-names = [name for name in sys.modules if name.startswith("embstore.") and "embstore.cli" not in name]
+names = [name for name in sys.modules if name[:9] == "embstore." and "embstore.cli" not in name]
 with open("used", "w") as used:
     print(*(sys.modules[name].__file__ for name in names), file=used)
 main(["probe", "--window", "CC"])

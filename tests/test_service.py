@@ -103,6 +103,7 @@ def test_a_window_past_the_limits_is_read_by_range(service, monkeypatch):
         ("", {}, 400, "The body must be"),
         (b"\xff\xfe", {}, 400, "UTF-8"),
         (SHEET.replace("\n", "")[:200], {}, 400, "--data-binary"),
+        (SHEET.replace("\n", ""), {}, 413, "--data-binary"),
         (SHEET.replace(",", ";"), {}, 400, "comma-separated"),
         ("utterance,start,end\nu0001,soon,0.2", {}, 400, "Give times in seconds"),
         ("utterance,start,end\nu0001,50,51", {}, 400, "outside its utterance"),

@@ -30,8 +30,9 @@ class _Commands(click.Group):
         except EmbstoreError as error:
             raise click.ClickException(str(error)) from error
         except ModuleNotFoundError as error:  # As where only the reader was installed.
+            package = str(error.name).partition(".")[0]
             raise click.ClickException(
-                f"This needs the package {str(error.name).partition('.')[0]}. Install embstore with its dependencies."
+                f"This needs the package {package}. Install embstore with its dependencies."
             ) from error
         except BrokenPipeError:
             raise

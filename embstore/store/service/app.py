@@ -61,7 +61,7 @@ class _Service:
             with suppress(OSError):
                 if path.is_relative_to(self._root) and path.is_file():
                     return _OpenFile(path.open("rb"), "application/octet-stream")
-        return PlainTextResponse("The store has no such file.\n", 404)
+        return PlainTextResponse("The store has no such file. To pool, POST to /pool.\n", 404)
 
     def endpoint(self, pool: _Pool) -> Callable[[Request], Awaitable[Response]]:
         def answer(query: Mapping[str, str], body: bytes) -> Response:

@@ -21,6 +21,7 @@ _FORMATS = {
     "arrow": (export.write_arrow, "application/vnd.apache.arrow.stream"),
     "npy": (export.write_npy, "application/octet-stream"),
 }
+_CURL = "With curl, send it as --data-binary @FILE, which keeps its line breaks."
 _PARAMETERS = ("model", "window", "layers", "statistic", "format")
 
 
@@ -79,7 +80,7 @@ def _read_tokens(body: bytes) -> pl.DataFrame:
     try:
         text = body.decode("utf-8-sig")
         if next(iter(text.strip().splitlines()), "").count(",") >= _MAX_TEXT:
-            raise TooLarge(f"The table may have {_MAX_TEXT} columns.")
+            raise TooLarge(f"The table may have {_MAX_TEXT} columns. {_CURL}")
         # With a known first line, the body cannot pass for a compressed file of any size.
         table = pl.read_csv(
             f"\n{text.strip()}".encode(),
@@ -93,7 +94,7 @@ def _read_tokens(body: bytes) -> pl.DataFrame:
     if table.is_empty() or not {"utterance", "recording"} & set(table.columns):
         raise InputError(
             "The body must be comma-separated, with a column utterance or recording, and a line "
-            "for each token. With curl, send it as --data-binary @FILE."
+            f"for each token. {_CURL}"
         )
     table = table.select(pl.col("^(token|utterance|recording|speaker|(.+_)?(start|end))$"))
     if any((column.str.len_bytes() > _MAX_TEXT).any() for column in table):
