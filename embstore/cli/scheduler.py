@@ -1,12 +1,18 @@
 """The connection to a Dask cluster, for --scheduler."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from threading import Event, Thread
+from typing import TYPE_CHECKING
 
 from embstore.cli.terminal import say
 from embstore.schemas.errors import EmbstoreError, InputError
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _CONNECT_SECONDS = 10
+_WATCH_SECONDS = 2
 # A fit's features travel with its task, so that Dask can run it again if a worker dies.
 _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "4 GB"}
 
@@ -28,11 +34,9 @@ def connected(address: str) -> Iterator[None]:
             f'No Dask scheduler answers at "{address}". Start one with `dask scheduler`, and give '
             "the address that it prints, such as tcp://127.0.0.1:8786."
         ) from error
-    with client, dask.config.set(_SETTINGS):
-        if not client.nthreads():
-            say(f"Waiting for a worker to join {address}.")
-            client.wait_for_workers(1)
+    with client, dask.config.set(_SETTINGS), _saying_when_idle(client, address):
         try:
+            client.wait_for_workers(1)
             yield
         except KilledWorker as error:
             raise EmbstoreError(
@@ -45,3 +49,24 @@ def connected(address: str) -> Iterator[None]:
             raise EmbstoreError(
                 f"The scheduler at {address} went away. Start it, and run the same command again."
             ) from error
+
+
+@contextmanager
+def _saying_when_idle(client: "Client", address: str) -> Iterator[None]:
+    """Dask waits in silence when it has no worker, as it has when their jobs run out of time."""
+    over = Event()
+
+    def watch() -> None:
+        had_workers = True
+        with suppress(Exception):  # The command itself reports a scheduler that went away.
+            while not over.wait(_WATCH_SECONDS):
+                has_workers = bool(client.nthreads())
+                if had_workers and not has_workers:
+                    say(f"Waiting for a worker to join {address}.")
+                had_workers = has_workers
+
+    Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()

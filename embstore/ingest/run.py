@@ -55,7 +55,8 @@ def run_ingest(
                 rows = [(None, utterance, name, cause) for utterance, cause in causes.items()]
                 failures = failures.vstack(pl.DataFrame(rows, FAILURES, orient="row"))
                 commit()
-            compute.release_memory()
+            if job.todo.height and job.feature_set.model.kind != "acoustic":
+                compute.release_memory()
     return _each_once(plan.failures, failures).drop("corpus")
 
 

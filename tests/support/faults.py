@@ -8,15 +8,16 @@ import sys
 import threading
 from itertools import count
 
+import pytest
 from click.testing import CliRunner
 
 from embstore.cli import main
 from tests.support.stores import use_small_parts
 
 # Forked from a process that has imported everything, a victim spends its life on the store.
-_PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(
-    [__name__, "embstore.ingest.run", "embstore.ingest.corpora", "rich.progress", "pytest"]
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(
+    [__name__, "embstore.ingest.run", "rich.progress", "tests.test_cluster"]
 )
 
 FAULTS = {
@@ -31,8 +32,8 @@ class Victim:
     """Runs `embstore`. The fault comes `delay` seconds after its `step`th change to a file."""
 
     def __init__(self, arguments, fault=None, step=None, delay=0):
-        self._answer, sender = _PROCESSES.Pipe(duplex=False)
-        self.process = _PROCESSES.Process(
+        self._answer, sender = PROCESSES.Pipe(duplex=False)
+        self.process = PROCESSES.Process(
             target=_run, args=(list(map(str, arguments)), fault, step, delay, sender)
         )
         self.process.start()
@@ -44,8 +45,6 @@ class Victim:
 
 
 def _run(arguments, fault, step, delay, sender):
-    import pytest
-
     use_small_parts(pytest.MonkeyPatch())
     signal.signal(signal.SIGINT, signal.default_int_handler)
     steps, timer = count(), threading.Timer(delay, lambda: FAULTS[fault]())
