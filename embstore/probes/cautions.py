@@ -36,9 +36,10 @@ def _on_the_sample(design: Design) -> Iterator[str]:
 
 
 def _on_baselines(analysis: Analysis, design: Design) -> Iterator[str]:
+    """Those that use no speech model."""
     unbeaten: dict[str, dict[str, None]] = {}
     for each in analysis.differences:
-        if each.comparison == BASELINES and each.first.design is design:
+        if each.comparison == BASELINES and each.first.design is design and not each.second.encoder:
             mean = each.estimates.mean
             if mean.low <= 0 or mean.value <= 0:
                 probe = f"{each.first.model} on {each.first.window}"

@@ -67,7 +67,7 @@ def run_plan(
     plan: Plan,
     device: torch.device,
     cache: Path,
-    advance: Callable[[int], None] = lambda fits: None,
+    advance: Callable[[float], None] = lambda fits: None,
 ) -> Run:
     by_layer = [probe for probe in plan.probes if not probe.poolings]
     source, not_run = VectorSource(plan.store, by_layer), list(plan.not_run)

@@ -38,6 +38,8 @@ class Tested:
 
     contrast: Contrast
     leader: PooledCurve
+    sides: tuple[PooledCurve, ...]
+    """The best of each side. Empty where the contrast takes their means."""
     tokens: TTest
     """It takes one speaker's tokens for independent, so its p is too small."""
     speakers: TTest
@@ -53,9 +55,10 @@ def contrasts_of(leader: PooledCurve) -> Iterator[Tested]:
             for names in (contrast.poolings, contrast.minus)
         )
         if first and second:
-            gaps = (_errors(first, contrast) - _errors(second, contrast))[tested]
+            sides = (best_of(first), best_of(second)) if contrast.take == "best" else ()
+            gaps = (_errors(sides[:1] or first) - _errors(sides[1:] or second))[tested]
             means = np.bincount(speakers, gaps) / np.bincount(speakers)
-            yield Tested(contrast, leader, TTest.of(gaps), TTest.of(means))
+            yield Tested(contrast, leader, sides, TTest.of(gaps), TTest.of(means))
 
 
 def contrast_table(tests: Sequence[Tested]) -> pl.DataFrame:
@@ -68,9 +71,8 @@ def contrast_table(tests: Sequence[Tested]) -> pl.DataFrame:
     ).fill_nan(None)
 
 
-def _errors(side: list[PooledCurve], contrast: Contrast) -> Floats:
+def _errors(curves: Sequence[PooledCurve]) -> Floats:
     """Each token's squared error, or whether its class was missed, averaged over the fits."""
-    design = side[0].design
-    curves = [best_of(side)] if contrast.take == "best" else side
+    design = curves[0].design
     gaps = np.concatenate([curve.predicted for curve in curves]) - design.targets
     return np.asarray((gaps**2 if design.label_type == "number" else gaps != 0).mean(axis=0))

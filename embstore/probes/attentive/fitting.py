@@ -3,9 +3,8 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, as_completed
+from concurrent.futures import CancelledError, as_completed
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +37,7 @@ class _Job:
 
 
 def run_pooled(
-    plan: Plan, device: torch.device, cache: Path, advance: Callable[[int], None]
+    plan: Plan, device: torch.device, cache: Path, advance: Callable[[float], None]
 ) -> tuple[dict[Probe, Curve], list[Curve], int]:
     """The curves of these probes, those of their linear baselines, and how many fits were new."""
     sharing: dict[object, list[Probe]] = defaultdict(list)
@@ -101,7 +100,7 @@ def _run_tasks(
     sequences: Mapping[Reduction, Sequences],
     device: torch.device,
     cache: Path,
-    advance: Callable[[int], None],
+    advance: Callable[[float], None],
 ) -> tuple[dict[_Job, Trained], int]:
     def order(job: _Job) -> tuple[int, ...]:
         """Split by split, for even progress. In each the longest first, so lanes end together."""
@@ -109,27 +108,34 @@ def _run_tasks(
         cost = len(poolings) * int(sequences[poolings[0].kind.reduction].lengths.sum())
         return job.seed, job.split, -cost
 
-    stop, trained, new_fits = threading.Event(), {}, 0
+    def run(job: _Job) -> tuple[_Job, Trained, bool]:
+        task, left = tasks[job], float(len(tasks[job].poolings))
+
+        def step(fits: float) -> None:
+            nonlocal left
+            if stop.is_set():
+                raise CancelledError
+            left -= fits
+            advance(fits)
+
+        outcome = _train_or_load(task, sequences[task.poolings[0].kind.reduction], cache, step)
+        advance(left)
+        return job, *outcome
+
+    stop = threading.Event()
     with compute.lanes(device) as pool:
         try:
-            run = partial(_train_or_load, sequences=sequences, cache=cache, stop=stop)
-            futures: dict[Future[tuple[Trained, bool]], _Job] = {
-                pool.submit(run, tasks[job]): job for job in sorted(tasks, key=order)
-            }
-            for future in as_completed(futures):
-                job = futures[future]
-                trained[job], new = future.result()
-                new_fits += new * len(tasks[job].poolings)
-                advance(len(tasks[job].poolings))
+            futures = [pool.submit(run, job) for job in sorted(tasks, key=order)]
+            done = [future.result() for future in as_completed(futures)]
         finally:
             stop.set()  # A task can take hours, and Ctrl-C should not wait for it.
-    return trained, new_fits
+    new_fits = sum(len(tasks[job].poolings) for job, _, new in done if new)
+    return {job: trained for job, trained, _ in done}, new_fits
 
 
 def _train_or_load(
-    task: Task, sequences: Mapping[Reduction, Sequences], cache: Path, stop: threading.Event
+    task: Task, own: Sequences, cache: Path, advance: Callable[[float], None]
 ) -> tuple[Trained, bool]:
-    own = sequences[task.poolings[0].kind.reduction]
     # Tokens are named by their sequences, since their places depend on what else was read.
     named = {name: own.digest(getattr(task, name)) for name in ("train", "development", "test")}
     key = digest_of(
@@ -137,7 +143,7 @@ def _train_or_load(
     )
     if found := load_outcome(cache, key, Trained):
         return found, False
-    trained = train(task, own, stop)
+    trained = train(task, own, advance)
     save_outcome(cache, key, trained)
     return trained, True
 

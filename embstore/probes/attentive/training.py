@@ -4,7 +4,7 @@ They go through the same batches together, so that each batch is fetched once. A
 they are independent: none's result depends on which others there are.
 """
 
-import threading
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 
@@ -52,11 +52,10 @@ class Trained:
     """Of the pooling with the lowest development loss, through all test tokens' positions."""
 
 
-class Stopped(Exception):
-    """Training was called off."""
-
-
-def train(task: Task, sequences: Sequences, stop: threading.Event | None = None) -> Trained:
+def train(
+    task: Task, sequences: Sequences, advance: Callable[[float], None] = lambda fits: None
+) -> Trained:
+    """After each batch, `advance` is told what share of a fit that runs to the cap it was."""
     training, objective = task.training, _Objective(task, sequences.device)
     learners = [_Learner(pooling, task, sequences, objective) for pooling in task.poolings]
     random = np.random.default_rng(task.seed)
@@ -65,10 +64,9 @@ def train(task: Task, sequences: Sequences, stop: threading.Event | None = None)
         order = random.permutation(len(task.train))
         targets = objective.targets(task.train_labels[order])
         for places, batch in sequences.batches(task.train[order], training.batch_size):
-            if stop is not None and stop.is_set():
-                raise Stopped
             for learner in active:
                 learner.step(batch, targets[places.tolist()])
+            advance(len(active) * len(places) / (len(order) * training.max_epochs))
         networks = [learner.network for learner in active]
         outputs = _outputs(networks, sequences, task.development, training.batch_size)
         for learner, output in zip(active, outputs, strict=True):

@@ -1,5 +1,6 @@
 """What a report says of probes that learn their pooling."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -26,10 +27,8 @@ _BASELINE_NAMES = {CONSTANT["number"]: "the mean label"}
 
 def sentences(analysis: Analysis, leader: PooledCurve) -> Iterator[str]:
     main, plain = (analysis.scores[leader][m].mean for m in METRICS[leader.design.label_type])
-    counts = np.bincount(leader.choices.ravel(), minlength=len(leader.members))
-    chosen = [leader.members[k].pooling for k in np.argsort(-counts, kind="stable") if counts[k]]
     which = (
-        f"pooling that did best on development speakers ({listing(chosen)})"
+        f"pooling that did best on development speakers ({_chosen(leader)})"
         if len(leader.members) > 1
         else f"pooling {leader.pooling}"
     )
@@ -47,6 +46,12 @@ def sentences(analysis: Analysis, leader: PooledCurve) -> Iterator[str]:
     yield from (_verdict(each) for each in analysis.contrasts if each.leader is leader)
 
 
+def _chosen(best: PooledCurve) -> str:
+    """The poolings that won a split, the most frequent first."""
+    counts = Counter(best.choices.ravel().tolist())
+    return listing(best.members[number].pooling for number, _ in counts.most_common())
+
+
 def _named(estimate: Estimate) -> str:
     unit = " (%)" if is_share(estimate.metric) else ""
     return f"{_SHORT_NAMES[estimate.metric]}{unit} {estimate.text()}"
@@ -60,7 +65,8 @@ def _verdict(tested: Tested) -> str:
         if test.p < LEVEL
         else f"no clear difference in {error}"
     )
-    return f"{tested.contrast.title}: {finding}, {_test_text(test)} over speakers."
+    here = f", here {' against '.join(map(_chosen, tested.sides))}" if tested.sides else ""
+    return f"{tested.contrast.title}{here}: {finding}, {_test_text(test)} over speakers."
 
 
 def _test_text(test: TTest) -> str:
