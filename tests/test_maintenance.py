@@ -125,6 +125,26 @@ def test_repair_and_ingest_restore_every_value(cli, ingest, root, truth, kind):
     assert contents(embstore.open()) == truth
 
 
+def test_a_lost_table_costs_no_corpus_its_features(cli, ingest, root, truth):
+    for seed, name in enumerate(("eve/same", "eve/changed", "fay/deleted"), 50):
+        write_audio(Path(f"second/{name}.wav"), noise(0.5, seed))
+    second = ["ingest", "second", "--model", "mfcc"]
+    cli(*second)
+    before = contents(embstore.open())
+    a_file(root, "words").unlink()
+    cli("verify", "--repair")
+    assert "drops the features" not in ingest().stderr
+
+    write_audio(Path("second/eve/changed.wav"), noise(0.5, seed=60))
+    Path("second/fay/deleted.wav").unlink()
+    assert re.search(r"mfcc +0 +float16 +1 .* 1\n", cli(*second).stdout)
+    cli("remove", "--speaker", "annika")
+    after = contents(embstore.open())
+    assert after.pop(("mfcc", "changed")) != before["mfcc", "changed"]
+    assert after == others(truth, "annika") | {("mfcc", "same"): before["mfcc", "same"]}
+    assert b"deleted" not in every_byte(root)
+
+
 def test_verify_names_exactly_the_utterances_that_a_lost_shard_spoils(cli, root, truth):
     a_file(root, "shard").unlink()
     store, unreadable = embstore.open(), []

@@ -150,10 +150,12 @@ def _elsewhere(needs: Sequence[Need], tables: _Tables, update: CorpusUpdate) -> 
 
 
 def _superseded(store: Store, update: CorpusUpdate) -> list[str]:
-    remaining = update.tables["sources"]["audio"]
+    gone = store.table("sources").filter(~among("audio", update.tables["sources"]["audio"]))
     indexes = (split_key(store.index(each)) for each in store.manifest.sets)
     lost = {
-        name for index in indexes for name in index.filter(~among("audio", remaining))["utterance"]
+        name
+        for index in indexes
+        for name in index.filter(among("audio", gone["audio"]))["utterance"]
     }
     if not lost:
         return []

@@ -101,9 +101,9 @@ def _withdraw(writer: Writer, speakers: Sequence[str]) -> None:
         else:
             tables[name] = table.filter(stays)
     for feature_set in store.manifest.sets:
-        writer.keep(
-            feature_set.id, store.index(feature_set).filter(stays), store.shards(feature_set)
-        )
+        # Features that lost their annotations in a repair go too, since they might be theirs.
+        index = store.index(feature_set).filter(among("utterance", kept["utterance"]))
+        writer.keep(feature_set.id, index, store.shards(feature_set))
     writer.put_tables(tables)
 
 

@@ -161,10 +161,7 @@ def _table_fault(files: Storage, file: TableFile) -> str | None:
 
 def _table_effect(name: str) -> str:
     if name in _ANNOTATIONS:
-        return (
-            "After a repair the store has no annotations. The next ingest brings back those of "
-            "its corpus and keeps its features; any other corpus is then encoded again."
-        )
+        return "After a repair, ingest each corpus again to bring back its annotations."
     if name.startswith("metadata"):
         return "After a repair, give the sheet again with ingest --metadata."
     return f"It is the table {name}."

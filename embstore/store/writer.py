@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from embstore.schemas.manifest import MANIFEST, AccuracyCheck, FeatureSet, Manifest, TableFile
-from embstore.schemas.tables import INDEX, SHARDS
+from embstore.schemas.tables import INDEX, SHARDS, among
 from embstore.store import hierarchy, layout
 from embstore.store.clips import joined_key, split_key
 from embstore.store.durable import write_atomically
@@ -64,6 +64,10 @@ class Writer:
         """Replace corpus tables. `utterances` and `sources` must come together."""
         files = {name: self._write_table(name, table) for name, table in tables.items()}
         changed = {name for name in files if files[name] != self.manifest.tables.get(name)}
+        if "sources" in changed and self.manifest.sets:
+            known = self.store.table("sources")["audio"]
+            for feature_set in self.manifest.sets:
+                self._relink(feature_set, tables["sources"], known)
         self.manifest = self.manifest.replace(tables=self.manifest.tables | files)
         if "utterances" in changed:
             utterances = tables["utterances"]
@@ -71,9 +75,6 @@ class Writer:
                 speakers=utterances["speaker"].n_unique(),
                 seconds=float((utterances["end"] - utterances["start"]).sum()),
             )
-        if "sources" in changed:
-            for feature_set in self.manifest.sets:
-                self._relink(feature_set, tables["sources"])
 
     def use_set(self, feature_set: FeatureSet) -> None:
         """Add a set if it is new, and retire the sets of other weights under its model's name."""
@@ -156,13 +157,24 @@ class Writer:
         )
         self.manifest = self.manifest.replace(sets=tuple(sets))
 
-    def _relink(self, feature_set: FeatureSet, sources: pl.DataFrame) -> None:
-        """Features belong to audio, not to names: give each utterance the rows of its audio."""
+    def _relink(self, feature_set: FeatureSet, sources: pl.DataFrame, known: pl.Series) -> None:
+        """Features belong to audio, not to names: give each utterance the rows of its audio.
+
+        Rows of audio that was not `known` lost their annotations in a repair, and wait for them.
+        """
         order = ("offset", "utterance")
         before = self._files.read_table(feature_set.index, INDEX).sort(order)
-        rows = split_key(before).drop("utterance").unique(["audio", "clip"], keep="first")
-        after = sources.join(rows, on="audio").with_columns(joined_key())
-        after = after.select(INDEX.names()).sort(order)
+        rows = split_key(before)
+        linked = sources.join(
+            rows.drop("utterance").unique(["audio", "clip"], keep="first"), on="audio"
+        )
+        waiting = rows.filter(
+            ~among("audio", pl.concat([known, sources["audio"]])),
+            ~among("utterance", sources["utterance"]),
+        )
+        after = pl.concat(
+            each.with_columns(joined_key()).select(INDEX.names()) for each in (linked, waiting)
+        ).sort(order)
         if not after.equals(before):
             index = self._append("index", (), after)
             self._update(feature_set, index=index, frames=int(after["frames"].sum()))
