@@ -103,14 +103,17 @@ class HiddenArray:
 
 def read_ahead(read: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
     """As `map`, with a few reads under way while the caller works, and no more in memory."""
-    with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
-        waiting: deque[Future[_Result]] = deque()
+    threads = ThreadPoolExecutor(_READS_AT_ONCE)
+    waiting: deque[Future[_Result]] = deque()
+    try:
         for item in items:
             waiting.append(threads.submit(read, item))
             if len(waiting) > _READS_AT_ONCE:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)  # An error does not wait for the rest.
 
 
 def _cut(starts: Integers, counts: Integers, size: int) -> tuple[Integers, Integers, Integers]:

@@ -15,7 +15,7 @@ CHALLENGE = 'Bearer realm="embstore"'
 
 MAX_REQUEST_BYTES = 4 * 2**20
 MAX_TOKENS = 50_000
-MAX_VECTOR_BYTES = 32 * 2**20
+MAX_VECTOR_BYTES = 16 * 2**20
 """Of one token's result."""
 MAX_RESULT_BYTES = 256 * 2**20
 MAX_READ_BYTES = 16 * 2**30

@@ -1,5 +1,6 @@
 """Running the service."""
 
+import ctypes
 import socket
 import ssl
 from collections.abc import Callable, Collection
@@ -11,6 +12,8 @@ import uvicorn
 from embstore.schemas.errors import InputError
 from embstore.store.service.app import create_app
 from embstore.store.service.guard import Access
+
+_M_ARENA_MAX = -8
 
 
 def run_service(
@@ -24,6 +27,7 @@ def run_service(
     announce: Callable[[str], None] = print,
 ) -> None:
     """Serve until interrupted. `announce` is given the URL once it takes connections."""
+    _share_heaps()
     config = uvicorn.Config(
         create_app(root, Access.for_address(host, other_names)),
         ssl_certfile=certificate,
@@ -52,3 +56,9 @@ def run_service(
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         announce(f"{'https' if certificate else 'http'}://{name}:{listener.getsockname()[1]}")
         uvicorn.Server(config).run([listener])
+
+
+def _share_heaps() -> None:
+    """glibc gives each thread a heap that keeps what it frees, which doubles the memory held."""
+    with suppress(AttributeError):  # No other C library has the setting, or needs it.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
