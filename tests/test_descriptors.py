@@ -190,6 +190,7 @@ def test_probe_pools_a_window_for_classes_and_repeats_no_fit(cli, store):
     ("command", "message"),
     [
         ("study descriptors", "Name the columns to predict with --label"),
+        ("probe --task descriptors-ratings --label none", "has no column none"),
         ("study ccr --quick", "Leave out --quick"),
         ("study ccr --label high", "Leave out --label"),
         ("probe --window CC --pooling time:0", 'no pooling "time:0"'),

@@ -123,4 +123,5 @@ def probe_title(leader: PooledCurve, among: Sequence[PooledCurve]) -> str:
         (leader.window, {each.window for each in among}),
     ]
     telling = [own for own, everyone in facts if len(everyone) > 1]
-    return ", ".join(filter(None, [design.experiment.label, design.group, *telling]))
+    group = design.group and f"{design.experiment.each} {design.group}"
+    return ", ".join(filter(None, [design.experiment.label, group, *telling]))

@@ -20,6 +20,7 @@ from embstore.probes.attentive.weights import attention_table
 from embstore.probes.classifiers.fit import Fit
 from embstore.probes.curve import Curve
 from embstore.probes.fit_cache import digest_of, load_outcome, save_outcome
+from embstore.probes.models import members
 from embstore.probes.plan import Plan, Probe
 from embstore.probes.views import distinct_spans, span_rows
 from embstore.schemas.errors import InputError
@@ -42,6 +43,8 @@ def run_pooled(
     """The curves of these probes, those of their linear baselines, and how many fits were new."""
     sharing: dict[object, list[Probe]] = defaultdict(list)
     for probe in (each for each in plan.probes if each.poolings):
+        if len(members(plan.store, probe.model)) > 1:
+            raise InputError(f"A pooling is learned on one model, and {probe.model} joins several.")
         side = probe.view.test
         sharing[probe.model, side.window, side.shift_ms, *probe.layers].append(probe)
     if sharing and compute.current_client():
