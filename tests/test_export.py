@@ -1,4 +1,4 @@
-"""`embstore export`, the notebook's summary, and the reader without torch."""
+"""What an analyst takes away: exports, pooled arrays, a summary, and the reader without torch."""
 
 import ast
 import csv
@@ -200,3 +200,15 @@ def test_the_documented_packages_are_those_that_reading_imports(store):
     assert {name.partition("[")[0] for name in documented} == {
         name.lower().replace("_", "-") for name in needed
     }
+
+
+def test_changing_pooled_values_changes_no_later_result(store):
+    lazy = store.pool(MODEL, vowels(), "token")
+    for pooled in (lazy, lazy.persist()):
+        pooled.values[:] = 0
+        np.testing.assert_allclose(pooled, plain_means(vowels()), atol=1e-6)
+
+
+def test_a_pandas_table_is_told_how_to_convert(store):
+    with pytest.raises(embstore.InputError, match="from_pandas"):
+        store.pool(MODEL, vowels().to_pandas(), "token")

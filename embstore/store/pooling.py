@@ -21,8 +21,8 @@ from embstore.store.statistics import REDUCERS, Floats, Statistic
 if TYPE_CHECKING:
     from embstore.store.service.client import Server
 
-_TASK_BYTES = 2**30
-"""How much a task reads and returns in all, unless a single window is longer."""
+_TASK_BYTES = 512 * 2**20
+"""The most that a task returns, which is one chunk of the result, or else about what it reads."""
 _REQUEST_BYTES = protocol.MAX_RESULT_BYTES // 16
 """The share of the service's limits that one request takes, in bytes of result."""
 
@@ -59,7 +59,9 @@ class Pooling:
         """The result, in the order of the spans."""
         if not len(self.starts):
             return cast(da.Array, da.empty(self.shape, dtype=np.float32))
-        sizes = self.counts * self.array.feature_set.frame_bytes + self.vector_bytes
+        # Joining chunks copies the result, which pays only where far more is read than returned.
+        read = self.counts * self.array.feature_set.frame_bytes
+        sizes = np.maximum(self.vector_bytes, read - 8 * self.vector_bytes)
         tasks = (self.take(spans) for spans in runs(sizes, _TASK_BYTES))
         chunks = [
             da.from_delayed(delayed(each.compute, pure=False)(), each.shape, np.float32)

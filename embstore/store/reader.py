@@ -14,7 +14,7 @@ import polars as pl
 from embstore.schemas.errors import InputError, StoreError, listing
 from embstore.schemas.layers import Layer, Layers, parse_layers, sort_layers
 from embstore.schemas.manifest import MANIFEST, FeatureSet, Manifest, TableFile
-from embstore.schemas.tables import CORPUS_TABLES, INDEX, SHARDS
+from embstore.schemas.tables import CORPUS_TABLES, INDEX, SHARDS, among
 from embstore.schemas.tokens import complete_tokens
 from embstore.schemas.window import Window
 from embstore.store.files import Storage, storage_at
@@ -110,8 +110,8 @@ class Store:
 
         if self.sets(model)[0].context != "utterance":
             raise InputError(f"{model} holds clips, and no utterances. Read them with store.pool.")
-        token = complete_tokens(pl.DataFrame({"utterance": [utterance]}), self.utterances)
-        span, chosen = locate(token, self.utterances, "utterance"), self._choose(model, layers)
+        _, span = self._locate(pl.DataFrame({"utterance": [utterance]}), "utterance")
+        chosen = self._choose(model, layers)
         sources = find_sources(self, model, chosen, span, Window.parse("utterance"))
         return hidden_view(sources, span, chosen)
 
@@ -145,8 +145,7 @@ class Store:
         from embstore.store.views import Selection
 
         parsed, chosen = Window.parse(window), self._choose(model, layers)
-        tokens = complete_tokens(tokens, self.utterances)
-        spans = locate(tokens, self.utterances, parsed.part)
+        tokens, spans = self._locate(tokens, parsed.part)
         sources = find_sources(self, model, chosen, spans, parsed)
         return Selection(sources, tokens, parsed, chosen, parse_statistic(statistic))
 
@@ -180,6 +179,20 @@ class Store:
         from embstore.store.array import HiddenArray
 
         return HiddenArray(self.files, feature_set, self.shards(feature_set))
+
+    def _locate(self, tokens: pl.DataFrame, part: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The completed tokens and their spans, with no join against a whole large corpus."""
+        if not isinstance(tokens, pl.DataFrame):
+            raise InputError(
+                "The tokens must be a polars DataFrame, such as embstore.find_tokens and "
+                "polars.from_pandas give."
+            )
+        key = next((name for name in ("utterance", "recording") if name in tokens.columns), None)
+        is_named = among(key, tokens[key].cast(pl.String).unique()) if key else False
+        # An error shows the first two as examples.
+        utterances = self.utterances.filter((pl.row_index() < 2) | is_named)
+        tokens = complete_tokens(tokens, utterances)
+        return tokens, locate(tokens, utterances, part)
 
     def _choose(self, model: str, layers: Layers | None) -> list[Layer]:
         """By default the transformer's layers, or the convolutions if there is nothing else."""

@@ -13,6 +13,7 @@ from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.grid import Integers
 from embstore.schemas.layers import Layer, format_layers
 from embstore.schemas.manifest import FeatureSet
+from embstore.schemas.tables import among
 from embstore.schemas.window import Frames, Window
 from embstore.store.array import HiddenArray
 from embstore.store.clips import find_clips, split_key
@@ -53,7 +54,8 @@ def find_sources(
     sources = []
     for feature_set in sets:
         if wanted := [layer for layer in layers if layer in feature_set.layers]:
-            index, keys, frames = store.index(feature_set), spans.select("utterance"), None
+            keys, frames = spans.select("utterance"), None
+            index = store.index(feature_set).filter(among("utterance", keys["utterance"].unique()))
             if feature_set.context != "utterance":
                 clips = find_clips(feature_set, spans, window)
                 index, frames = split_key(index), clips.frames
