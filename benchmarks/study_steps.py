@@ -40,7 +40,9 @@ def run(device: torch.device) -> None:
     small, large = _steps(_SPEAKERS), _steps(10 * _SPEAKERS)
     print(f"Steps of a study in CPU seconds, on {50 * _SPEAKERS:,} tokens and on ten times as many")
     for step in small:
-        print(f"  {step}: {small[step]:.3f} and {large[step]:.3f}; × {large[step] / small[step]:.1f}")
+        print(
+            f"  {step}: {small[step]:.3f} and {large[step]:.3f}; × {large[step] / small[step]:.1f}"
+        )
 
 
 def _steps(speakers: int) -> dict[str, float]:
