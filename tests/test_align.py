@@ -1,5 +1,4 @@
 import re
-import shlex
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -26,6 +25,7 @@ from embstore.ingest.synthetic.espeak import Synthesiser
 from embstore.probes.finders import find
 from tests.support import formats
 from tests.support.corpora import noise, write_audio
+from tests.support.docs import commands, example
 from tests.support.formats import RATE, WORDS_ONLY, Take, write
 
 SAID = {
@@ -129,8 +129,7 @@ def test_every_format_aligns_alike_and_keeps_its_utterances(cli, takes, referenc
 
 
 def test_an_interview_goes_from_the_manual_to_the_store(cli, interview, tiny_model):
-    page = (Path(__file__).parent.parent / "docs/align.md").read_text()
-    align, ingest = (shlex.split(line)[1:] for line in re.findall(r"(?m)^embstore .*", page)[:2])
+    align, ingest, _ = commands("align.md", "--for ccr")
     cli(*align, "--channel-per-speaker")
     assert not list(Path("aligned").rglob("*.wav"))
     cli(*ingest[:2], "--model", tiny_model())
@@ -298,8 +297,7 @@ def test_overlapping_utterances_of_one_speaker_stay_apart(cli, corpus):
 
 def test_mfa_gets_a_corpus_and_a_dictionary_and_its_output_is_read(cli, interview):
     printed = cli("align", interview, "--out", "out", "--prepare-mfa", "--channel-per-speaker")
-    page = (Path(__file__).parent.parent / "docs/align.md").read_text()
-    assert re.search(r"mfa train .*", printed.stdout)[0] in page.replace("\\\n    ", "")
+    assert example("align.md", "sh", re.search(r"mfa train .*", printed.stdout)[0])
     entries = Path("out/mfa/dictionary.txt").read_text().splitlines()
     assert {"best\tB EH1 S T", "best\tB EH1 S", "<unk>\tspn"} <= set(entries)
     for path in Path("out/mfa/corpus").glob("*.TextGrid"):

@@ -2,8 +2,6 @@
 
 import asyncio
 import os
-import re
-import shlex
 import signal
 from collections import Counter
 from contextlib import suppress
@@ -25,6 +23,7 @@ from embstore.ingest.plan import plan_ingest
 from embstore.ingest.run import run_ingest
 from embstore.probes.classifiers import Classifier
 from embstore.store.array import HiddenArray
+from tests.support.docs import commands, example
 from tests.support.faults import PROCESSES
 from tests.support.stores import (
     annotate,
@@ -35,12 +34,10 @@ from tests.support.stores import (
     write_store,
 )
 
-PAGE = (Path(__file__).parent.parent / "docs/clusters.md").read_text()
-
 
 def documented(command):
     """The page's example of a command on a cluster, without the scheduler's address."""
-    return shlex.split(re.search(rf"^embstore ({command} .*) --scheduler", PAGE, re.MULTILINE)[1])
+    return next(each[:-2] for each in commands("clusters.md", "--scheduler") if each[0] == command)
 
 
 def work(scheduler, log):
@@ -147,7 +144,7 @@ def test_the_slurm_script_runs_an_ingest(cli, monkeypatch):
     monkeypatch.setenv("PATH", str(Path.cwd()), prepend=os.pathsep)
     write_speakers(Path("corpus"), takes=1)
     ours = SimpleNamespace(run=lambda command, check: cli(*command[3:], "--model", "mfcc"))
-    script = re.search(r"```py\n(.*?)```", PAGE, re.DOTALL)[1]
+    script = example("clusters.md", "py")
     script = script.replace("import subprocess,", "import").replace(":8787", ":0")
     exec(script.replace('interface="ib0"', 'interface="lo"'), {"subprocess": ours})
     assert "--gres=gpu:1" in Path("first/job").read_text()

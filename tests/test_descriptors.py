@@ -1,7 +1,6 @@
 """The descriptors study and `probe --pooling`, on made-up stores whose answers are known."""
 
 import re
-import shlex
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,9 +17,9 @@ from embstore.probes.design import design_study
 from embstore.probes.recipes import load_recipe, recipe_path, with_labels
 from embstore.schemas.errors import InputError
 from tests.support.corpora import noise, write_audio
+from tests.support.docs import commands, example
 from tests.support.ratings import CUED_LAYER, CUED_WORD, rated_store
 
-PAGE = (Path(__file__).parent.parent / "docs/descriptors.md").read_text()
 BEST = "best on development"
 SPEAKER = pl.col("speaker").str.slice(1).cast(pl.Int64)
 
@@ -209,11 +208,11 @@ def test_the_pages_examples_run(cli, tiny_model):
         for n in range(24)
     )
     ratings.write_csv("ratings.csv")
-    Path("fluency.toml").write_text(re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1])
-    ingest, *commands = (shlex.split(line) for line in re.findall(r"^embstore (.*)", PAGE, re.M))
+    Path("fluency.toml").write_text(example("descriptors.md", "toml"))
+    ingest, *documented = commands("descriptors.md")
     cli(*ingest, "--model", tiny_model())
-    assert len(commands) == 2
-    for command in [*commands, ["study", "fluency.toml"]]:
+    assert len(documented) == 2
+    for command in [*documented, ["study", "fluency.toml"]]:
         assert BEST in cli(*command).stdout
     tokens = pl.read_parquet("results/descriptors/tokens.parquet")["experiment"]
     assert dict(tokens.value_counts().rows()) == {"ratings/fluency": 24, "ratings/accuracy": 20}

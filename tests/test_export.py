@@ -17,7 +17,7 @@ from polars.testing import assert_frame_equal
 
 import embstore
 from embstore.store.export import Export, export_to
-from tests.support.pages import example, examples
+from tests.support.docs import example, examples
 from tests.support.shared_store import (
     MODEL,
     corpus,

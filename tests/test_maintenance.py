@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import shutil
 import stat
 from pathlib import Path
@@ -15,6 +14,7 @@ import pytest
 import embstore
 from embstore import StoreError
 from tests.support.corpora import noise, write_audio
+from tests.support.docs import commands
 from tests.support.stores import (
     DAMAGE,
     SPEAKERS,
@@ -321,12 +321,11 @@ def test_a_writer_takes_no_url(cli, ingest):
 
 
 def test_the_pages_commands_run(cli, tiny_model):
-    page = (Path(__file__).parent.parent / "docs/maintenance.md").read_text()
     corpus = write_speakers(Path("corpus"), takes=1)
     (corpus / "annika").rename(corpus / "103")
     shutil.copytree(tiny_model(), "openai/whisper-small")
     cli("ingest", corpus, "--model", "openai/whisper-small")
-    commands = re.findall(r"^embstore (.*?)(?: +#.*)?$", page, re.MULTILINE)
-    assert len(commands) > 5
-    for command in commands:
-        cli(*shlex.split(command))
+    documented = commands("maintenance.md")
+    assert len(documented) > 5
+    for command in documented:
+        cli(*command)

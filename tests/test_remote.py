@@ -26,7 +26,7 @@ from embstore.store.service import client
 from embstore.store.service.app import create_app
 from embstore.store.service.guard import Access
 from tests.support import servers
-from tests.support.pages import example
+from tests.support.docs import example
 from tests.support.shared_store import MODEL, corpus, plain_means, vowels, write_shared_store
 from tests.support.stores import DAMAGE, random_states, write_store
 

@@ -11,7 +11,7 @@ import pytest
 import embstore
 from embstore.probes.classifiers import mlp
 from tests.support.corpora import noise, write_audio
-from tests.support.docs import blocks, commands
+from tests.support.docs import commands, example
 from tests.support.planted import WORDS, cluster_corpus, write_corpus
 from tests.support.stores import annotate
 
@@ -54,7 +54,7 @@ def test_ingest_encodes_what_the_study_uses_and_the_report_says_how_to_add_the_r
     assert after["new_fits"] <= 4 * len(added)
     assert {"other_features.png", "gating_cutoff.png"} < set(after["files"])
 
-    cli(*commands("probes.md")[0])
+    cli(*commands("probes.md", "--window CC")[0])
     assert set(pl.read_csv("results/ccr-detection/scores.csv")["window"]) == {"CC", "C1:50%"}
 
 
@@ -64,7 +64,7 @@ def test_the_ing_recipe(cli, model):
     words = [stem + ending.format(phones) for stem, phones in stems.items() for ending in endings]
     others = ["thing:TH IH1 NG", "anything:EH1 N IY0 TH IH2 NG", "begin:B IH0 G IH1 N"]
     write_corpus(Path("CORPUS"), annotate([(f"s{n}", words + others) for n in range(6)]))
-    Path("ing.toml").write_text(blocks("recipes.md", "toml")[0])
+    Path("ing.toml").write_text(example("recipes.md", "toml"))
     ingest, study = commands("recipes.md")
     cli(*ingest, *model)
     cli(*study)
@@ -77,7 +77,7 @@ def test_the_ing_recipe(cli, model):
 
 
 def test_a_sheet_of_coded_tokens_needs_no_alignment(cli, model):
-    rows = [blocks("probes.md", "csv")[0]]
+    rows = [example("probes.md", "csv")]
     for number in range(1, 7):
         write_audio(Path(f"AUDIO/interview0{number}.wav"), noise(40, number))
         times = [(start, start + 0.08) for start in (13, 13.5, 14, 14.5)] if number > 1 else []

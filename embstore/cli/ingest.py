@@ -36,7 +36,7 @@ DEFAULT_MODELS = ("facebook/wav2vec2-base", "openai/whisper-small")
 )
 @options.layers("0 and every block, or from 1 with --for and --tokens")
 @click.option("--for", "study", metavar="STUDY", help="Encode only what this study will use.")
-@click.option("--tokens", metavar="ccr|FILE", help="Encode only the speech around these tokens.")
+@click.option("--tokens", metavar="FINDER|FILE", help="Encode only the speech around these tokens.")
 @click.option(
     "--window",
     "windows",
