@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from embstore.compute import cores, pick_device
+from embstore.compute.devices import cores, pick_device
 
 BENCHMARKS = sorted({path.stem for path in Path(__file__).parent.glob("[!_]*.py")} - {"harness"})
 

@@ -6,7 +6,7 @@ import torch
 from sklearn.neural_network import MLPClassifier
 
 from benchmarks.harness import report, timed
-from embstore import compute
+from embstore.compute.lanes import fit_workers
 from embstore.probes.classifiers.fit import Fit
 from embstore.probes.classifiers.mlp import predict
 
@@ -73,5 +73,5 @@ def _embstore(
         for seed in range(seeds)
         for first in range(0, len(train), stack)
     ]
-    with compute.fit_workers(device) as (pool, _):
+    with fit_workers(device) as (pool, _):
         return np.concatenate([outcome.predicted for outcome in pool.map(predict, fits)])

@@ -14,7 +14,7 @@ import pytest
 import torch
 
 import embstore
-from embstore import compute
+from embstore.compute.devices import pick_devices
 from embstore.ingest.corpora import read_corpus
 from embstore.ingest.encoders import find_encoder
 from embstore.ingest.encoders.spectral import Acoustic
@@ -164,8 +164,8 @@ def test_several_devices_share_the_parts(cli, monkeypatch):
 
 
 def test_a_list_of_devices_is_checked(monkeypatch):
-    monkeypatch.setattr(compute, "_gpu_count", lambda: 2)
-    assert list(map(str, compute.pick_devices("cuda, cuda:1,cuda:0"))) == ["cuda:0", "cuda:1"]
+    monkeypatch.setattr("embstore.compute.devices._gpu_count", lambda: 2)
+    assert list(map(str, pick_devices("cuda, cuda:1,cuda:0"))) == ["cuda:0", "cuda:1"]
     for names, cause in (("cuda:0,cuda:2", 'no device "cuda:2"'), ("cpu,cuda", "mixes")):
         with pytest.raises(embstore.InputError, match=cause):
-            compute.pick_devices(names)
+            pick_devices(names)

@@ -9,7 +9,9 @@ import pytest
 import safetensors.torch
 import torch
 
-from embstore import InputError, compute
+from embstore import InputError
+from embstore.compute.lanes import lanes
+from embstore.compute.onednn import has_onednn
 from embstore.ingest import calibration
 from embstore.ingest.encoders import find_encoder
 from embstore.ingest.encoders.kernels import OneDnnKernels
@@ -21,7 +23,7 @@ CPU = torch.device("cpu")
 ONEDNN = Arithmetic("oneDNN", OneDnnKernels())
 WAVES = [noise(seconds, seed) for seed, seconds in enumerate([20, 1, 0.1, 3.3333])]
 
-needs_onednn = pytest.mark.skipif(not compute.has_onednn(), reason="needs oneDNN")
+needs_onednn = pytest.mark.skipif(not has_onednn(), reason="needs oneDNN")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
@@ -105,9 +107,9 @@ def test_a_batch_is_halved_after_running_out_of_memory(tiny_model):
 
 
 def calibrate(folder, candidates):
-    with compute.lanes(CPU) as lanes:
+    with lanes(CPU) as pool:
         encoder = find_encoder(str(folder))
-        return calibration.calibrate(encoder, range(4), WAVES[1:], CPU, candidates, lanes)
+        return calibration.calibrate(encoder, range(4), WAVES[1:], CPU, candidates, pool)
 
 
 def altered(source, folder, change):

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import ndtr
 from sklearn import metrics
 
-from embstore.compute import one_blas_thread
+from embstore.compute.lanes import one_blas_thread
 from embstore.probes.bootstrap import difference, estimate
 from embstore.probes.curve import Curve
 from embstore.probes.design import Design

@@ -13,7 +13,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import embstore
-from embstore import compute
 from tests.support.stores import WAV2VEC2_GRID, annotate, random_states, write_store
 
 
@@ -92,7 +91,7 @@ def test_a_seed_gives_one_result_on_threads_and_on_processes(cli, store, monkeyp
 
     first = run("ccr-detection")
     assert not run("ccr-detection-2", "--seed", "1").equals(first)
-    monkeypatch.setattr(compute, "_MAX_CPU_LANES", 0)
+    monkeypatch.setattr("embstore.compute.lanes._MAX_CPU_LANES", 0)
     shutil.rmtree("results/.fits")
     assert run("ccr-detection-3").equals(first)
 

@@ -4,7 +4,7 @@ import click
 
 import embstore
 from embstore.cli import options, probing
-from embstore.cli.terminal import print_table, progress
+from embstore.cli.terminal import print_dropped, progress
 from embstore.schemas.errors import InputError, counted
 from embstore.schemas.layers import Layer, format_layers
 
@@ -74,7 +74,7 @@ def export(
 ) -> None:
     """Write tokens with the vectors of their windows, for R, pandas or numpy."""
     from embstore.probes.candidates import find_candidates
-    from embstore.probes.sql import holds
+    from embstore.schemas.sql import holds
     from embstore.store.export import Export, export_to
 
     store = embstore.open(location)
@@ -85,8 +85,7 @@ def export(
         raise InputError("The store has no features yet. Add some with: embstore ingest CORPUS")
     found = find_candidates(store, tokens, find, corrections, all_speakers, keep_order=True)
     found = found.narrowed(found.tokens.filter(holds(found.tokens, where)), "outside --where")
-    if found.dropped:
-        print_table(["left out", "tokens"], ([why, f"{n:,}"] for why, n in found.dropped.items()))
+    print_dropped(found.dropped)
     if not (total := found.tokens.height):
         raise InputError("There are no tokens to export. Check --tokens, --find and --where.")
     selection = store.select(model, found.tokens, window, layers=layers, statistic=statistic)

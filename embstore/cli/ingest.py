@@ -87,7 +87,7 @@ def ingest(
 
     CORPUS is a folder of audio, with or without TextGrids, or a table with an audio column.
     """
-    from embstore.compute import pick_devices
+    from embstore.compute.devices import pick_devices
     from embstore.ingest.encoders import find_encoder
     from embstore.ingest.plan import plan_ingest
     from embstore.ingest.run import run_ingest

@@ -8,7 +8,7 @@ import click
 import embstore
 from embstore.cli import options, probing
 from embstore.cli.poolings import print_poolings
-from embstore.cli.terminal import print_table
+from embstore.cli.terminal import print_dropped, print_table
 from embstore.schemas.errors import counted
 
 if TYPE_CHECKING:
@@ -104,9 +104,7 @@ def _print_samples(plan: Plan) -> None:
             f"{design.name}: {design.experiment.label} ({kind}) in "
             f"{counted(design.tokens.height, 'token')} from {speakers}\n"
         )
-        if dropped := design.sample.dropped:
-            print_table(["left out", "tokens"], ([why, f"{n:,}"] for why, n in dropped.items()))
-            click.echo()
+        print_dropped(design.sample.dropped)
     frames = frame_table(plan).drop("tokens")[:, len(plan.designs) == 1 : -1]
     click.echo("Tokens whose frames are:")
     print_table(frames.columns, frames.rows(), left=frames.columns.index("window") + 1)

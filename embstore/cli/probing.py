@@ -40,7 +40,7 @@ out = click.option("--out", type=options.FOLDER, help="Default: a new folder und
 def run_and_write(
     plan: Plan, device: str, out: Path | None, *, report: bool
 ) -> tuple[Analysis, Path]:
-    from embstore.compute import pick_device
+    from embstore.compute.devices import pick_device
     from embstore.probes.analysis import analyse
     from embstore.probes.fitting import run_plan
     from embstore.probes.results import choose_folders, write_results

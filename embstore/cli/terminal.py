@@ -28,6 +28,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: i
         click.echo("  ".join(cells).rstrip())
 
 
+def print_dropped(dropped: Mapping[str, int]) -> None:
+    if dropped:
+        print_table(["left out", "tokens"], ([why, f"{n:,}"] for why, n in dropped.items()))
+        click.echo()
+
+
 def print_failures(failures: Sequence[Mapping[str, Any]], *, err: bool) -> None:
     click.echo(f"\nFailed ({len(failures):,}):", err=err)
     for failure in failures[:_FAILURES_SHOWN]:
@@ -58,6 +64,7 @@ def progress(unit: str) -> Iterator[Callable[[str, float, float], None]]:
         with lock:
             if name not in tasks:
                 tasks[name] = bars.add_task(name, total=total, state="starting")
+                logged = time.monotonic()  # The first steps say little about the speed.
             bars.advance(tasks[name], amount)
             task = bars.tasks[tasks[name]]
             if amount:

@@ -4,7 +4,7 @@ import click
 
 import embstore
 from embstore.cli import options, probing
-from embstore.cli.terminal import print_table
+from embstore.cli.terminal import print_dropped
 from embstore.schemas.errors import InputError, counted
 
 
@@ -34,14 +34,13 @@ def tokens(
     """Write a finder's tokens as a CSV sheet, to check their labels by ear."""
     from embstore.probes.candidates import find_candidates
     from embstore.probes.corrections import checking_sheet
-    from embstore.probes.sql import holds
     from embstore.schemas.sheets import write_csv
+    from embstore.schemas.sql import holds
 
     if out.exists():
         raise InputError(f"{out} exists, and may hold corrections. Choose another --out.")
     found = find_candidates(embstore.open(location), finder, find, all_speakers=all_speakers)
     found = found.narrowed(found.tokens.filter(holds(found.tokens, where)), "outside --where")
     write_csv(checking_sheet(found.tokens, labels), out)
-    if found.dropped:
-        print_table(["left out", "tokens"], ([why, f"{n:,}"] for why, n in found.dropped.items()))
+    print_dropped(found.dropped)
     click.echo(f"Wrote {counted(found.tokens.height, 'token')} to {out}")

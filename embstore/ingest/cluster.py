@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from distributed import Client, Worker, WorkerPlugin, get_worker
 
-from embstore import compute
+from embstore.compute.devices import cores, release_memory
 from embstore.ingest.fingerprints import digest
 from embstore.ingest.parts import Part
 from embstore.ingest.pipeline import EncodedPart, Pipeline, Setup, open_pipeline
@@ -55,7 +55,7 @@ class _LoadedModel(WorkerPlugin):
         self._setup, self._device = setup, device
 
     def setup(self, worker: Worker) -> None:
-        self._cores = min(worker.state.nthreads, compute.cores())
+        self._cores = min(worker.state.nthreads, cores())
         self._lock, self._stack = Lock(), ExitStack()
         self._pipeline: Pipeline | None = None
         self._staging: Path | None = self._setup.staging
@@ -82,7 +82,7 @@ class _LoadedModel(WorkerPlugin):
         with self._lock:
             self._stack.close()
             self._pipeline = self._staging = None
-        compute.release_memory()
+        release_memory()
 
 
 def _encode(name: str, staging: Path, part: Part) -> EncodedPart:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from embstore.compute import cores, map_ahead, thread_pool
+from embstore.compute.devices import cores
+from embstore.compute.threads import map_ahead, thread_pool
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import to_samples

@@ -10,7 +10,8 @@ from threading import Event
 import polars as pl
 import torch
 
-from embstore.compute import lane_count, lanes, map_ahead, thread_pool
+from embstore.compute.lanes import lane_count, lanes
+from embstore.compute.threads import map_ahead, thread_pool
 from embstore.ingest.audio import Wave
 from embstore.ingest.calibration import calibrate
 from embstore.ingest.encoders.encoder import Encoder

@@ -19,7 +19,8 @@ from embstore.schemas.grid import SAMPLE_RATE
 from embstore.schemas.layers import Layer, parse_layers
 from embstore.schemas.manifest import Manifest
 from embstore.schemas.need import Need
-from embstore.schemas.tables import FAILURES, Annotations, among, filter_rows
+from embstore.schemas.sql import holds
+from embstore.schemas.tables import FAILURES, Annotations, among
 from embstore.schemas.tokens import complete_tokens
 from embstore.schemas.window import Window
 from embstore.store.clips import split_key
@@ -89,8 +90,9 @@ def plan_ingest(
     if sheet is not None:
         corpus = around_tokens(corpus, sheet, store.utterances)
     update = corpus_update(store, corpus, metadata, prune=prune, readmit=readmit)
-    chosen = filter_rows(update.corpus.utterances, where)["utterance"]
-    selected = update.tasks.filter(among("utterance", chosen))
+    selected = update.tasks.filter(holds(update.corpus.utterances, where))
+    if selected.is_empty():
+        raise InputError(f'"{where}" keeps none of the {update.tasks.height:,} utterances.')
 
     tables = _Tables(*(update.tables[name] for name in ("utterances", "words", "phones")))
     needed = needs(tables)

@@ -8,7 +8,7 @@ from functools import partial
 import polars as pl
 import torch
 
-from embstore import compute
+from embstore.compute.devices import current_client, release_memory
 from embstore.ingest.calibration import sample_waves
 from embstore.ingest.jobs import Job
 from embstore.ingest.parts import Part, plan_parts
@@ -56,7 +56,7 @@ def run_ingest(
                 failures = failures.vstack(pl.DataFrame(rows, FAILURES, orient="row"))
                 commit()
             if job.todo.height and job.feature_set.model.kind != "acoustic":
-                compute.release_memory()
+                release_memory()
     return _each_once(plan.failures, failures).drop("corpus")
 
 
@@ -98,7 +98,7 @@ def _run_job(
 def _start_workers(
     setup: Setup, devices: Sequence[torch.device], advance: Callable[[int], None]
 ) -> AbstractContextManager[Workers]:
-    if client := compute.current_client():
+    if client := current_client():
         from embstore.ingest.cluster import cluster_workers
 
         return cluster_workers(client, setup, devices[0], advance)

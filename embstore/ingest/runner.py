@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from embstore.compute import onednn_is_faster
+from embstore.compute.onednn import onednn_is_faster
 from embstore.ingest.audio import Wave
 from embstore.ingest.encoders.encoder import Encoder, Network
 from embstore.ingest.encoders.kernels import Kernels, OneDnnKernels

@@ -8,7 +8,8 @@ from queue import SimpleQueue
 
 import torch
 
-from embstore import compute
+from embstore.compute.devices import cores
+from embstore.compute.threads import thread_pool
 from embstore.ingest.parts import Part
 from embstore.ingest.pipeline import EncodedPart, Pipeline, Setup, open_pipeline
 
@@ -29,9 +30,9 @@ def local_workers(
 ) -> Iterator[Workers]:
     """Each device gets its own copy of the model, and takes a part whenever it has room."""
     with ExitStack() as stack:
-        cores = max(1, compute.cores() // len(devices))
+        share = max(1, cores() // len(devices))
         pipelines = [
-            stack.enter_context(open_pipeline(setup, device, cores, advance)) for device in devices
+            stack.enter_context(open_pipeline(setup, device, share, advance)) for device in devices
         ]
         places: SimpleQueue[Pipeline] = SimpleQueue()
         for pipeline in pipelines * PARTS_AT_ONCE[devices[0].type]:
@@ -45,7 +46,7 @@ def local_workers(
             finally:
                 places.put(pipeline)
 
-        pool = stack.enter_context(compute.thread_pool(at_once))
+        pool = stack.enter_context(thread_pool(at_once))
         for pipeline in pipelines:
             stack.callback(pipeline.stop.set)  # First on the way out, so the pool need not wait.
         advance(0)  # Speed is counted from here, without the time that loading took.

@@ -6,7 +6,7 @@ from itertools import combinations, product
 
 import polars as pl
 
-from embstore.compute import one_blas_thread
+from embstore.compute.lanes import one_blas_thread
 from embstore.probes.attentive.contrasts import Tested, contrasts_of
 from embstore.probes.attentive.curve import leaders
 from embstore.probes.bootstrap import Estimates, difference, estimate

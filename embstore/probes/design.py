@@ -28,10 +28,11 @@ from embstore.probes.folds import (
     require_enough,
     usable_splits,
 )
-from embstore.probes.sql import evaluate, holds
 from embstore.schemas.errors import InputError, listing
+from embstore.schemas.grid import Integers
 from embstore.schemas.recipe import Experiment, LabelType, Recipe
 from embstore.schemas.sheets import require_columns
+from embstore.schemas.sql import evaluate, holds
 from embstore.schemas.tables import Annotations
 
 
@@ -75,6 +76,11 @@ class Design:
         if self.label_type == "number":
             return self.labels.cast(pl.Float64).to_numpy()
         return (self.labels.rank("dense") - 1).cast(pl.Int64).to_numpy()
+
+    @cached_property
+    def speakers(self) -> Integers:
+        """A number for each token's speaker."""
+        return self.tokens["speaker"].rank("dense").cast(pl.Int64).to_numpy()
 
     def splits_within(self, train: Mask, test: Mask) -> list[Split]:
         """The splits, less some tokens. The rest stay in their folds."""

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from embstore import compute
+from embstore.compute.lanes import fit_workers, one_blas_thread
+from embstore.compute.threads import map_ahead
 from embstore.probes.attentive.fitting import run_pooled
 from embstore.probes.baselines import baseline_curves
 from embstore.probes.classifiers import Classifier
@@ -93,8 +94,8 @@ def run_plan(
                 advance(len(layers))
 
     pooled, linear, new_fits = run_pooled(plan, device, cache, advance)
-    with compute.fit_workers(device) as (pool, workers):
-        for key, outcome in compute.map_ahead(pool, _run_job, jobs(), 3 * workers):
+    with fit_workers(device) as (pool, workers):
+        for key, outcome in map_ahead(pool, _run_job, jobs(), 3 * workers):
             save_outcome(cache, key, outcome)
             outcomes[key] = outcome
             new_fits += len(outcome.converged)
@@ -104,7 +105,7 @@ def run_plan(
         raise TooLittleData(not_run[-1].reason)
     curves = [pooled.get(probe) or _curve(probe, started[probe], outcomes) for probe in done]
     curves += linear
-    with compute.one_blas_thread():
+    with one_blas_thread():
         for design, view in dict.fromkeys((probe.design, probe.view) for probe in done):
             curves += baseline_curves(design, view, plan.store.utterances)
     return Run(plan, curves, not_run, str(device), new_fits)
@@ -123,7 +124,6 @@ def _start(
     train, test = vectors[view.train], vectors[view.test]
     splits = design.splits_within(train.defined, test.defined)
     undefined = (view.train.rows & ~train.defined) | (view.test.rows & ~test.defined)
-    speakers = design.tokens["speaker"].rank("dense").to_numpy().astype(np.int64)
     inputs = Inputs(train, test, probe.min_max, str(device))
     # A GPU takes all layers of a fold at once. A core takes one, which fits its cache.
     together = device.type == "cuda" and experiment.statistic != "frames"
@@ -137,7 +137,7 @@ def _start(
         centre, scale = _standardisation(design, split)
         labels: Targets = design.targets[split.train]
         labels = (labels - centre) / scale if design.label_type == "number" else labels
-        voices, seed = speakers[split.train], plan.recipe.seed
+        voices, seed = design.speakers[split.train], plan.recipe.seed
         if probe.classifier.takes_gram:
             gram, train_rows, test_rows = inputs.gram(layers[0], split)
             return GramFit(gram, train_rows, labels, voices, test_rows, seed)

@@ -89,7 +89,7 @@ def _measure(plan: Plan, spec: Measure, probes: Sequence[Probe]) -> Measured:
         vectors,
         other_vectors or vectors,
         labels=design.targets[defined].astype(np.int64),
-        speakers=design.tokens["speaker"].rank("dense").to_numpy().astype(np.int64)[defined],
+        speakers=design.speakers[defined],
         seed=plan.recipe.seed,
     )
     values = measure_kind(spec.kind).measure(layers)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import polars as pl
 
 from embstore.probes.finders.found import Found
-from embstore.probes.sql import holds
 from embstore.schemas.errors import listing
 from embstore.schemas.recipe import Step
 from embstore.schemas.sheets import require_columns
+from embstore.schemas.sql import holds
 
 
 def take_step(found: Found, step: Step, seed: int) -> Found:

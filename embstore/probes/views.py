@@ -7,9 +7,9 @@ import polars as pl
 
 from embstore.probes.design import Design
 from embstore.probes.folds import Mask
-from embstore.schemas.errors import InputError, listing
+from embstore.schemas.errors import InputError
 from embstore.schemas.grid import Integers
-from embstore.schemas.tokens import parts
+from embstore.schemas.tokens import require_part
 from embstore.schemas.window import Window
 
 
@@ -84,10 +84,7 @@ def spans_of(
     tokens: pl.DataFrame, utterances: pl.DataFrame, window: str, shift_ms: int
 ) -> pl.DataFrame:
     part = Window.parse(window).part
-    if part not in parts(tokens):
-        raise InputError(
-            f'The tokens have no part "{part}". Their parts are {listing(parts(tokens), 20)}.'
-        )
+    require_part(tokens, part)
     if part == "utterance" and shift_ms:
         raise InputError("shifts_ms cannot move a whole utterance. Choose another part.")
     edges = [] if part == "utterance" else [f"{part}_start", f"{part}_end"]

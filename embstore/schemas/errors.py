@@ -1,6 +1,7 @@
 """The errors that a user can act on. Anything else is a bug and keeps its traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class EmbstoreError(Exception):
@@ -13,6 +14,15 @@ class InputError(EmbstoreError):
 
 class StoreError(EmbstoreError):
     """A store is missing, damaged, locked or too new."""
+
+
+@contextmanager
+def as_invalid_value() -> Iterator[None]:
+    """In a pydantic validator, so that the message comes to name the key at fault."""
+    try:
+        yield
+    except InputError as error:
+        raise ValueError(str(error)) from error
 
 
 def listing(items: Iterable[object], most: int = 5) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from embstore.schemas.errors import InputError
+from embstore.schemas.errors import InputError, as_invalid_value
 
 Reduction = Literal["mean", "middle", "layers", "frames", "middle frames", "steps"]
 """What is kept of a window once the averages that need no learning are taken."""
@@ -80,10 +80,8 @@ class Pooling:
 
 
 def _checked(text: str) -> str:
-    try:
+    with as_invalid_value():
         return Pooling.parse(text).text
-    except InputError as error:
-        raise ValueError(str(error)) from error
 
 
 def _kind_or_pooling(text: str) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
-from embstore.schemas.errors import InputError
+from embstore.schemas.errors import as_invalid_value
 from embstore.schemas.layers import Layer, parse_layers
 from embstore.schemas.pooling import Contrast, PoolingText, Training
 from embstore.schemas.window import Window
@@ -14,17 +14,13 @@ EACH_MODEL = "{model}"
 
 
 def _window(text: str) -> str:
-    try:
+    with as_invalid_value():
         return Window.parse(text).text
-    except InputError as error:
-        raise ValueError(str(error)) from error
 
 
 def _layers(layers: Any) -> Any:
-    try:
+    with as_invalid_value():
         return parse_layers(layers)
-    except InputError as error:
-        raise ValueError(str(error)) from error
 
 
 def _rows(names: Any) -> Any:

@@ -1,10 +1,8 @@
-"""The columns of a store's tables, and filters on them. See docs/format.md."""
+"""The columns of a store's tables. See docs/format.md."""
 
 from typing import Protocol
 
 import polars as pl
-
-from embstore.schemas.errors import InputError, listing
 
 UTTERANCES = pl.Schema(
     {
@@ -78,20 +76,3 @@ class Annotations(Protocol):
 
 def among(column: str, values: pl.Series) -> pl.Expr:
     return pl.col(column).is_in(values.implode())
-
-
-def filter_rows(table: pl.DataFrame, where: str | None) -> pl.DataFrame:
-    """Keep the rows for which an SQL expression is true. Keeping none is an error."""
-    if where is None:
-        return table
-    try:
-        kept = table.filter(pl.sql_expr(where))
-    except pl.exceptions.PolarsError as error:
-        raise InputError(
-            f'The filter "{where}" does not work: {str(error).splitlines()[0]}\n'
-            f"The columns are {listing(table.columns, 40)}. "
-            "Text goes in single quotes, as in speaker = '103'."
-        ) from error
-    if kept.is_empty():
-        raise InputError(f'The filter "{where}" keeps none of the {table.height:,} rows.')
-    return kept

@@ -18,6 +18,13 @@ def parts(tokens: pl.DataFrame) -> list[str]:
     return [*(part for part in named if f"{part}_end" in tokens.columns), "utterance"]
 
 
+def require_part(tokens: pl.DataFrame, part: str) -> None:
+    if part not in parts(tokens):
+        raise InputError(
+            f'The tokens have no part "{part}". Their parts are {listing(parts(tokens), 20)}.'
+        )
+
+
 def complete_tokens(tokens: pl.DataFrame, utterances: pl.DataFrame) -> pl.DataFrame:
     """Give a user's table `token`, `utterance` and `speaker`, keeping its rows in their order."""
     if {"start", "end"} <= set(tokens.columns) and "token" not in parts(tokens):

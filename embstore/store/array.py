@@ -1,8 +1,7 @@
 """Checked reads of a feature set's rows."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, pairwise
@@ -13,6 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from embstore.compute.threads import map_ahead
 from embstore.schemas.grid import Integers
 from embstore.schemas.manifest import FeatureSet
 from embstore.schemas.tables import among
@@ -104,14 +104,8 @@ class HiddenArray:
 def read_ahead(read: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
     """As `map`, with a few reads under way while the caller works, and no more in memory."""
     threads = ThreadPoolExecutor(_READS_AT_ONCE)
-    waiting: deque[Future[_Result]] = deque()
     try:
-        for item in items:
-            waiting.append(threads.submit(read, item))
-            if len(waiting) > _READS_AT_ONCE:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        yield from map_ahead(threads, read, items, _READS_AT_ONCE)
     finally:
         threads.shutdown(wait=False, cancel_futures=True)  # An error does not wait for the rest.
 

@@ -2,18 +2,14 @@
 
 import polars as pl
 
-from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import to_samples
 from embstore.schemas.manifest import FeatureSet
-from embstore.schemas.tokens import ROUNDING_SECONDS, parts, reject_rows
+from embstore.schemas.tokens import ROUNDING_SECONDS, reject_rows, require_part
 
 
 def locate(tokens: pl.DataFrame, utterances: pl.DataFrame, part: str) -> pl.DataFrame:
     """`token, utterance`, that one's first sample `origin` and `length`, and the part within it."""
-    if part not in parts(tokens):
-        raise InputError(
-            f'The tokens have no part "{part}". Their parts are {listing(parts(tokens), 20)}.'
-        )
+    require_part(tokens, part)
     spans = tokens.select("token", "utterance").join(
         utterances.select("utterance", first="start", last="end"),
         on="utterance",

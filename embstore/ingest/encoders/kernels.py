@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from embstore.compute import onednn_linear, pack_for_onednn
+from embstore.compute.onednn import onednn_linear, pack_for_onednn
 from embstore.ingest.encoders.packing import Packing
 
 Operation = Callable[[Tensor], Tensor]

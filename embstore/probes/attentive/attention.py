@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from embstore.compute import has_onednn, onednn_linear
+from embstore.compute.onednn import has_onednn, onednn_linear
 from embstore.probes.attentive.batch import VARIANCE_FLOOR, Batch, Block
 
 _LOG2_E = math.log2(math.e)

@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 import torch
 
-from embstore import compute
+from embstore.compute.devices import current_client
+from embstore.compute.lanes import lanes
 from embstore.probes.attentive import attention, batch, network, training
 from embstore.probes.attentive.curve import PooledCurve, best_of
 from embstore.probes.attentive.sequences import Sequences, read_sequences
@@ -20,7 +21,6 @@ from embstore.probes.attentive.weights import attention_table
 from embstore.probes.classifiers.fit import Fit
 from embstore.probes.curve import Curve
 from embstore.probes.fit_cache import digest_of, load_outcome, save_outcome
-from embstore.probes.models import members
 from embstore.probes.plan import Plan, Probe
 from embstore.probes.views import distinct_spans, span_rows
 from embstore.schemas.errors import InputError
@@ -43,11 +43,9 @@ def run_pooled(
     """The curves of these probes, those of their linear baselines, and how many fits were new."""
     sharing: dict[object, list[Probe]] = defaultdict(list)
     for probe in (each for each in plan.probes if each.poolings):
-        if len(members(plan.store, probe.model)) > 1:
-            raise InputError(f"A pooling is learned on one model, and {probe.model} joins several.")
         side = probe.view.test
         sharing[probe.model, side.window, side.shift_ms, *probe.layers].append(probe)
-    if sharing and compute.current_client():
+    if sharing and current_client():
         raise InputError("Poolings are trained on one machine. Run this without --scheduler.")
     curves: dict[Probe, Curve] = {}
     linear, new_fits = [], 0
@@ -126,7 +124,7 @@ def _run_tasks(
         return job, *outcome
 
     stop = threading.Event()
-    with compute.lanes(device) as pool:
+    with lanes(device) as pool:
         try:
             futures = [pool.submit(run, job) for job in sorted(tasks, key=order)]
             done = [future.result() for future in as_completed(futures)]
@@ -198,12 +196,11 @@ def _linear_baseline(plan: Plan, probe: Probe, means: Sequences, rows: Integers)
     """On the mean over layers and time, from the poolings' own training tokens."""
     design = probe.design
     vectors = means.context[:, : means.features].cpu().numpy()[None, rows]
-    speakers = design.tokens["speaker"].rank("dense").to_numpy().astype(np.int64)
     predicted = np.full((1, design.tokens.height), np.nan)
     for split in design.splits:
         train, test = vectors[:, split.train], vectors[:, split.test]
         labels = design.targets[split.train]
-        fit = Fit(train, labels, speakers[split.train], test, plan.recipe.seed, "cpu")
+        fit = Fit(train, labels, design.speakers[split.train], test, plan.recipe.seed, "cpu")
         predicted[:, split.test] = probe.classifier(fit).predicted
     name = f"{probe.classifier.module.NAME} on {probe.model}"
     return Curve(design, name, probe.model, probe.view.name, [], design.splits, predicted)

@@ -15,7 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from embstore import compute
+from embstore.compute.lanes import lane_count, lanes
+from embstore.compute.threads import map_ahead
 from embstore.probes.attentive.batch import Batch, global_context
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import Integers
@@ -157,9 +158,9 @@ def _pieces(
     )
     cpu = torch.device("cpu")
     slabs = (spans[run] for run in runs(spans[:, 2], slab))
-    with compute.lanes(cpu) as pool:
+    with lanes(cpu) as pool:
         read = partial(_read_slab, selection, reductions)
-        for pieces in compute.map_ahead(pool, read, slabs, 2 * compute.lane_count(cpu)):
+        for pieces in map_ahead(pool, read, slabs, 2 * lane_count(cpu)):
             yield from pieces
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from embstore.compute import has_onednn, onednn_linear
+from embstore.compute.onednn import has_onednn, onednn_linear
 from embstore.probes.classifiers.fit import Fit, Outcome
 
 NAME = "MLP"

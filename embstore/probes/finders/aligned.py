@@ -19,7 +19,10 @@ from embstore.schemas.tables import Annotations
 PAUSE = "pause"
 
 _GAP_SECONDS = 0.001
-"""Intervals further apart than this have a silence between them."""
+ADJOINS = (pl.col("utterance").shift(1) == pl.col("utterance")) & (
+    pl.col("start") - pl.col("end").shift(1) < _GAP_SECONDS
+)
+"""Whether an interval follows the one before it with no silence between them."""
 
 _MOST_FOREIGN = 0.05
 """The share of labels that may be typing slips or a corpus's own additions."""
@@ -36,10 +39,7 @@ def english_phones(annotations: Annotations) -> pl.DataFrame:
             "These tokens need aligned words and phones, and the corpus has none. Align it with "
             "embstore align CORPUS --out aligned, then run embstore ingest aligned."
         )
-    adjoins = (pl.col("utterance").shift(1) == pl.col("utterance")) & (
-        pl.col("start") - pl.col("end").shift(1) < _GAP_SECONDS
-    )
-    phones = _sounds(annotations).with_columns(run=(~adjoins.fill_null(False)).cum_sum())
+    phones = _sounds(annotations).with_columns(run=(~ADJOINS.fill_null(False)).cum_sum())
     if phones["phone"].is_in([*CLOSURES, GLOTTAL_STOP, FLAP]).any():
         phones = _whole_stops(_in_words(phones, annotations.words))
     phones = _with_schwas(phones.filter(_phone != BRIEF_SILENCE))

@@ -2,11 +2,9 @@
 
 import polars as pl
 
-from embstore.probes.finders.aligned import PAUSE
+from embstore.probes.finders.aligned import ADJOINS, PAUSE
 from embstore.schemas.errors import InputError
 from embstore.schemas.tokens import token_id
-
-_GAP_SECONDS = 0.001
 
 
 def with_neighbours(intervals: pl.DataFrame, tier: str) -> pl.DataFrame:
@@ -15,11 +13,8 @@ def with_neighbours(intervals: pl.DataFrame, tier: str) -> pl.DataFrame:
         raise InputError(
             f"The corpus has no aligned {tier}. Align it first: embstore align CORPUS --out aligned"
         )
-    joined = (pl.col("utterance").shift(1) == pl.col("utterance")) & (
-        pl.col("start") - pl.col("end").shift(1) < _GAP_SECONDS
-    )
     columns = {}
-    for side, step, adjoins in (("previous", 1, joined), ("following", -1, joined.shift(-1))):
+    for side, step, adjoins in (("previous", 1, ADJOINS), ("following", -1, ADJOINS.shift(-1))):
         columns[side] = pl.when(adjoins).then(pl.col("label").shift(step)).otherwise(pl.lit(PAUSE))
         for edge in ("start", "end"):
             columns[f"{side}_{edge}"] = pl.when(adjoins).then(pl.col(edge).shift(step))

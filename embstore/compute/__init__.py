@@ -1,0 +1,1 @@
+"""The devices, the matrix kernels and the executors that the other packages share."""

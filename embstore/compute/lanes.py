@@ -1,0 +1,107 @@
+"""Executors whose tasks each have a share of a device to themselves."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import torch
+from joblib.externals.loky import ProcessPoolExecutor
+from threadpoolctl import threadpool_limits
+
+from embstore.compute.devices import cores, current_client
+from embstore.compute.threads import thread_pool
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_Result = TypeVar("_Result")
+
+_GPU_LANES = 3
+_MAX_CPU_LANES = 4
+
+
+def lane_count(device: torch.device) -> int:
+    return _GPU_LANES if device.type == "cuda" else min(cores(), _MAX_CPU_LANES)
+
+
+@contextmanager
+def lanes(device: torch.device, share: int | None = None) -> Iterator[Executor]:
+    """Threads that each work on their own share of the cores, or on their own CUDA stream.
+
+    Whole tasks side by side keep a device busier than one task spread over it. Together they
+    use `share` cores, by default all.
+    """
+    threads_before, share = torch.get_num_threads(), share or cores()
+    count = lane_count(device) if device.type == "cuda" else min(lane_count(device), share)
+    try:
+        with thread_pool(count, lambda: _start_lane(device, max(1, share // count))) as pool:
+            yield pool
+    finally:
+        torch.set_num_threads(threads_before)
+
+
+@contextmanager
+def fit_workers(device: torch.device) -> Iterator[tuple[Executor, int]]:
+    """An executor for tasks made of many small steps, and the number that it runs at once.
+
+    On a CPU each task has one core, so its result does not depend on how many there are.
+    """
+    if client := current_client():
+        with _ClusterLanes(client, device) as cluster:
+            yield cluster, max(1, sum(client.nthreads().values()))
+        return
+    if device.type == "cuda" or cores() <= _MAX_CPU_LANES:
+        with lanes(device) as pool, one_blas_thread():
+            yield pool, lane_count(device)
+        return
+    # More threads than that would spend their time waiting for the interpreter's lock.
+    single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    processes = ProcessPoolExecutor(
+        cores(), initializer=_start_lane, initargs=(device, 1), env=single
+    )
+    try:
+        yield processes, cores()
+    finally:
+        processes.shutdown(kill_workers=True)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """On small products, NumPy's and SciPy's threads spend most of their time waiting."""
+    with threadpool_limits(1, "blas"):
+        yield
+
+
+class _ClusterLanes(Executor):
+    """Runs each task on a Dask worker, set up as a lane of this machine would be."""
+
+    def __init__(self, client: "Client", device: torch.device) -> None:
+        self._executor: Executor = client.get_executor(pure=False)
+        self._device = device
+
+    def submit(
+        self, function: Callable[..., _Result], /, *args: Any, **named: Any
+    ) -> Future[_Result]:
+        return self._executor.submit(_in_lane, self._device, partial(function, *args, **named))
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._executor.shutdown(wait=False)  # This cancels whatever is left.
+
+
+def _in_lane(device: torch.device, task: Callable[[], _Result]) -> _Result:
+    # On a thread of its own, so that the worker's next task does not inherit a lane's settings.
+    with thread_pool(1, lambda: _start_lane(device, 1)) as lane:
+        return lane.submit(task).result()
+
+
+def _start_lane(device: torch.device, threads: int) -> None:
+    torch.get_num_threads()  # The first call in a thread resets the count, so make it now.
+    torch.set_num_threads(threads)
+    torch.set_grad_enabled(False)
+    # Weights that decay towards zero would otherwise fall onto the processor's slow path.
+    torch.set_flush_denormal(True)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+        torch.cuda.set_stream(torch.cuda.Stream(device))

@@ -1,0 +1,39 @@
+"""Bounded work on threads. Readers use this too, so it needs no torch."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+@contextmanager
+def thread_pool(
+    workers: int, initializer: Callable[[], None] | None = None
+) -> Iterator[ThreadPoolExecutor]:
+    """A pool that drops its waiting tasks on the way out, so that Ctrl-C is prompt."""
+    pool = ThreadPoolExecutor(workers, initializer=initializer)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def map_ahead(
+    pool: Executor, function: Callable[[_Item], _Result], items: Iterable[_Item], ahead: int
+) -> Generator[_Result, None, None]:
+    """Map in order, with a bounded number of results in the making or waiting to be taken."""
+    pending: deque[Future[_Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
