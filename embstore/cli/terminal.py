@@ -70,7 +70,8 @@ def progress(unit: str) -> Iterator[Callable[[str, float, float], None]]:
             if amount:
                 speed = task.completed / max(task.elapsed or 0, 1e-3)
                 minutes, seconds = divmod(round(max(0, total - task.completed) / speed), 60)
-                state = f"{task.percentage:3.0f}%, {speed:,.1f}{unit}, {minutes}:{seconds:02} left"
+                rate = f"{speed:,.1f}" if speed >= 1 else f"{speed:.2g}"
+                state = f"{task.percentage:3.0f}%, {rate}{unit}, {minutes}:{seconds:02} left"
                 bars.update(task.id, state=state)
                 if bars.disable and time.monotonic() - logged > _LOG_SECONDS:
                     logged = time.monotonic()

@@ -1,5 +1,6 @@
 """float32 matrix products on oneDNN."""
 
+import os
 import time
 from collections.abc import Callable
 from functools import cache
@@ -33,6 +34,15 @@ def pack_for_onednn(weight: Tensor) -> Tensor:
     """Lay out a weight that will not change, so that `onednn_linear` need not do it each time."""
     packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
     return packed
+
+
+def keep_few_kernels() -> None:
+    """oneDNN compiles a kernel for each shape, and would keep 0.6 GB that never come round again.
+
+    It reads these settings once, so this must precede its first product.
+    """
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "192")
 
 
 @cache

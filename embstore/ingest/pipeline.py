@@ -11,6 +11,7 @@ import polars as pl
 import torch
 
 from embstore.compute.lanes import lane_count, lanes
+from embstore.compute.onednn import keep_few_kernels
 from embstore.compute.threads import map_ahead, thread_pool
 from embstore.ingest.audio import Wave
 from embstore.ingest.calibration import calibrate
@@ -52,6 +53,7 @@ def open_pipeline(
 ) -> Iterator["Pipeline"]:
     """Load the model onto a device, and keep it there with the threads that feed it."""
     encoder, feature_set = setup.encoder, setup.feature_set
+    keep_few_kernels()
     candidates = arithmetics(device, encoder.depth)
     with lanes(device, cores) as pool, thread_pool(cores) as decoders:
         runner, check = calibrate(
