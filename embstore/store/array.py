@@ -23,7 +23,7 @@ from embstore.store.shards import ChunkReader, Shard
 
 SLAB_BYTES = 4 * 2**20
 """How much is read at a time, which bounds memory however long a span is."""
-_READS_AT_ONCE = 4
+_READS_AT_ONCE = 3
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -53,6 +53,10 @@ class HiddenArray:
     feature_set: FeatureSet
     shards: pl.DataFrame
 
+    @property
+    def slab_frames(self) -> int:
+        return max(1, SLAB_BYTES // self.feature_set.frame_bytes)
+
     def narrowed(self, starts: Integers, counts: Integers) -> Self:
         """The same array, with only the records that these spans of rows need."""
         size = self.feature_set.shard_frames
@@ -63,13 +67,10 @@ class HiddenArray:
         self, starts: Integers, counts: Integers
     ) -> Iterator[tuple[Integers, Integers, Rows]]:
         """Read spans a slab at a time: the span and the length of each piece, and their rows."""
-        slab = max(1, SLAB_BYTES // self.feature_set.frame_bytes)
-        owners, skipped, lengths = _cut(0 * starts, counts, slab)
+        owners, skipped, lengths = _cut(0 * starts, counts, self.slab_frames)
         firsts = starts[owners] + skipped
-        return read_ahead(
-            lambda run: (owners[run], lengths[run], self.read(firsts[run], lengths[run])),
-            runs(lengths, slab),
-        )
+        for run in runs(lengths, self.slab_frames):
+            yield owners[run], lengths[run], self.read(firsts[run], lengths[run])
 
     def read(self, starts: Integers, counts: Integers) -> Rows:
         """Spans of rows as stored, end to end. Each chunk that they touch is fetched once."""

@@ -76,17 +76,26 @@ class Pooling:
         """The result, made here, or by the service if the store is behind one."""
         result = np.empty(self.shape, np.float32)
         order = np.argsort(self.starts, kind="stable")
-        if (server := self.array.files.service) and self._suits_the_service():
-            batches = [order[run] for run in runs(self._costs()[order], _REQUEST_BYTES)]
-            answers = read_ahead(lambda spans: self._ask(server, spans), batches)
-            for spans, vectors in zip(batches, answers, strict=True):
-                result[spans] = vectors
-            return result
+        server = self.array.files.service if self._suits_the_service() else None
+        sizes, limit = (
+            (self._costs(), _REQUEST_BYTES) if server else (self.counts, self.array.slab_frames)
+        )
+
+        def fill(run: slice) -> None:
+            if server:
+                result[order[run]] = self._ask(server, order[run])
+            else:
+                self._reduce(order[run], result)
+
+        for _ in read_ahead(fill, runs(sizes[order], limit)):
+            pass
+        return result
+
+    def _reduce(self, spans: Integers, result: Floats) -> None:
         reduce, has_gaps = REDUCERS[self.statistic], self.array.feature_set.has_gaps
         with np.errstate(invalid="ignore"):  # A feature that no frame defines stays undefined.
-            for span, pieces in groupby(self._pieces(order), itemgetter(0)):
+            for span, pieces in groupby(self._pieces(spans), itemgetter(0)):
                 reduce(map(itemgetter(1), pieces), result[span], has_gaps)
-        return result
 
     def _pieces(self, order: Integers) -> Iterator[tuple[int, Floats]]:
         """Each span's number and frames, in several pieces if it is longer than a slab."""
@@ -96,9 +105,11 @@ class Pooling:
         is_run = self.columns == list(range(first, last + 1))
         columns = slice(first, last + 1) if is_run else self.columns
         for owners, lengths, rows in self.array.slabs(self.starts[order], self.counts[order]):
+            # All at once: between many small steps, threads would wait for the interpreter's lock.
+            values = decode(feature_set, rows[:, columns])
             edges = pairwise([0, *lengths.cumsum().tolist()])
             for span, (start, stop) in zip(order[owners].tolist(), edges, strict=True):
-                yield span, decode(feature_set, rows[start:stop, columns])
+                yield span, values[start:stop]
 
     def _costs(self) -> Integers:
         """Each span's largest share of any of the service's limits, in bytes of result."""
@@ -113,7 +124,7 @@ class Pooling:
         feature_set = self.array.feature_set
         stored = (self.counts + feature_set.chunk_frames - 1).sum() * feature_set.frame_bytes
         return bool(
-            self._costs().max() <= protocol.MAX_VECTOR_BYTES
+            self._costs().max(initial=0) <= protocol.MAX_VECTOR_BYTES
             and self.vector_bytes * len(self.starts) <= stored
         )
 
