@@ -16,6 +16,7 @@ import numpy as np
 import polars as pl
 import soundfile
 import torch
+from joblib.externals.loky import get_reusable_executor
 from matplotlib.figure import Figure
 from sklearn.neural_network import MLPClassifier
 from transformers import AutoFeatureExtractor, AutoModel
@@ -73,6 +74,9 @@ def _encode_and_fit(corpus: Path, tokens: pl.DataFrame, png: Path, device: torch
         for layer in layers
         for fold in np.unique(folds)
     )
+    get_reusable_executor(
+        reuse=True
+    ).shutdown()  # Or this process would wait five minutes for its workers.
     figure = Figure()
     figure.subplots().plot(np.reshape(scores, (len(models), len(models[0]), -1)).mean(axis=2).T)
     figure.savefig(png)
