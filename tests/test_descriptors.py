@@ -99,7 +99,7 @@ def test_the_baselines_learn_from_the_training_speakers_alone(results, store):
     expected = ridge.fit(means[split.train], design.targets[split.train]).predict(means[split.test])
     found = predictions.filter(model="ridge regression on made-up")["predicted"]
     np.testing.assert_allclose(found, expected, atol=0.02)
-    constant = predictions.filter(model="mean")["predicted"]
+    constant = predictions.filter(model="mean label")["predicted"]
     np.testing.assert_allclose(constant, design.targets[split.train].mean())
 
 

@@ -177,6 +177,12 @@ def test_two_tables_may_share_a_recording(ingest, corpus):
     assert names() == ["one", "three"]
 
 
+def test_a_second_corpus_is_not_added_in_silence(ingest, corpus):
+    assert "other corpora" not in ingest(corpus).stderr
+    write_audio(Path("more/eve/z.wav"), noise(1, 99))
+    assert "also has 3 utterances of other corpora" in ingest("more").stderr
+
+
 def test_deleted_audio_keeps_its_features_unless_pruned(ingest, corpus):
     ingest(corpus)
     shutil.rmtree(corpus / "bob")

@@ -77,6 +77,7 @@ def test_another_precision_than_the_stored_one_is_refused(ingest, stored, asked)
     ingest("--precision", stored, "--where", "speaker = 'annika'")
     refusal = ingest("--precision", asked, status=1).stderr
     assert f"layers 0-3 of group-norm in {stored}, and --precision {asked} cannot" in refusal
+    assert f"remove --model group-norm --store {Path('store').resolve()}" in refusal
     assert "uncompressed" in ingest("--compress", status=1).stderr
     assert stored in ingest().stdout
     assert [(each.precision, each.utterances) for each in embstore.open().manifest.sets] == [

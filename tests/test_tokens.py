@@ -121,8 +121,8 @@ def test_a_number_is_predicted_in_its_own_unit(cli, store, classifier):
     )
     assert mean_scores("results/probe", "pcc")["made-up"] > 0.8
     errors = mean_scores("results/probe", "mse")
-    assert errors["mean"] == pytest.approx(tokens["ms"].var(), rel=0.2)
-    assert errors["made-up"] < errors["mean"] / 2
+    assert errors["mean label"] == pytest.approx(tokens["ms"].var(), rel=0.2)
+    assert errors["made-up"] < errors["mean label"] / 2
 
 
 def test_corrections_override_the_aligner(cli):

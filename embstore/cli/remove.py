@@ -31,4 +31,4 @@ def remove(
             "Later ingests leave them out.\nThe corpus, exports, results and copies of the store "
             "are unchanged."
         )
-    click.echo(f"Reclaimed {removed.bytes / 1e9:,.2f} GB.")
+    click.echo(f"Reclaimed {removed.bytes / 1e9:,.2f} GB in {location}.")

@@ -61,15 +61,18 @@ def study(
 
 
 def _print_summary(analysis: Analysis) -> None:
+    from embstore.probes.report.tables import score_cells
     from embstore.probes.scores import METRIC_NAMES, main_metric
 
     rows = [
-        [*curve.key.values(), METRIC_NAMES[main_metric(curve)], analysis.main(curve).mean.text()]
+        [*curve.key.values(), METRIC_NAMES[main_metric(curve)], *score_cells(analysis, curve)[:3]]
         for curve in analysis.run.curves
         if curve.by_layer
     ]
     if rows:
-        print_table(["experiment", "model", "window", "metric", "mean of layers [95%]"], rows, 4)
+        scores = ["mean of layers [95%]", "best layer", "its score"]
+        print_table(["experiment", "model", "window", "metric", *scores], rows, 4)
+        click.echo("The best layer is picked by its test score, which flatters it.")
     print_poolings(analysis)
     if missing := dict.fromkeys(each.experiment for each in analysis.run.not_run):
         click.echo(f"\nNot run, or not on every model: {', '.join(missing)}. The report says why.")

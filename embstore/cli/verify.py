@@ -45,5 +45,5 @@ def verify(location: str, repair: bool, as_json: bool) -> None:
             f"Repaired {counted(len(problems), 'file')}. Run the ingest again for what was dropped."
         )
     elif problems:
-        say("Restore these files from a copy, or drop them with: embstore verify --repair")
+        say(f"Restore these files from a copy, or drop them: {store.command('verify', '--repair')}")
         raise SystemExit(1)

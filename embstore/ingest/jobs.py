@@ -1,6 +1,5 @@
 """From what is asked of a model to the feature sets to fill, and what each of them lacks."""
 
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -109,11 +108,13 @@ def _feature_sets(
         **storage,
     )
     for each in sets:
-        _require_as_asked(each, asked, storage)
+        _require_as_asked(store, each, asked, storage)
     return [*sets, asked] if rest else sets
 
 
-def _require_as_asked(stored: FeatureSet, asked: FeatureSet, storage: dict[str, Any]) -> None:
+def _require_as_asked(
+    store: Store, stored: FeatureSet, asked: FeatureSet, storage: dict[str, Any]
+) -> None:
     if "precision" in storage and stored.precision != asked.precision:
         state, option = f"in {stored.precision}", f"--precision {asked.precision}"
     elif asked.compressed and not stored.compressed:
@@ -123,7 +124,7 @@ def _require_as_asked(stored: FeatureSet, asked: FeatureSet, storage: dict[str, 
     raise InputError(
         f"The store has layers {format_layers(stored.layers)} of {stored.name} {state}, and "
         f"{option} cannot change that. Leave it out to go on as before. To encode them afresh, "
-        f"use another --store, or first run: embstore remove --model {shlex.quote(stored.name)}"
+        f"use another --store, or first run: {store.command('remove', '--model', stored.name)}"
     )
 
 

@@ -65,6 +65,11 @@ def corpus_update(
             f"{listing(merged.left_over)}. {fate}"
         )
 
+    if others := merged.tables["sources"].filter(~among("corpus", pl.Series(versions))).height:
+        notes.append(
+            f"The store also has {counted(others, 'utterance')} of other corpora, and probes draw "
+            "on all of them. To keep this one apart, choose another --store."
+        )
     tasks = pl.concat(
         [
             corpus.utterances.select("speaker", "recording", start=to_samples(pl.col("start"))),

@@ -17,7 +17,7 @@ from embstore.probes.folds import Split
 from embstore.probes.views import Side, View
 from embstore.schemas.window import Window
 
-CONSTANT = {"classes": "majority class", "number": "mean"}
+CONSTANT = {"classes": "majority class", "number": "mean label"}
 DURATION = "duration alone"
 
 _USUAL_COLUMNS = ("word", "following")

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
 
 from embstore.probes.analysis import BASELINES, Analysis
+from embstore.probes.bootstrap import MIN_SPEAKERS
 from embstore.probes.design import Design
 from embstore.schemas.errors import counted, listing
 
@@ -17,6 +19,12 @@ def cautions(analysis: Analysis, design: Design) -> list[str]:
 
 def _on_the_sample(design: Design) -> Iterator[str]:
     tokens, label = design.tokens, design.experiment.label
+    tested = np.any([split.test for split in design.splits], axis=0)
+    if (speakers := tokens["speaker"].filter(tested).n_unique()) < MIN_SPEAKERS:
+        yield (
+            f"With {counted(speakers, 'test speaker')} there are no intervals: "
+            f"they need {MIN_SPEAKERS}."
+        )
     for unit in (name for name in ("word", "speaker") if name in tokens and name != label):
         named = tokens.drop_nulls(unit)
         sizes = named.group_by(unit).agg(_size=pl.len()).sort("_size", unit, descending=True)

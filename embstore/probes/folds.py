@@ -106,8 +106,9 @@ def describe_sizes(classes: pl.Series, speakers: pl.Series) -> str:
     def size(tokens: int, voices: int) -> str:
         return f"{counted(tokens, 'token')} from {counted(voices, 'speaker')}"
 
+    kind = f"{classes.name} = " if classes.dtype == pl.Boolean else ""
     rarest = _sizes(classes, speakers).head(10).rows()
-    each = "; ".join(f"{name}: {size(tokens, voices)}" for name, tokens, voices in rarest)
+    each = "; ".join(f"{kind}{name}: {size(tokens, voices)}" for name, tokens, voices in rarest)
     return size(len(classes), speakers.n_unique()) + (f" ({each})" if each else "")
 
 

@@ -1,6 +1,5 @@
 """A recipe's designs, set against a store: every check is made here, before any fit."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import prod
@@ -175,8 +174,7 @@ def _ingest_command(
     if encoder is not None:
         model = model.replace(encoder, plan.store.sets(encoder)[0].model.request, 1)
         layers = ["--layers", format_layers(probed_layers(plan.store, encoder, given))]
-    options = ["--model", model, *layers, "--store", plan.store.files.describe()]
-    return shlex.join(["embstore", "ingest", "CORPUS", "--for", plan.study, *options])
+    return plan.store.command("ingest", "CORPUS", "--for", plan.study, "--model", model, *layers)
 
 
 def _check_outputs(plan: Plan) -> None:

@@ -15,7 +15,7 @@ from embstore.schemas.sql import holds
 def take_step(found: Found, step: Step, seed: int) -> Found:
     tokens, group = found.tokens, " and ".join(step.per)
     if step.where is not None:
-        return found.narrowed(tokens.filter(holds(tokens, step.where)), f"not {step.where}")
+        return found.narrowed(tokens.filter(holds(tokens, step.where)), f"fails {step.where}")
     require_columns(tokens, [*step.per, *filter(None, [step.balance])], "The token table")
     if step.cap is not None:
         return found.narrowed(cap(tokens, step.per, step.cap, seed), f"over {step.cap} per {group}")

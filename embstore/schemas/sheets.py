@@ -18,7 +18,7 @@ _KNOWN_COLUMNS = (*_TEXT_COLUMNS, "channel", "start", "end")
 # No leading zeros and no more digits than a float holds: those are identifiers.
 _NUMBER = r"^[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?$"
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
-_MISSING = ["NA", "N/A", "#N/A", "NaN", "nan"]
+_MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"]
 _SEPARATORS = ",\t;|"
 _TITLE_ROWS = 20
 """How far down the header may be."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -160,10 +161,15 @@ class Store:
             # One checkpoint can be stored under two names, whose layers must not be mixed.
             if name := next((each.name for each in self.manifest.sets if test(each)), None):
                 return [each for each in self.manifest.sets if each.name == name]
+        purpose = ["--for", "STUDY"] if re.search(":(clips|cutoff)", model) else []
         raise InputError(
-            f'The store has no model "{model}". It has {listing(self.models, 20)}. '
-            f"Add it with: embstore ingest CORPUS --model {shlex.quote(model)}"
+            f'The store has no model "{model}". It has {listing(self.models, 20)}. To add it, by '
+            f"its hub id or folder: {self.command('ingest', 'CORPUS', '--model', model, *purpose)}"
         )
+
+    def command(self, *words: str) -> str:
+        """For a message. Pasted without `--store`, it would act on another store."""
+        return shlex.join(["embstore", *words, "--store", self.files.describe()])
 
     def table(self, name: str) -> pl.DataFrame:
         file = self.manifest.tables.get(name)

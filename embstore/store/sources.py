@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -44,7 +43,8 @@ def find_sources(
     if absent := set(layers) - set(stored):
         raise InputError(
             f"The store has layers {format_layers(stored)} of {model}, and not "
-            f"{format_layers(absent)}. Add them with: {_command(store, sets[0], layers, window)}"
+            f"{format_layers(absent)}. If the model has them, add them with: "
+            f"{_command(store, sets[0], layers, window)}"
         )
     if len(groups := store.layer_groups(model, layers)) > 1:
         raise InputError(
@@ -92,4 +92,4 @@ def _command(store: Store, feature_set: FeatureSet, layers: Sequence[Layer], win
     options = ["--model", feature_set.model.request, "--layers", format_layers(layers)]
     if feature_set.context != "utterance":
         options += ["--tokens", "TOKENS", "--window", window.text]
-    return shlex.join(["embstore", "ingest", "CORPUS", *options, "--store", store.files.describe()])
+    return store.command("ingest", "CORPUS", *options)

@@ -10,7 +10,6 @@ from embstore.probes.analysis import BASELINES, Analysis
 from embstore.probes.attentive.contrasts import LEVEL, Tested, TTest
 from embstore.probes.attentive.curve import PooledCurve, leaders, probe_title
 from embstore.probes.attentive.splits import COLUMN, is_given
-from embstore.probes.baselines import CONSTANT
 from embstore.probes.bootstrap import Estimate
 from embstore.probes.curve import Curve
 from embstore.probes.design import Design
@@ -21,8 +20,6 @@ from embstore.schemas.pooling import LONGEST_STEP, Pooling, middle_of
 from embstore.schemas.recipe import Metric
 
 _SHORT_NAMES = {**METRIC_NAMES, "pcc": "PCC", "mse": "MSE"}
-_BASELINE_NAMES = {CONSTANT["number"]: "the mean label"}
-"""So that it is not taken for the pooling of the same name."""
 
 
 def sentences(analysis: Analysis, leader: PooledCurve) -> Iterator[str]:
@@ -109,7 +106,7 @@ def overviews(analysis: Analysis) -> list[Table]:
 
 def _row_names(curve: Curve, leader: PooledCurve) -> list[str]:
     if not isinstance(curve, PooledCurve):
-        return ["", f"baseline: {_BASELINE_NAMES.get(curve.model, curve.model)}", "", ""]
+        return ["", f"baseline: {curve.model}", "", ""]
     if curve is leader and len(leader.members) > 1:
         return ["", curve.pooling, "", ""]
     kind = Pooling.parse(curve.pooling).kind

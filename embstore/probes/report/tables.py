@@ -69,7 +69,7 @@ def _folds(run: Run) -> Table:
 def _scores(analysis: Analysis) -> Table:
     header = ["experiment", "model", "window", "score", "best layer", "its score", "plain score"]
     curves = [curve for curve in analysis.run.curves if curve.by_layer]
-    rows = [[*curve.key.values(), *_score_cells(analysis, curve)] for curve in curves]
+    rows = [[*curve.key.values(), *score_cells(analysis, curve)] for curve in curves]
     note = (
         "A score is balanced accuracy in % for classes and Pearson's r for numbers, averaged over "
         "layers. The plain score is accuracy, or mean squared error. The best layer was picked by "
@@ -78,7 +78,7 @@ def _scores(analysis: Analysis) -> Table:
     return Table("Scores", header, rows, 3, note)
 
 
-def _score_cells(analysis: Analysis, curve: Curve) -> list[object]:
+def score_cells(analysis: Analysis, curve: Curve) -> list[object]:
     main, plain = (analysis.scores[curve][each] for each in METRICS[curve.design.label_type])
     best = int(np.nan_to_num([each.value for each in main.layers], nan=-np.inf).argmax())
     peak = main.layers[best]
