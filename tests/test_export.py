@@ -137,7 +137,8 @@ def test_a_failed_export_leaves_the_earlier_file(export):
 
 
 @pytest.mark.parametrize("name", ["out.npz", "out.parquet"])
-def test_memory_follows_the_batch_and_not_the_file(name):
+def test_memory_follows_the_batch_and_not_the_file(name, monkeypatch):
+    monkeypatch.setattr("embstore.store.array.SLAB_BYTES", 2**15)  # As small as this store.
     tables, states = corpus()
     wide = {utterance: np.tile(values, (1, 8, 4)) for utterance, values in states.items()}
     store = write_store(Path("store"), tables, wide)
