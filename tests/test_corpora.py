@@ -5,7 +5,7 @@ from embstore import InputError
 from embstore.ingest.corpora import read_corpus
 from embstore.ingest.corpora.metadata import apply_metadata
 from embstore.ingest.corpora.textgrid import Interval, Tier, read_textgrid, write_textgrid
-from embstore.schemas.sheets import read_sheet, write_csv
+from embstore.inputs.sheets import read_sheet, write_csv
 from tests.support.corpora import align, noise, write_aligned, write_audio
 
 SHORT_FORM = """File type = "ooTextFile"

@@ -123,7 +123,7 @@ def test_a_damaged_file_gives_sound_tables_or_our_own_error(tmp_path, format):
         path = chance.choice(files)
         whole = path.read_bytes()
         unpack, pack = (gzip.decompress, gzip.compress) if path.suffix == ".gz" else (bytes, bytes)
-        encoding = {"fave": "utf-16", "txt": "cp1252"}.get(format, "utf-8")
+        encoding = {"fave": "utf-16"}.get(format, "utf-8")
         data = pack(mutated(unpack(whole).decode(encoding), chance).encode())
         path.write_bytes(data if chance.random() < 0.9 else whole[: chance.randrange(len(whole))])
         with suppress(InputError):

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from embstore import InputError
-from embstore.schemas.sheets import read_sheet
-from embstore.schemas.text import read_text
+from embstore.inputs.sheets import read_sheet
+from embstore.inputs.text import assumed_encoding, composed, read_text
 from tests.support.formats import write
 
 HEADER = ["Speaker", "START", "code", "score", "town"]
@@ -46,10 +46,9 @@ def test_a_saved_table_reads_as_a_clean_one(top, separator, point, encoding, new
     rows = [[str(c).replace(".", point) if isinstance(c, float) else c for c in r] for r in ROWS]
     writer = csv.writer(text := io.StringIO(), delimiter=separator, lineterminator=newline)
     writer.writerows([*TOPS[top], HEADER, rows[0], [None] * 5, rows[1], []])
-    assert (
-        read_sheet(write(Path("t.csv"), text.getvalue(), encoding)).to_dict(as_series=False)
-        == CLEAN
-    )
+    with assumed_encoding(None if encoding.startswith("utf") else encoding):
+        table = read_sheet(write(Path("t.csv"), text.getvalue(), encoding))
+    assert table.to_dict(as_series=False) == CLEAN
 
 
 @pytest.mark.parametrize("top", TOPS)
@@ -117,7 +116,8 @@ def test_any_text_gives_a_table_or_our_own_error(tmp_path_factory, text):
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
 )
 def test_unicode_is_never_taken_for_another_encoding(tmp_path_factory, text, encoding):
-    assert read_text(write(tmp_path_factory.getbasetemp() / "any.txt", text, encoding)) == text
+    path = write(tmp_path_factory.getbasetemp() / "any.txt", text, encoding)
+    assert read_text(path) == composed(text)
 
 
 def test_utf_16_without_its_mark_is_refused():

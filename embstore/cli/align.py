@@ -83,7 +83,7 @@ def align(out: Path, dictionary: Path | None, prepare_mfa: bool, **reading: Any)
 def _report(failures: list[Failure], path: Path) -> None:
     import polars as pl
 
-    from embstore.schemas.sheets import write_csv
+    from embstore.inputs.sheets import write_csv
 
     path.unlink(missing_ok=True)
     if failures:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from embstore.cli import options
+
 if TYPE_CHECKING:
     from embstore.ingest.corpora.corpus import Corpus
 
@@ -27,6 +29,7 @@ _PARAMETERS = (
         metavar="DIR",
         help="Where the audio is, if not in CORPUS.",
     ),
+    options.encoding(passed_on=True),
     click.option(
         "--speaker",
         metavar="REGEX",

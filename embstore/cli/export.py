@@ -34,6 +34,7 @@ def _check_suffix(path: Path) -> Path:
 @probing.find
 @click.option("--corrections", metavar="FILE", help="A sheet from `embstore tokens`, filled in.")
 @probing.all_speakers
+@options.encoding()
 @click.option(
     "--window",
     required=True,

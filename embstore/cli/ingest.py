@@ -91,8 +91,8 @@ def ingest(
     from embstore.ingest.encoders import find_encoder
     from embstore.ingest.plan import plan_ingest
     from embstore.ingest.run import run_ingest
+    from embstore.inputs.sheets import read_sheet
     from embstore.schemas.grid import SAMPLE_RATE
-    from embstore.schemas.sheets import read_sheet
     from embstore.store.files import folder_of
 
     if study and tokens:

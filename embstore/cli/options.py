@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from embstore.cli.scheduler import connected
+from embstore.inputs.text import assumed_encoding, check_encoding
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import parse_layers
 
@@ -48,6 +49,25 @@ def layers(default: str) -> Callable[[Any], Any]:
         metavar="LIST",
         help=f"Such as 9, 1-12 or 0,6,10-12. Default: {default}.",
     )
+
+
+def encoding(*, passed_on: bool = False) -> Callable[[Any], Any]:
+    """Adds --encoding, which holds for the text that is read while the command runs."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def decoding(*arguments: Any, **named: Any) -> None:
+            with assumed_encoding(named["encoding"] if passed_on else named.pop("encoding")):
+                command(*arguments, **named)
+
+        return click.option(
+            "--encoding",
+            callback=parsed_with(check_encoding),
+            metavar="NAME",
+            help="Of text files without a byte-order mark, such as cp1252. Default: UTF-8.",
+        )(decoding)
+
+    return decorate
 
 
 def scheduler(command: Callable[..., None]) -> Callable[..., None]:

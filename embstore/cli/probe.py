@@ -40,6 +40,7 @@ def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...] | None:
 @probing.find
 @click.option("--corrections", metavar="FILE", help="A sheet from `embstore tokens`, filled in.")
 @probing.all_speakers
+@options.encoding()
 @click.option("--label", metavar="COLUMN", help="What to predict, in place of the task's label.")
 @click.option(
     "--label-type",

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 )
 @click.option("--quick", is_flag=True, help="Use the recipe's settings for a first look.")
 @click.option("--show", is_flag=True, help="Print the recipe, to be edited, and stop.")
+@options.encoding()
 @options.device
 @options.scheduler
 @probing.out
@@ -41,11 +42,11 @@ def study(
     out: Path | None,
 ) -> None:
     """Run every experiment of a built-in study, such as ccr, or of a recipe, and write a report."""
+    from embstore.inputs.text import read_text
     from embstore.probes.recipes import load_recipe, quickened, recipe_path, with_labels
-    from embstore.schemas.text import read_text
 
     if show:
-        click.echo(read_text(recipe_path(name)), nl=False)
+        click.echo(read_text(recipe_path(name), "utf-8"), nl=False)
         return
     recipe = quickened(load_recipe(name)) if quick else load_recipe(name)
     recipe = (with_labels(recipe, labels) if labels else recipe).with_settings(layers=layers)

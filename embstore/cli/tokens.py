@@ -13,6 +13,7 @@ from embstore.schemas.errors import InputError, counted
 @options.store
 @probing.find
 @probing.all_speakers
+@options.encoding()
 @click.option("--where", metavar="SQL", help="Write only the tokens for which this is true.")
 @click.option(
     "--label",
@@ -32,9 +33,9 @@ def tokens(
     out: Path,
 ) -> None:
     """Write a finder's tokens as a CSV sheet, to check their labels by ear."""
+    from embstore.inputs.sheets import write_csv
     from embstore.probes.candidates import find_candidates
     from embstore.probes.corrections import checking_sheet
-    from embstore.schemas.sheets import write_csv
     from embstore.schemas.sql import holds
 
     if out.exists():

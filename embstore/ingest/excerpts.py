@@ -6,10 +6,10 @@ import polars as pl
 
 from embstore.ingest.corpora.alignment import WHOLE_FILE_SECONDS
 from embstore.ingest.corpora.corpus import Corpus
+from embstore.inputs.sheets import seconds
+from embstore.inputs.tokens import parts
 from embstore.schemas.errors import InputError
-from embstore.schemas.sheets import seconds
 from embstore.schemas.tables import among
-from embstore.schemas.tokens import parts
 
 CONTEXT_SECONDS = 2.0
 

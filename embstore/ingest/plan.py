@@ -14,6 +14,7 @@ from embstore.ingest.encoders.encoder import Encoder
 from embstore.ingest.excerpts import around_tokens, refuse_token_sheet
 from embstore.ingest.jobs import Demand, Job, plan_jobs
 from embstore.ingest.update import CorpusUpdate, corpus_update
+from embstore.inputs.tokens import complete_tokens
 from embstore.schemas.errors import InputError, StoreError, counted, listing
 from embstore.schemas.grid import SAMPLE_RATE
 from embstore.schemas.layers import Layer, parse_layers
@@ -21,7 +22,6 @@ from embstore.schemas.manifest import Manifest
 from embstore.schemas.need import Need
 from embstore.schemas.sql import holds
 from embstore.schemas.tables import FAILURES, Annotations, among
-from embstore.schemas.tokens import complete_tokens
 from embstore.schemas.window import Window
 from embstore.store.clips import split_key
 from embstore.store.files import Files

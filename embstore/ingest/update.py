@@ -12,9 +12,9 @@ from embstore.ingest.corpora.metadata import without_paths
 from embstore.ingest.corpora.speakers import speaker_notes
 from embstore.ingest.fingerprints import fingerprint_files, source_table
 from embstore.ingest.merge import earlier_versions, merge
+from embstore.inputs.sheets import require_unique
 from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.grid import to_samples
-from embstore.schemas.sheets import require_unique
 from embstore.schemas.tables import FAILURES, WITHDRAWN_TABLE, among
 from embstore.store.reader import Store
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
+from embstore.inputs.sheets import read_sheet, require_columns, require_filled, require_unique
 from embstore.probes.finders.found import Found
 from embstore.schemas.errors import InputError, counted, listing
-from embstore.schemas.sheets import read_sheet, require_columns, require_filled, require_unique
 from embstore.schemas.tables import among
 
 PREFIX = "corrected_"

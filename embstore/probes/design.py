@@ -12,6 +12,7 @@ from itertools import product
 import numpy as np
 import polars as pl
 
+from embstore.inputs.sheets import require_columns
 from embstore.probes import sampling
 from embstore.probes.attentive.splits import three_way_splits
 from embstore.probes.candidates import find_candidates
@@ -31,7 +32,6 @@ from embstore.probes.folds import (
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import Integers
 from embstore.schemas.recipe import Experiment, LabelType, Recipe
-from embstore.schemas.sheets import require_columns
 from embstore.schemas.sql import evaluate, holds
 from embstore.schemas.tables import Annotations
 

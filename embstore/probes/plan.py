@@ -6,6 +6,7 @@ from math import prod
 
 import polars as pl
 
+from embstore.inputs.sheets import require_columns
 from embstore.probes.classifiers import Classifier
 from embstore.probes.design import Design, NotRun, blaming, design_study
 from embstore.probes.features import lazy_arrays
@@ -26,7 +27,6 @@ from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer, format_layers
 from embstore.schemas.pooling import Pooling
 from embstore.schemas.recipe import EACH_MODEL, Experiment, Measure, Recipe
-from embstore.schemas.sheets import require_columns
 from embstore.store.reader import Store
 
 MAX_GRAM_TOKENS = 20_000

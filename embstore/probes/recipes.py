@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from embstore.inputs.text import read_text
 from embstore.probes.finders import finders
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.recipe import Recipe
-from embstore.schemas.text import read_text
 
 _STUDIES = Path(__file__).parent / "studies"
 _NOT_INHERITED = ("name", "title", "headline")
@@ -29,7 +29,7 @@ def recipe_path(study: str) -> Path:
 def load_recipe(study: str) -> Recipe:
     path = recipe_path(study)
     try:
-        table = tomllib.loads(read_text(path))
+        table = tomllib.loads(read_text(path, "utf-8"))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path.name} is not valid TOML: {error}.") from error
     recipe = check_recipe(_inherit(table, path.name), path.name)

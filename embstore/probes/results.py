@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
+from embstore.inputs.sheets import write_csv
 from embstore.probes.analysis import Analysis
 from embstore.probes.attentive.curve import attention_of
 from embstore.probes.figures import FORMATS, drawn_figures, save_drawing, save_figure
@@ -17,7 +18,6 @@ from embstore.probes.fitting import Run
 from embstore.probes.models import members
 from embstore.probes.report import render_report
 from embstore.probes.tables import result_tables
-from embstore.schemas.sheets import write_csv
 
 RECORD = "run.json"
 """Written last, so a folder that has it is complete."""

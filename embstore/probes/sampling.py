@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from embstore.inputs.sheets import require_columns
 from embstore.probes.finders.found import Found
 from embstore.schemas.errors import listing
 from embstore.schemas.recipe import Step
-from embstore.schemas.sheets import require_columns
 from embstore.schemas.sql import holds
 
 

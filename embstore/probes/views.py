@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from embstore.inputs.tokens import require_part
 from embstore.probes.design import Design
 from embstore.probes.folds import Mask
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import Integers
-from embstore.schemas.tokens import require_part
 from embstore.schemas.window import Window
 
 

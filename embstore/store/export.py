@@ -17,9 +17,9 @@ import pyarrow.parquet as pq
 import xarray as xr
 from numpy.typing import NDArray
 
+from embstore.inputs.sheets import write_csv
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import Integers
-from embstore.schemas.sheets import write_csv
 from embstore.store.durable import replacing
 from embstore.store.statistics import Floats
 from embstore.store.views import Selection

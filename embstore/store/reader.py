@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
+from embstore.inputs.tokens import complete_tokens
 from embstore.schemas.errors import InputError, StoreError, listing
 from embstore.schemas.layers import Layer, Layers, parse_layers, sort_layers
 from embstore.schemas.manifest import MANIFEST, FeatureSet, Manifest, TableFile
 from embstore.schemas.tables import CORPUS_TABLES, INDEX, SHARDS, among
-from embstore.schemas.tokens import complete_tokens
 from embstore.schemas.window import Window
 from embstore.store.files import Storage, storage_at
 from embstore.store.spans import locate

@@ -2,9 +2,9 @@
 
 import polars as pl
 
+from embstore.inputs.tokens import ROUNDING_SECONDS, reject_rows, require_part
 from embstore.schemas.grid import to_samples
 from embstore.schemas.manifest import FeatureSet
-from embstore.schemas.tokens import ROUNDING_SECONDS, reject_rows, require_part
 
 
 def locate(tokens: pl.DataFrame, utterances: pl.DataFrame, part: str) -> pl.DataFrame:

@@ -275,7 +275,7 @@ WITH_PHONES = {
 }
 WORDS_ONLY = {
     "lab": transcripts,
-    "txt": partial(transcripts, suffix=".txt", encoding="cp1252"),
+    "txt": partial(transcripts, suffix=".txt", encoding="utf-8-sig"),
     "table": table,
     "utterance-tier": utterance_tiers,
     "elan-transcript": elan_transcripts,

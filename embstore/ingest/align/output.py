@@ -12,8 +12,8 @@ import polars as pl
 
 from embstore.ingest.align.sphinx import Result
 from embstore.ingest.corpora.tree import ALIGNMENT_INDEX
+from embstore.inputs.sheets import read_sheet
 from embstore.schemas.errors import InputError, listing
-from embstore.schemas.sheets import read_sheet
 from embstore.store.durable import UNFINISHED, write_atomically
 
 _JOURNAL = ".progress.sqlite"

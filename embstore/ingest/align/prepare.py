@@ -23,9 +23,9 @@ from embstore.ingest.align.layout import build_index
 from embstore.ingest.align.output import Output, open_output
 from embstore.ingest.align.words import transcripts, words_of
 from embstore.ingest.corpora.corpus import Corpus
+from embstore.inputs.text import read_text
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import to_samples
-from embstore.schemas.text import read_text
 from embstore.store.durable import write_atomically
 
 UNKNOWN_WORDS = "unknown_words.txt"
@@ -99,6 +99,6 @@ def _guesses(unknown: list[str], path: Path) -> Dictionary:
     """The list as the user left it, with the words that it lacked added at its end."""
     entries = read_dictionary(path) if path.exists() else {}
     if new := guess([word for word in unknown if word not in entries]):
-        before = read_text(path).rstrip() + "\n" if path.exists() else _ADVICE
+        before = read_text(path, "utf-8").rstrip() + "\n" if path.exists() else _ADVICE
         write_atomically(path, (before + format_dictionary(new)).encode())
     return entries | new

@@ -11,8 +11,9 @@ from embstore.ingest.corpora.folder import FILE_FORMATS, annotation_files, has_t
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.speakers import speakers_from_paths
 from embstore.ingest.corpora.tree import Tree
+from embstore.inputs.sheets import SHEET_SUFFIXES, require_unique
+from embstore.inputs.text import assumed_encoding
 from embstore.schemas.errors import InputError, listing
-from embstore.schemas.sheets import SHEET_SUFFIXES, require_unique
 
 
 class ManifestFormat(Protocol):
@@ -35,7 +36,8 @@ FORMATS = (*FILE_FORMATS, *MANIFEST_FORMATS, "audio")
 def read_corpus(path: Path, reading: Reading | None = None) -> Corpus:
     reading = reading or Reading()
     tree = Tree(path, reading.audio)
-    corpus = _read(tree, reading)
+    with assumed_encoding(reading.encoding):
+        corpus = _read(tree, reading)
     corpus = replace(corpus, failures=tree.failures + corpus.failures)
     if corpus.utterances.is_empty():
         causes = "".join(f"\n{each.item}: {each.cause}" for each in corpus.failures[:5])

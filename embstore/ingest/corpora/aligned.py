@@ -21,8 +21,8 @@ from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.textgrid import read_textgrid
 from embstore.ingest.corpora.tiers import speakers_of
 from embstore.ingest.corpora.tree import ALIGNMENT_INDEX, Tree
+from embstore.inputs.sheets import read_sheet, require_columns
 from embstore.schemas.errors import InputError, counted, listing
-from embstore.schemas.sheets import read_sheet, require_columns
 from embstore.schemas.tables import UTTERANCES
 
 BOOKKEEPING = ("_audio", "_channel", "_speaker_from_folder", "_textgrid", "_tier")

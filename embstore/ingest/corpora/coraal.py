@@ -27,9 +27,9 @@ from embstore.ingest.corpora.records import read_lines
 from embstore.ingest.corpora.textgrid import read_textgrid
 from embstore.ingest.corpora.tiers import speakers_of
 from embstore.ingest.corpora.tree import Tree
+from embstore.inputs.sheets import SHEET_SUFFIXES, read_sheet
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.phones import UNKNOWN_WORD
-from embstore.schemas.sheets import SHEET_SUFFIXES, read_sheet
 
 SUFFIXES = (".txt", ".textgrid", ".eaf")
 

@@ -11,8 +11,8 @@ from embstore.ingest.corpora.alignment import Interval, Recording, Tier, Utteran
 from embstore.ingest.corpora.naming import stem
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.tiers import speakers_of
+from embstore.inputs.text import read_text
 from embstore.schemas.errors import InputError
-from embstore.schemas.text import read_text
 
 SUFFIXES = (".eaf",)
 

@@ -22,8 +22,8 @@ from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
 from embstore.ingest.corpora.kaldi import audio_for_command
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.tree import Tree
+from embstore.inputs.text import MAX_TEXT_BYTES
 from embstore.schemas.errors import InputError, listing
-from embstore.schemas.text import MAX_TEXT_BYTES
 
 _MANIFEST = re.compile(r".*(recordings|supervisions|cuts).*\.jsonl?(\.gz)?")
 

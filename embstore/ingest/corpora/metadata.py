@@ -7,8 +7,8 @@ import polars as pl
 
 from embstore.ingest.audio import AUDIO_SUFFIXES
 from embstore.ingest.corpora.corpus import Corpus
+from embstore.inputs.sheets import require_filled
 from embstore.schemas.errors import InputError, counted, listing
-from embstore.schemas.sheets import require_filled
 
 _PLACE = "The metadata"
 

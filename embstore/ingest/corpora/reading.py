@@ -10,6 +10,7 @@ class Reading:
 
     format: str | None = None
     audio: Path | None = None
+    encoding: str | None = None
     speaker: str | None = None
     word_tier: str | None = None
     phone_tier: str | None = None

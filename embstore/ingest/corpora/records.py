@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from embstore.inputs.text import read_text
 from embstore.schemas.errors import InputError
-from embstore.schemas.text import read_text
 
 _NUMBER = re.compile(r"[-+]?(\d{1,12}([.,]\d*)?|[.,]\d+)([eE][-+]?0?\d)?", re.ASCII)
 

@@ -12,8 +12,7 @@ from embstore.ingest.corpora.corpus import AUDIO, Corpus, Failure, open_recordin
 from embstore.ingest.corpora.naming import absolute, folder_speaker, recording_names
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.tree import Tree
-from embstore.schemas.errors import InputError, counted, listing
-from embstore.schemas.sheets import (
+from embstore.inputs.sheets import (
     SHEET_SUFFIXES,
     read_sheet,
     require_columns,
@@ -21,6 +20,7 @@ from embstore.schemas.sheets import (
     require_unique,
     seconds,
 )
+from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.tables import UTTERANCES
 
 _CHANNELS = {"a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1} | {

@@ -7,8 +7,8 @@ from pathlib import Path
 from embstore.ingest.corpora.alignment import Interval, Recording, Tier, Utterance, utterances_of
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.tiers import speakers_of
+from embstore.inputs.text import read_text
 from embstore.schemas.errors import InputError
-from embstore.schemas.text import read_text
 
 # Praat reads only strings and numbers, and the rest is comment. So one scan reads both forms.
 _VALUE = re.compile(

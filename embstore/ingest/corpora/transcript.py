@@ -6,8 +6,8 @@ from pathlib import Path
 
 from embstore.ingest.corpora.alignment import Recording, Utterance
 from embstore.ingest.corpora.reading import Reading
+from embstore.inputs.text import read_text
 from embstore.schemas.errors import InputError
-from embstore.schemas.text import read_text
 
 SUFFIXES = (".lab", ".txt")
 

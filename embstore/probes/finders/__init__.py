@@ -11,12 +11,12 @@ from typing import Literal
 
 import polars as pl
 
+from embstore.inputs.sheets import read_sheet, require_filled, require_unique
+from embstore.inputs.tokens import complete_tokens
 from embstore.probes.finders.found import Found
 from embstore.probes.plugins import checked_options, plugins
 from embstore.schemas.errors import InputError, listing
-from embstore.schemas.sheets import read_sheet, require_filled, require_unique
 from embstore.schemas.tables import Annotations, among
-from embstore.schemas.tokens import complete_tokens
 
 
 def finders() -> dict[str, ModuleType]:

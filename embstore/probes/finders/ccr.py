@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import polars as pl
 
+from embstore.inputs.tokens import token_id
 from embstore.probes.finders.aligned import english_phones, phones_of_words
 from embstore.probes.finders.found import Found, aligner
 from embstore.schemas import lexicon
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.phones import VOWELS
 from embstore.schemas.tables import Annotations
-from embstore.schemas.tokens import token_id
 
 PART = "CC"
 CLUSTERS = ("ft", "nd", "nt", "st", "sk", "pt", "mp")

@@ -2,9 +2,9 @@
 
 import polars as pl
 
+from embstore.inputs.tokens import token_id
 from embstore.probes.finders.aligned import ADJOINS, PAUSE
 from embstore.schemas.errors import InputError
-from embstore.schemas.tokens import token_id
 
 
 def with_neighbours(intervals: pl.DataFrame, tier: str) -> pl.DataFrame:

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from embstore.inputs.sheets import require_columns, require_filled, seconds
 from embstore.schemas.errors import InputError, counted, listing
-from embstore.schemas.sheets import require_columns, require_filled, seconds
 from embstore.schemas.tables import among
 
 ROUNDING_SECONDS = 0.005

@@ -8,8 +8,8 @@ from typing import IO
 
 import polars as pl
 
+from embstore.inputs.text import read_text
 from embstore.schemas.errors import InputError, listing
-from embstore.schemas.text import read_text
 
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 

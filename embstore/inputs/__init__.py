@@ -1,0 +1,1 @@
+"""What users write by hand: sheets and text."""
