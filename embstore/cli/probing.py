@@ -43,17 +43,16 @@ def run_and_write(
     from embstore.compute.devices import pick_device
     from embstore.probes.analysis import analyse
     from embstore.probes.fitting import run_plan
-    from embstore.probes.results import choose_folders, write_results
+    from embstore.probes.results import results_folders, write_results
 
     name, total = plan.recipe.name, sum(probe.fits for probe in plan.probes)
     chosen_device = pick_device(device)
-    folder, cache = choose_folders(out, name)
-    folder.mkdir(parents=True, exist_ok=True)
-    with progress(" fits/s") as advance:
-        advance(name, 0, total)
-        run = run_plan(plan, chosen_device, cache, lambda fits: advance(name, fits, total))
-    if run.new_fits < total:
-        say(f"{run.new_fits:,} of {total:,} fits were new.")
-    analysis = analyse(run)
-    write_results(folder, analysis, report=report)
+    with results_folders(out, "study" if report else "probe", plan.recipe) as (folder, draft, fits):
+        with progress(" fits/s") as advance:
+            advance(name, 0, total)
+            run = run_plan(plan, chosen_device, fits, lambda done: advance(name, done, total))
+        if run.new_fits < total:
+            say(f"{run.new_fits:,} of {total:,} fits were new.")
+        analysis = analyse(run)
+        write_results(draft, analysis, report=report)
     return analysis, folder
