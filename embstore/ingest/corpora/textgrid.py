@@ -63,6 +63,16 @@ def read_textgrid(path: Path) -> list[Tier]:
     return tiers
 
 
+def end_time(path: Path) -> float:
+    """The file's own end, which is how long its maker took the audio to be."""
+    values = (match[1] for match in _VALUE.finditer(read_text(path)))
+    try:
+        _string(values), _string(values), float(next(values))
+        return float(next(values))
+    except (StopIteration, ValueError):
+        raise InputError(f"{path.name} is not a TextGrid, or is damaged.") from None
+
+
 def write_textgrid(path: Path, tiers: Sequence[Tier], duration: float) -> None:
     path.write_bytes(format_textgrid(tiers, duration))
 
