@@ -59,3 +59,31 @@ def test_all_of_timits_labels_have_a_sound():
         hh hv ih ix iy jh k kcl l m n ng nx ow oy p pcl q r s sh t tcl th uh uw ux v w y z zh"""
     assert [label for label in labels.split() if not sound_of(label, "ARPAbet")] == []
     assert [sound_of("ʘ", name) for name in PHONE_SETS] == [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("word", "phones"),
+    [
+        ("waited:w ey dx ix dcl d", "W EY T IH D"),
+        ("waited:w ey dx ix dx", "W EY T IH D"),
+        ("edited:eh dx ix dx ix d", "EH D IH T IH D"),
+        ("audit:ao dx ix q", "AO D IH T"),
+        ("today:dx ax dx ey", "T AH D EY"),
+        ("react:r iy q ae k t", "R IY AE K T"),
+    ],
+)
+def test_a_flap_is_the_stop_at_its_place_in_the_word(tmp_path, word, phones):
+    tokens = find(corpus_of(tmp_path, [word]), "phones", arpabet=True).tokens
+    assert " ".join(tokens["phone"]) == phones
+
+
+@pytest.mark.parametrize("arpabet", [False, True])
+def test_unknown_speech_is_no_phone(tmp_path, arpabet):
+    found = find(corpus_of(tmp_path, ["a:AH", "<unk>:spn", "x:SPN_S"]), "phones", arpabet=arpabet)
+    assert found.tokens["phone"].to_list() == ["AH"]
+    assert found.dropped == {"noise or unknown speech": 2}
+
+
+def test_the_montreal_forced_aligners_phones_of_indian_and_nigerian_english():
+    sounds = [sound_of(label, "IPA") for label in "ʈ ʈʲ ʈʷ ɖ ɖʲ ʋ kp ɡb".split()]
+    assert sounds == "T T T D D V P B".split()

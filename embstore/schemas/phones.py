@@ -42,7 +42,8 @@ _ARPABET = (
 _IPA = _PLAIN | _table(
     """AA=ɑ,a AE=æ AH=ə,ʌ,ɐ AO=ɔ,ɒ AW=aw,aʊ AY=aj,aɪ EH=ɛ,ɛə,eə ER=ɚ,ɝ,ɜ,ɹ̩,ə˞,ɜ˞ EY=e,ej,eɪ
     IH=ɪ,ɨ,ɪə IY=i OW=o,ow,oʊ,əw,əʊ OY=ɔj,ɔɪ UH=ʊ,ʊə UW=u,ʉ CH=tʃ,ʧ JH=dʒ,ʤ DH=ð,d̪ TH=θ,t̪
-    G=ɡ,ɟ K=c HH=ç,ɦ L=ɫ,ʎ M=ɱ N=ɲ,ɾ̃ NG=ŋ R=ɹ,ɻ SH=ʃ ZH=ʒ W=ʍ Q=ʔ DX=ɾ EM=m̩ EN=n̩ ENG=ŋ̍ EL=l̩,ɫ̩"""
+    G=ɡ,ɟ K=c HH=ç,ɦ L=ɫ,ʎ M=ɱ N=ɲ,ɾ̃ NG=ŋ R=ɹ,ɻ SH=ʃ ZH=ʒ W=ʍ Q=ʔ DX=ɾ EM=m̩ EN=n̩ ENG=ŋ̍ EL=l̩,ɫ̩
+    T=ʈ D=ɖ V=ʋ P=kp B=ɡb,gb"""
 )
 _SAMPA = _PLAIN | _table(
     r"""AA=A,Q AE={ AH=@,V,6 AO=O AW=aU AY=aI EH=E,e,e@,E@ ER=3,3`,@` EY=eI IH=I,I@ IY=i
@@ -60,5 +61,13 @@ PHONE_SETS: dict[str, Callable[[str], str | None]] = {
 
 def sound_of(label: str, phone_set: str) -> str | None:
     """The label in ARPAbet as TIMIT extends it, or None if the set has no such label."""
-    bare = re.sub("_[BEIS]$", "", unicodedata.normalize("NFC", label))  # Kaldi's place in the word.
-    return UNKNOWN_SPEECH if bare.lower() in _NOISES else PHONE_SETS[phone_set](bare)
+    return UNKNOWN_SPEECH if is_noise(label) else PHONE_SETS[phone_set](_bare(label))
+
+
+def is_noise(label: str) -> bool:
+    """Whether an aligner wrote this for a noise or an unknown word, and not for a phone."""
+    return _bare(label).lower() in _NOISES
+
+
+def _bare(label: str) -> str:
+    return re.sub("_[BEIS]$", "", unicodedata.normalize("NFC", label))  # Kaldi's place in the word.

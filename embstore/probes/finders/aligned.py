@@ -1,5 +1,7 @@
 """Words and phones, tied to each other and to their neighbours. See docs/phones.md."""
 
+from itertools import accumulate
+
 import polars as pl
 
 from embstore.schemas import lexicon
@@ -7,11 +9,13 @@ from embstore.schemas.errors import InputError, listing
 from embstore.schemas.phones import (
     BRIEF_SILENCE,
     CLOSURES,
+    CONSONANTS,
     FLAP,
     GLOTTAL_STOP,
     PHONE_SETS,
     SYLLABICS,
     UNKNOWN_SPEECH,
+    VOWELS,
     sound_of,
 )
 from embstore.schemas.tables import Annotations
@@ -140,22 +144,17 @@ def _in_words(phones: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
 
 def _whole_stops(phones: pl.DataFrame) -> pl.DataFrame:
     """Name flaps and glottal stops by their word, and join each closure to its release."""
-    words = phones.filter(_phone.is_in([FLAP, GLOTTAL_STOP]))["word"].drop_nulls().unique()
-    last_stop = pl.col("word").replace_strict(
-        {word: _last_alveolar_stop(word) for word in words}, default=None, return_dtype=pl.String
-    )
+    stop = _stops_meant(phones)
     same_word = pl.col("word_start").eq_missing(pl.col("word_start").shift(1))
     within_word = (same_word & (pl.col("run") == pl.col("run").shift(1))).fill_null(False)
     glottal = _phone == GLOTTAL_STOP
     phones = phones.with_columns(
         glottal=glottal,
         phone=pl.when(_phone == FLAP)
-        .then(last_stop.fill_null("D"))
+        .then(stop.fill_null("D"))
         .when(glottal)
         .then(
-            pl.when(within_word & (last_stop == "T"))
-            .then(pl.lit("T"))
-            .otherwise(pl.lit(BRIEF_SILENCE))
+            pl.when(within_word & (stop == "T")).then(pl.lit("T")).otherwise(pl.lit(BRIEF_SILENCE))
         )
         .otherwise(_phone),
     )
@@ -173,9 +172,31 @@ def _whole_stops(phones: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _last_alveolar_stop(word: str) -> str | None:
+def _stops_meant(phones: pl.DataFrame) -> pl.Series:
+    """For each flap and glottal stop, the T or D that CMUdict has at its place in the word."""
+    word, vowel = ("utterance", "word_start"), _phone.is_in([*VOWELS, *SYLLABICS])
+    before = vowel.cum_sum().over(word)
+    places = phones.select(
+        "word", before=before, after=vowel.sum().over(word) - before, flap=_phone == FLAP
+    ).with_columns(pl.when(phones["phone"].is_in([FLAP, GLOTTAL_STOP])).then("word"))
+    distinct = places.drop_nulls().unique()
+    meant = pl.Series([_alveolar_stop(*place) for place in distinct.rows()], dtype=pl.String)
+    return places.join(
+        distinct.with_columns(stop=meant), on=places.columns, how="left", maintain_order="left"
+    )["stop"]
+
+
+def _alveolar_stop(word: str, before: int, after: int, flap: bool) -> str | None:
+    """The T or D with the most nearly so many vowels before and after it, or the later of two."""
     main = next(iter(lexicon.pronunciations(lexicon.spelling(word))), ())
-    return next((phone for phone in reversed(main) if phone in ("T", "D")), None)
+    counts = list(accumulate(int(phone not in CONSONANTS) for phone in main))
+    stops = [
+        (abs(count - before) + abs(counts[-1] - count - after), phone)
+        for count, phone in zip(counts, main, strict=True)
+        if phone in ("T", "D")
+    ]
+    distance, stop = min(reversed(stops), key=lambda each: each[0], default=(0, None))
+    return stop if flap or distance <= 1 else None  # A glottal stop may just part two vowels.
 
 
 def _with_schwas(phones: pl.DataFrame) -> pl.DataFrame:

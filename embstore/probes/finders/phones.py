@@ -5,6 +5,7 @@ import polars as pl
 from embstore.probes.finders.aligned import english_phones, phones_of_words
 from embstore.probes.finders.found import Found, aligner
 from embstore.probes.finders.neighbours import as_tokens, matches, with_neighbours
+from embstore.schemas.phones import is_noise
 from embstore.schemas.tables import INTERVALS, Annotations
 
 PART = "phone"
@@ -36,12 +37,13 @@ def find_tokens(
     if word is not None:
         chosen = chosen.filter(matches("word", word))
     within = f' in words that match "{word}"' if word else ""
+    noises = [label for label in chosen["label"].unique() if is_noise(label)]
     return Found(
         as_tokens(chosen, annotations.utterances, "phone"),
         description=f'Tokens were the phones that match "{pattern}"{within}.',
         caveat=f"Phone labels are the alignment's: those of {aligner(annotations.utterances)}, "
         "unless it was made or corrected by hand.",
-    )
+    ).without(pl.col("phone").is_in(noises), "noise or unknown speech")
 
 
 def _words_of(phones: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
