@@ -11,6 +11,7 @@ from embstore.probes.design import Design
 from embstore.schemas.errors import counted, listing
 
 _DOMINANT_SHARE = 0.2
+_ENOUGH_TO_NORMALISE = 5
 
 
 def cautions(analysis: Analysis, design: Design) -> list[str]:
@@ -24,6 +25,12 @@ def _on_the_sample(design: Design) -> Iterator[str]:
         yield (
             f"With {counted(speakers, 'test speaker')} there are no intervals: "
             f"they need {MIN_SPEAKERS}."
+        )
+    few = int((tokens["speaker"].unique_counts() < _ENOUGH_TO_NORMALISE).sum())
+    if design.experiment.normalise == "speaker" and few:
+        yield (
+            f"Normalising leaves little of a speaker with under {_ENOUGH_TO_NORMALISE} tokens, "
+            f"and the sample has {counted(few, 'such speaker')}."
         )
     for unit in (name for name in ("word", "speaker") if name in tokens and name != label):
         named = tokens.drop_nulls(unit)

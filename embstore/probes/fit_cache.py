@@ -1,7 +1,6 @@
 """Finished fits on disk. Each is named by a digest of all that went into it, so none is stale."""
 
 import hashlib
-import inspect
 import uuid
 from collections.abc import Iterable
 from dataclasses import fields
@@ -9,7 +8,6 @@ from functools import cache
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, TypeVar
 from zipfile import BadZipFile
 
@@ -30,12 +28,12 @@ _Record = TypeVar("_Record", bound="DataclassInstance")
 
 def fit_key(classifier: Classifier, fit: Fit | GramFit) -> str:
     parts = (vars(v).values() if isinstance(v, Gram) else [v] for v in vars(fit).values())
-    return digest_of([classifier.module], chain([classifier], *parts))
+    return digest_of([classifier], *parts)
 
 
-def digest_of(code: Iterable[ModuleType], values: Iterable[object]) -> str:
-    digest = hashlib.sha256("".join(map(_code, code)).encode())
-    for value in values:
+def digest_of(*groups: Iterable[object]) -> str:
+    digest = hashlib.sha256(_code())
+    for value in chain(*groups):
         if isinstance(value, np.ndarray):
             digest.update(f"{value.dtype}{value.shape}".encode())
             digest.update(np.ascontiguousarray(value).data)
@@ -62,5 +60,7 @@ def save_outcome(folder: Path, key: str, outcome: "DataclassInstance") -> None:
 
 
 @cache
-def _code(module: ModuleType) -> str:
-    return inspect.getsource(module) + " ".join(map(version, _LIBRARIES))
+def _code() -> bytes:
+    """All of the package, since a fit depends on whatever its classifier comes to import."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    return hashlib.sha256(b"".join(sources) + " ".join(map(version, _LIBRARIES)).encode()).digest()

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from sklearn.preprocessing import StandardScaler
 
-from embstore.probes.features import Features
+from embstore.probes.features import Features, Matrix
 from embstore.probes.folds import Mask
 from embstore.probes.plan import Probe
 from embstore.probes.views import Side, distinct_spans, span_rows
@@ -23,7 +24,7 @@ _Key = tuple[str, str, int, tuple[Layer, ...], str]
 class Vectors:
     """What one side of a probe sees."""
 
-    features: Features
+    features: "Features | _Normalised"
     spans: Integers
     """The span of each of the design's tokens. Tokens that are not on this side have none."""
     defined: Mask
@@ -32,6 +33,24 @@ class Vectors:
     def take(self, layers: Sequence[Layer], tokens: Mask) -> NDArray[np.float32]:
         """(layer, token, feature)"""
         return np.stack([self.features.values(layer)[self.spans[tokens]] for layer in layers])
+
+
+class _Normalised:
+    """Some of the spans, with each feature as a z-score among those of the same speaker."""
+
+    def __init__(self, features: Features, spans: Integers, speakers: Integers) -> None:
+        self.count, self.layer_groups = len(spans), features.layer_groups
+        self._features, self._spans, self._speakers = features, spans, speakers
+        self._latest: dict[Layer, Matrix] = {}
+
+    def values(self, layer: Layer) -> Matrix:
+        if layer not in self._latest:
+            values = self._features.values(layer)[self._spans]
+            for speaker in np.unique(self._speakers):
+                own = self._speakers == speaker
+                values[own] = StandardScaler().fit_transform(values[own])
+            self._latest = {layer: values}
+        return self._latest[layer]
 
 
 class VectorSource:
@@ -58,7 +77,12 @@ class VectorSource:
         if self._uses_left[key]:
             self._held[key] = spans, features
         positions = span_rows(side, spans)
-        return Vectors(features, positions, side.rows & features.defined()[positions])
+        defined = side.rows & features.defined()[positions]
+        if probe.design.experiment.normalise != "speaker":
+            return Vectors(features, positions, defined)
+        # Among the probe's own tokens, so that other experiments cannot change its result.
+        own = _Normalised(features, positions[defined], probe.design.speakers[defined])
+        return Vectors(own, np.cumsum(defined) - 1, defined)
 
     def _pool(self, key: _Key) -> tuple[pl.DataFrame, Features]:
         model, window, _, layers, statistic = key

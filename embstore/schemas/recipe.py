@@ -105,6 +105,8 @@ class Experiment(_Section, frozen=True):
     models: Names = Field((EACH_MODEL,), min_length=1)
     layers: Annotated[tuple[Layer, ...], BeforeValidator(_layers)] | None = None
     statistic: Literal["mean", "std", "max", "centre", "frames"] = "mean"
+    normalise: Literal["speaker", "none"] = "none"
+    """Whether each feature becomes a z-score among its speaker's tokens, before any scaling."""
     scale: Literal["min-max", "none"] | None = None
     """By default "min-max" with acoustic features, whose hertz and decibels would swamp a probe."""
 
@@ -129,8 +131,8 @@ class Experiment(_Section, frozen=True):
                 raise ValueError("training and contrast need poolings")
         elif self.classifier != "mlp" or self.settings or self.test_window:
             raise ValueError("Poolings take no classifier, settings or test_window")
-        elif self.statistic != "mean" or self.scale:
-            raise ValueError("Poolings take no statistic or scale")
+        elif self.statistic != "mean" or self.scale or self.normalise != "none":
+            raise ValueError("Poolings take no statistic, scale or normalise")
         elif self.folds.count < 3:
             raise ValueError("Poolings need 3 folds or more, since one is for development")
         return self

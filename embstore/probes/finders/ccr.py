@@ -81,7 +81,7 @@ def find_tokens(
     tokens = tokens.sort("utterance", "word_start").select(
         token_id(pl.col("word_start")).alias("token"),
         *("utterance", "speaker", "word", "cluster", "reduced"),
-        *("following", "stress", "morphology", "listed_reduced"),
+        *("previous", "following", "stress", "morphology", "listed_reduced"),
         pl.format("{} {}", "c2", "following").is_in(pairs).alias("neutralising"),
         *(f"{part}_{edge}" for part in ("C1", "C2", "CC", "word") for edge in ("start", "end")),
     )
@@ -149,6 +149,7 @@ def _realisations(words: pl.DataFrame, phones: pl.DataFrame) -> pl.DataFrame:
         .with_columns(
             fits=canonical | reduced,
             reduced=reduced,
+            previous=pl.when(reduced).then(back("phone", 1)).otherwise(back("phone", 2)),
             C1_start=pl.when(reduced).then("start").otherwise(back("start", 1)),
             C1_end=pl.when(reduced).then("end").otherwise(back("end", 1)),
             C2_start=pl.when(~reduced).then("start"),

@@ -123,6 +123,8 @@ def _experiment(run: Run, design: Design) -> Iterator[str]:
         )
     if experiment.statistic != "mean":
         yield f"A token's vector was {_STATISTICS[experiment.statistic]}."
+    if experiment.normalise == "speaker":
+        yield "Each feature was made a z-score among its speaker's tokens, without their labels."
     own = (each for each in run.plan.probes if each.design is design and not each.poolings)
     if scaled := ", ".join(dict.fromkeys(each.model for each in own if each.min_max)):
         yield f"Each feature of {scaled} was scaled from 0 to 1 on each fold's training tokens."
