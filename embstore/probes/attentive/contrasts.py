@@ -1,4 +1,4 @@
-"""Paired t-tests between poolings, over tokens and over speakers."""
+"""Paired t-tests between poolings, held to the standard of the intervals."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -9,6 +9,7 @@ import polars as pl
 from scipy import special
 
 from embstore.probes.attentive.curve import PooledCurve, best_of
+from embstore.probes.bootstrap import MIN_SPEAKERS, SHARED_TRAINING
 from embstore.probes.scores import Floats
 from embstore.schemas.pooling import Contrast, is_named
 
@@ -21,14 +22,14 @@ class TTest:
     t: float
     df: int
     p: float
-    """Two-sided. NaN, like `t`, where the differences do not vary."""
+    """Two-sided. NaN, like `t`, where the differences are too few or do not vary."""
 
     @classmethod
-    def of(cls, differences: Floats) -> Self:
+    def of(cls, differences: Floats, widening: float) -> Self:
         mean, df = float(differences.mean()), len(differences) - 1
-        if np.ptp(differences) == 0:
+        if len(differences) < MIN_SPEAKERS or np.ptp(differences) == 0:
             return cls(mean, np.nan, df, np.nan)
-        t = mean / float(differences.std(ddof=1) / np.sqrt(len(differences)))
+        t = mean / float(np.sqrt(widening * differences.var(ddof=1) / len(differences)))
         return cls(mean, t, df, float(2 * special.stdtr(df, -abs(t))))
 
 
@@ -42,13 +43,21 @@ class Tested:
     """The best of each side. Empty where the contrast takes their means."""
     tokens: TTest
     """It takes one speaker's tokens for independent, so its p is too small."""
-    speakers: TTest
+    groups: dict[str, TTest]
+    """Over "speakers", and over the values of a column that the folds hold out too."""
+
+    @property
+    def weakest(self) -> tuple[str, TTest]:
+        """The test that a finding rests on, and what it is over."""
+        return max(self.groups.items(), key=lambda each: np.nan_to_num(each[1].p, nan=np.inf))
 
 
 def contrasts_of(leader: PooledCurve) -> Iterator[Tested]:
     """Those of the recipe's for which both sides ran."""
     tested = leader.folds > 0
-    speakers = leader.design.tokens["speaker"].filter(tested).rank("dense").to_numpy() - 1
+    columns = filter(None, ("speaker", leader.design.experiment.folds.unseen))
+    units = {f"{name}s": leader.design.tokens[name].filter(tested) for name in columns}
+    widening = SHARED_TRAINING if len(leader.splits) > 1 else 1
     for contrast in leader.design.experiment.contrast:
         first, second = (
             [curve for curve in leader.members if is_named(curve.pooling, names)]
@@ -57,8 +66,8 @@ def contrasts_of(leader: PooledCurve) -> Iterator[Tested]:
         if first and second:
             sides = (best_of(first), best_of(second)) if contrast.take == "best" else ()
             gaps = (_errors(sides[:1] or first) - _errors(sides[1:] or second))[tested]
-            means = np.bincount(speakers, gaps) / np.bincount(speakers)
-            yield Tested(contrast, leader, sides, TTest.of(gaps), TTest.of(means))
+            groups = {name: TTest.of(_means(gaps, each), widening) for name, each in units.items()}
+            yield Tested(contrast, leader, sides, TTest.of(gaps, widening), groups)
 
 
 def contrast_table(tests: Sequence[Tested]) -> pl.DataFrame:
@@ -67,8 +76,13 @@ def contrast_table(tests: Sequence[Tested]) -> pl.DataFrame:
         | {"contrast": each.contrast.title, "over": unit}
         | asdict(test)
         for each in tests
-        for unit, test in (("tokens", each.tokens), ("speakers", each.speakers))
+        for unit, test in {"tokens": each.tokens, **each.groups}.items()
     ).fill_nan(None)
+
+
+def _means(gaps: Floats, units: pl.Series) -> Floats:
+    numbers = units.cast(pl.String).fill_null("").rank("dense").to_numpy() - 1
+    return np.asarray(np.bincount(numbers, gaps) / np.bincount(numbers))
 
 
 def _errors(curves: Sequence[PooledCurve]) -> Floats:

@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from embstore.probes.attentive.sequences import lengths_of
 from embstore.probes.design import Design
 from embstore.probes.scores import Floats
-from embstore.schemas.grid import SAMPLE_RATE, Integers, to_samples
+from embstore.schemas.grid import SAMPLE_RATE, Integers
 from embstore.schemas.pooling import Pooling, step_frames
+from embstore.store.clips import find_clips
+from embstore.store.spans import locate
 from embstore.store.views import Selection
 
 SCHEMA = pl.Schema(
@@ -22,10 +24,11 @@ SCHEMA = pl.Schema(
         "over": pl.String(),
         "first_time": pl.Float64(),
         "step": pl.Float64(),
+        "heard_until": pl.Float64(),
         "weights": pl.List(pl.Float32),
     }
 )
-PAUSE = "(between words)"
+PAUSE, PADDING = "(between words)", "(padding)"
 
 _MAX_LEVELS = 11
 
@@ -53,20 +56,31 @@ def attention_table(
         sums = _lists([each.sum(axis=0) for each in grids])
         tables.append(table.with_columns(over=pl.lit("layers"), weights=sums))
     if kind.weighs_time:
-        origins = selection.tokens[spans].select("utterance")
-        origins = origins.join(utterances, on="utterance", how="left", maintain_order="left")
-        origin = origins.select(to_samples(pl.col("start"))).to_series()
+        first_time, heard_until = _placed(selection, utterances)[spans]
         by_frame = [_spread(each.sum(axis=1), n) for each, n in zip(grids, frames, strict=True)]
         tables.append(
             table.with_columns(
                 over=pl.lit("time"),
-                first_time=(origin + grid.first_centre + grid.hop * source.frames.first[spans])
-                / SAMPLE_RATE,
+                first_time=first_time,
                 step=grid.hop / SAMPLE_RATE,
+                heard_until=heard_until,
                 weights=_lists(by_frame),
             )
         )
     return pl.concat(tables, how="diagonal")
+
+
+def _placed(selection: Selection, utterances: pl.DataFrame) -> pl.DataFrame:
+    """On the recording's clock, each window's first frame and the end of the audio encoded."""
+    source, window = selection.sources[0], selection.window
+    feature_set, grid = source.array.feature_set, source.array.feature_set.grid
+    spans = locate(selection.tokens, utterances, window.part)
+    start, stop = spans["origin"], spans["origin"] + spans["length"]
+    if feature_set.context != "utterance":
+        clips = find_clips(feature_set, spans, window).table
+        start, stop = start + clips["start"] + grid.hop * clips["first"], start + clips["stop"]
+    first = start + grid.first_centre + grid.hop * source.frames.first
+    return pl.DataFrame({"first_time": first, "heard_until": stop}) / SAMPLE_RATE
 
 
 def _lists(rows: list[NDArray[np.float32]]) -> pl.Series:
@@ -101,14 +115,17 @@ def relative(row: Mapping[str, Any]) -> Floats:
 def by_word(table: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
     """Each `word`'s mean relative `weight` over its `occurrences`, the heaviest first.
 
-    `table` has rows over time, with their `utterance`. What an alignment leaves out is a word too.
+    `table` has rows over time, with their `utterance`. What an alignment leaves out is a word too,
+    and so is the padding of a clip.
     """
     aligned = words.sort("start").partition_by("utterance", as_dict=True)
     found: list[tuple[str, float]] = []
     for row in table.iter_rows(named=True):
         if (own := aligned.get((row["utterance"],))) is None:
             continue
-        times, weights = frame_times(row), relative(row)
+        heard = np.searchsorted(frame_times(row), row["heard_until"], "right")
+        times, (weights, padding) = frame_times(row)[:heard], np.split(relative(row), [heard])
+        found += [(PADDING, padding.mean())] if len(padding) else []
         firsts, stops = (np.searchsorted(times, own[edge]).tolist() for edge in ("start", "end"))
         between = np.ones(len(times), bool)
         for word, first, stop in zip(own["label"], firsts, stops, strict=True):

@@ -10,7 +10,7 @@ from embstore.probes.analysis import BASELINES, Analysis
 from embstore.probes.attentive.contrasts import LEVEL, Tested, TTest
 from embstore.probes.attentive.curve import PooledCurve, leaders, probe_title
 from embstore.probes.attentive.splits import COLUMN, is_given
-from embstore.probes.bootstrap import Estimate
+from embstore.probes.bootstrap import MIN_SPEAKERS, SHARED_TRAINING, Estimate
 from embstore.probes.curve import Curve
 from embstore.probes.design import Design
 from embstore.probes.report.table import Table
@@ -55,7 +55,7 @@ def _named(estimate: Estimate) -> str:
 
 
 def _verdict(tested: Tested) -> str:
-    test = tested.speakers
+    units, test = tested.weakest
     error = "squared error" if tested.leader.design.label_type == "number" else "error rate"
     finding = (
         f"the first has the {'lower' if test.difference < 0 else 'higher'} {error}"
@@ -63,7 +63,7 @@ def _verdict(tested: Tested) -> str:
         else f"no clear difference in {error}"
     )
     here = f", here {' against '.join(map(_chosen, tested.sides))}" if tested.sides else ""
-    return f"{tested.contrast.title}{here}: {finding}, {_test_text(test)} over speakers."
+    return f"{tested.contrast.title}{here}: {finding}, {_test_text(test)} over {units}."
 
 
 def _test_text(test: TTest) -> str:
@@ -126,14 +126,16 @@ def tests(analysis: Analysis) -> Table:
     rows = [
         [
             *(probe_title(each.leader, found), each.contrast.title),
-            *(_test_text(each.speakers), _test_text(each.tokens)),
+            *(_test_text(each.groups["speakers"]), _test_text(each.tokens)),
         ]
         for each in analysis.contrasts
     ]
     note = (
         "The first side's error less the second's, with no correction for the number of tests. "
         "The findings use the test over speakers, in which each counts once. The test over tokens "
-        "takes a speaker's tokens for independent, so its p is often too small."
+        "takes a speaker's tokens for independent, so its p is often too small. Like the "
+        f"intervals, tests need {MIN_SPEAKERS} speakers, and under cross-validation take "
+        f"{SHARED_TRAINING} times the variance."
     )
     header = ["label", "contrast", "over speakers", "over tokens"]
     return Table("Paired t-tests", header, rows, 2, note)
