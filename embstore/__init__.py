@@ -27,8 +27,19 @@ def open(location: str | PathLike[str] | None = None) -> Store:
     return Store.open(location or os.environ.get("EMBSTORE_STORE") or "store")
 
 
-def find_tokens(store: Store, finder: str | PathLike[str], **options: object) -> pl.DataFrame:
-    """Return a token table: from the finder of that name, such as "ccr", or from a sheet."""
-    from embstore.probes.finders import find
+def find_tokens(
+    store: Store,
+    finder: str | PathLike[str],
+    *,
+    corrections: str | PathLike[str] | None = None,
+    all_speakers: bool = False,
+    **options: object,
+) -> pl.DataFrame:
+    """Return the tokens that the commands take: a finder's, such as "ccr", or a sheet's.
 
-    return find(store, str(finder), **options).tokens
+    Each has its utterance's columns. A finder leaves out interviewers, unless `all_speakers`.
+    """
+    from embstore.probes.candidates import find_candidates
+
+    sheet = None if corrections is None else str(corrections)
+    return find_candidates(store, str(finder), options, sheet, all_speakers, keep_order=True).tokens

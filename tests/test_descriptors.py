@@ -12,11 +12,13 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from embstore.probes.attentive.weights import by_word, levels
+import embstore
+from embstore.probes.attentive.weights import attention_table, by_word, levels
 from embstore.probes.design import design_study
 from embstore.probes.recipes import load_recipe, recipe_path, with_labels
 from embstore.schemas.errors import InputError
-from tests.support.corpora import noise, write_audio
+from embstore.schemas.pooling import Pooling
+from tests.support.corpora import align, noise, write_aligned, write_audio
 from tests.support.docs import commands, example
 from tests.support.ratings import CUED_LAYER, CUED_WORD, rated_store
 
@@ -69,6 +71,26 @@ def test_attention_points_at_the_cues(results, store):
     np.testing.assert_allclose(attention["weights"].list.sum(), 1, rtol=1e-5)
 
 
+@pytest.mark.parametrize("context", ["clips", "clips2000", "cutoff"])
+def test_attention_over_time_lies_where_a_clip_was_cut(cli, context):
+    tiers = align(["test:T EH1 S T", "hand:HH AE1 N"], start=0.6)
+    write_aligned(Path("corpus/ann/a.wav"), 2, tiers)
+    cli("ingest", "corpus", "--model", f"mfcc:{context}", "--tokens", "ccr", "--window", "C1")
+    store = embstore.open()
+    tokens = embstore.find_tokens(store, "ccr")
+    selection = store.select(store.models[0], tokens, "C1")
+    counts = selection.sources[0].frames.count
+    even = np.repeat(1 / counts, counts).astype(np.float32)
+    rows = np.arange(2)
+    table = attention_table(
+        Pooling.parse("time:1"), even, tokens["token"], rows, selection, store.utterances
+    )
+    np.testing.assert_allclose(table["first_time"], tokens["C1_start"], atol=0.013)
+    words = by_word(table.with_columns(utterance=pl.lit("a")), store.words)["word"]
+    assert set(words) - {"(padding)"} == {"test", "hand"}
+    assert ("(padding)" in words) == (context == "clips2000")
+
+
 def test_the_t_tests_are_scipys(results):
     predictions = pl.read_parquet(results / "predictions.parquet")
     errors = (
@@ -101,6 +123,36 @@ def test_the_baselines_learn_from_the_training_speakers_alone(results, store):
     np.testing.assert_allclose(found, expected, atol=0.02)
     constant = predictions.filter(model="mean label")["predicted"]
     np.testing.assert_allclose(constant, design.targets[split.train].mean())
+
+
+@pytest.mark.parametrize("folds", ["{}", "{ only = 1 }"])
+def test_t_tests_are_widened_and_withheld_like_intervals(cli, store, folds):
+    Path("two.toml").write_text(
+        f"""name = "two"
+        [[experiment]]
+        name = "two"
+        tokens = "utterances"
+        where = "speaker < 's12'"
+        label = "layered"
+        windows = ["utterance"]
+        poolings = ["mean", "middle"]
+        folds = {folds}
+        training = {{ max_epochs = 2 }}
+        contrast = [{{ title = "Test", poolings = ["mean"], minus = ["middle"] }}]"""
+    )
+    cli("study", "two.toml", "--store", store.files.describe(), "--out", "out")
+    errors = (
+        pl.read_parquet("out/predictions.parquet")
+        .drop_nulls("pooling")
+        .with_columns(error=(pl.col("predicted") - pl.col("label")) ** 2)
+        .pivot("pooling", index="speaker", values="error", aggregate_function="mean")
+    )
+    [(t, p)] = pl.read_csv("out/contrasts.csv").filter(over="speakers").select("t", "p").rows()
+    if errors.height < 5:
+        assert (t, p) == (None, None)
+    else:
+        expected = stats.ttest_rel(errors["mean"], errors["middle"]).statistic / 1.5**0.5
+        assert (t, p) == pytest.approx((expected, 2 * stats.t.sf(abs(expected), 11)))
 
 
 def test_the_report_has_the_verdicts_the_cap_and_three_figures(results):

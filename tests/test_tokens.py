@@ -1,6 +1,8 @@
 """Finders of any phone or word, labels of any kind, and corrections."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import polars as pl
@@ -83,6 +85,21 @@ def test_interviewers_overlap_and_redactions_are_left_out_unless_asked_for():
     assert (found.tokens["speaker"].to_list(), sum(found.dropped.values())) == (["a"], 3)
     more = find_candidates(corpus, "ccr", {"keep": "overlapped"}, all_speakers=True)
     assert more.tokens["speaker"].to_list() == ["a", "b", "c"]
+    assert embstore.find_tokens(corpus, "ccr").equals(found.tokens)
+    asked = embstore.find_tokens(corpus, "ccr", keep="overlapped", all_speakers=True)
+    assert asked["interviewee"].to_list() == [True, False, True]
+
+
+def test_python_finds_the_commands_tokens_without_torch(cli):
+    cli("tokens", "ccr", "--out", "command.csv")
+    code = (
+        "import sys, embstore; embstore.find_tokens(embstore.open(), 'ccr').write_csv('own.csv'); "
+        "sys.exit('torch' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+    command = pl.read_csv("command.csv").drop("corrected_reduced", "exclude")
+    assert "region" in command.columns
+    assert pl.read_csv("own.csv").select(command.columns).sort("token").equals(command)
 
 
 def test_the_phone_example(cli):

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 
 
 def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...] | None:
-    from embstore.schemas.window import Window
+    from embstore.schemas.window import parse_pair
 
-    return tuple(Window.parse(window).text for window in windows) or None
+    return tuple(window for window in windows if parse_pair(window)) or None
 
 
 @click.command()
@@ -31,7 +31,7 @@ def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...] | None:
     multiple=True,
     callback=options.parsed_with(_check_windows),
     metavar="WINDOW",
-    help="Such as CC, C1:50%, C1:25-75% or C1:30ms. Repeat for several. "
+    help="Such as CC, C1:50%, C1:30ms, CC+10ms or 'C1>CC'. Repeat for several. "
     "Default: the task's, or the whole token.",
 )
 @click.option("--task", default="ccr-detection", metavar="STUDY-EXPERIMENT", show_default=True)

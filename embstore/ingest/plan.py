@@ -132,7 +132,7 @@ def _demand(
     }
     tokens = [complete_tokens(need.tokens, tables.utterances) for need in needs]
     windows = [
-        (locate(table, tables.utterances, window.part), window)
+        (locate(table, tables.utterances, window), window)
         for need, table in zip(needs, tokens, strict=True)
         for window in map(Window.parse, need.windows)
     ]

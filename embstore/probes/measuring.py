@@ -17,6 +17,7 @@ from embstore.probes.plan import Plan, Probe
 from embstore.schemas.errors import counted
 from embstore.schemas.layers import Layer
 from embstore.schemas.recipe import Measure
+from embstore.schemas.window import parse_pair
 
 Place = tuple[str, Layer]
 """A model and one of its layers."""
@@ -68,7 +69,7 @@ def take_measures(plan: Plan) -> tuple[list[Measured], list[NotRun]]:
 
 def _measure(plan: Plan, spec: Measure, probes: Sequence[Probe]) -> Measured:
     store, design = plan.store, probes[0].design
-    window = spec.window or design.experiment.windows[0]
+    window = spec.window or parse_pair(design.experiment.windows[0])[0].text
     own = {probe.model: probe.layers for probe in probes}
     others = [stored_name(store, model) for model in spec.against]
     against = {model: own.get(model) or probed_layers(store, model, None) for model in others}

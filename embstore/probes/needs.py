@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import chain
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from embstore.probes.candidates import find_candidates
 from embstore.probes.design import blaming, design_study, selected
 from embstore.probes.models import split_join
 from embstore.probes.recipes import load_recipe
-from embstore.probes.views import Side, distinct_spans, spans_of, views_of
+from embstore.probes.views import Side, distinct_spans, named_windows, spans_of, views_of
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer
 from embstore.schemas.need import Need
@@ -46,16 +46,14 @@ def _sides(
         raise InputError(f"No experiment of {study} can run. {not_run[0].reason}")
     for design in designs:
         with blaming(design.experiment, recipe):
-            views = views_of(design, annotations.utterances)
+            views = views_of(design)
         yield from ((design.experiment, side) for view in views for side in view.sides)
     for each in (each for each in recipe.experiment if each.labels):
         with blaming(each, recipe):
             source = each.tokens, each.find, each.corrections, each.all_speakers
             tokens = selected(find_candidates(annotations, *source), each).tokens
-            windows = filter(None, (*each.windows, each.test_window))
-            for window, shift in product(windows, each.shifts_ms):
-                spans = spans_of(tokens, annotations.utterances, window, shift)
-                yield each, Side(window, shift, np.ones(spans.height, bool), spans)
+            for window in chain(*named_windows(each).values()):
+                yield each, Side(window, np.ones(tokens.height, bool), spans_of(tokens, window))
 
 
 def _models_to_encode(recipe: Recipe, experiment: Experiment, given: Sequence[str]) -> list[str]:

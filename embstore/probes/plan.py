@@ -110,7 +110,7 @@ def _add_probes(plan: Plan, design: Design) -> None:
     design = design.without(
         design.tokens["utterance"].is_in(failed.implode()).to_numpy(), "utterance failed to encode"
     )
-    views = views_of(design, store.utterances)
+    views = views_of(design)
     for model, encoder in wanted.items():
         try:
             name, layers = stored_name(store, model), probed_layers(store, model, experiment.layers)

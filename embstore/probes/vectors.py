@@ -17,7 +17,7 @@ from embstore.schemas.grid import Integers
 from embstore.schemas.layers import Layer
 from embstore.store.reader import Store
 
-_Key = tuple[str, str, int, tuple[Layer, ...], str]
+_Key = tuple[str, str, tuple[Layer, ...], str]
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class VectorSource:
     def order(probe: Probe) -> tuple[object, ...]:
         """Probes sorted by this hold few windows at a time."""
         sides = probe.view.test, probe.view.train
-        return probe.model, *((side.shift_ms, side.window) for side in sides)
+        return probe.model, *(side.window for side in sides)
 
     def take(self, probe: Probe, side: Side) -> Vectors:
         """Call this once for each side of each probe."""
@@ -85,11 +85,11 @@ class VectorSource:
         return Vectors(own, np.cumsum(defined) - 1, defined)
 
     def _pool(self, key: _Key) -> tuple[pl.DataFrame, Features]:
-        model, window, _, layers, statistic = key
+        model, window, layers, statistic = key
         spans = distinct_spans(self._sides[key])
         return spans, Features(self._store, model, spans, window, layers, statistic)
 
 
 def _key(probe: Probe, side: Side) -> _Key:
     statistic = probe.design.experiment.statistic
-    return probe.model, side.window, side.shift_ms, tuple(probe.layers), statistic
+    return probe.model, side.window, tuple(probe.layers), statistic

@@ -1,6 +1,7 @@
 """The stretches of its tokens that an experiment trains and tests on."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -8,9 +9,9 @@ import polars as pl
 from embstore.inputs.tokens import require_part
 from embstore.probes.design import Design
 from embstore.probes.folds import Mask
-from embstore.schemas.errors import InputError
 from embstore.schemas.grid import Integers
-from embstore.schemas.window import Window
+from embstore.schemas.recipe import Experiment
+from embstore.schemas.window import Window, parse_pair
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,10 +19,9 @@ class Side:
     """A window on some of a design's tokens."""
 
     window: str
-    shift_ms: int
     rows: Mask
     spans: pl.DataFrame
-    """Those tokens, with only what `store.pool` reads, and with their boundaries moved."""
+    """Those tokens, with only what `store.pool` reads."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,27 +37,33 @@ class View:
         return list(dict.fromkeys([self.train, self.test]))
 
 
-def views_of(design: Design, utterances: pl.DataFrame) -> list[View]:
-    experiment = design.experiment
+def views_of(design: Design) -> list[View]:
     trained = np.any([split.seen for split in design.splits], axis=0)
     tested = np.any([split.test for split in design.splits], axis=0)
 
-    def side(window: str, rows: Mask, shift_ms: int) -> Side:
-        spans = spans_of(design.tokens.filter(rows), utterances, window, shift_ms)
-        return Side(window, shift_ms, rows, spans)
+    def side(window: str, rows: Mask) -> Side:
+        return Side(window, rows, spans_of(design.tokens.filter(rows), window))
 
     views = []
-    for window in dict.fromkeys(experiment.windows):
-        other = experiment.test_window or window
-        for shift in dict.fromkeys(experiment.shifts_ms):
-            moved = f"{shift:+}ms" if shift else ""
-            if other == window:
-                both = side(window, trained | tested, shift)
-                views.append(View(window + moved, both, both))
-            else:
-                sides = side(window, trained, shift), side(other, tested, shift)
-                views.append(View(f"{window}>{other}{moved}", *sides))
+    for name, (train, test) in named_windows(design.experiment).items():
+        if train == test:
+            both = side(train, trained | tested)
+            views.append(View(name, both, both))
+        else:
+            views.append(View(name, side(train, trained), side(test, tested)))
     return views
+
+
+def named_windows(experiment: Experiment) -> dict[str, tuple[str, str]]:
+    """The windows to train and to test on, by a name that `windows` takes back."""
+    named = {}
+    for text, shift_ms in product(experiment.windows, experiment.shifts_ms):
+        train, test = (each.moved(shift_ms) for each in parse_pair(text))
+        if experiment.test_window and ">" not in text:
+            test = Window.parse(experiment.test_window).moved(train.shift_ms)
+        unmoved = train.text.removesuffix(f"{train.shift_ms:+}ms")
+        named[test.text if train == test else f"{unmoved}>{test}"] = train.text, test.text
+    return named
 
 
 def distinct_spans(sides: list[Side]) -> pl.DataFrame:
@@ -80,20 +86,8 @@ def place_columns(spans: pl.DataFrame) -> list[str]:
     return [name for name in spans.columns if name not in ("token", "speaker")]
 
 
-def spans_of(
-    tokens: pl.DataFrame, utterances: pl.DataFrame, window: str, shift_ms: int
-) -> pl.DataFrame:
+def spans_of(tokens: pl.DataFrame, window: str) -> pl.DataFrame:
     part = Window.parse(window).part
     require_part(tokens, part)
-    if part == "utterance" and shift_ms:
-        raise InputError("shifts_ms cannot move a whole utterance. Choose another part.")
     edges = [] if part == "utterance" else [f"{part}_start", f"{part}_end"]
-    spans = tokens.select("token", "utterance", "speaker", *edges)
-    if not shift_ms:
-        return spans
-    limits = utterances.select("utterance", "start", "end")
-    return (
-        spans.join(limits, on="utterance", how="left", maintain_order="left")
-        .with_columns((pl.col(edges) + shift_ms / 1000).clip("start", "end"))
-        .drop("start", "end")
-    )
+    return tokens.select("token", "utterance", "speaker", *edges)

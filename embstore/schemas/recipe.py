@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_va
 from embstore.schemas.errors import as_invalid_value
 from embstore.schemas.layers import Layer, parse_layers
 from embstore.schemas.pooling import Contrast, PoolingText, Training
-from embstore.schemas.window import Window
+from embstore.schemas.window import Window, parse_pair
 
 EACH_MODEL = "{model}"
 """In an experiment's `models`, this stands for each model that is studied."""
@@ -16,6 +16,12 @@ EACH_MODEL = "{model}"
 def _window(text: str) -> str:
     with as_invalid_value():
         return Window.parse(text).text
+
+
+def _pair(text: str) -> str:
+    with as_invalid_value():
+        parse_pair(text)
+    return text
 
 
 def _layers(layers: Any) -> Any:
@@ -99,7 +105,7 @@ class Experiment(_Section, frozen=True):
     test: str | None = None
     folds: Folds = Folds()
 
-    windows: tuple[WindowText, ...] = Field(min_length=1)
+    windows: tuple[Annotated[str, AfterValidator(_pair)], ...] = Field(min_length=1)
     test_window: WindowText | None = None
     shifts_ms: tuple[int, ...] = Field((0,), min_length=1)
     models: Names = Field((EACH_MODEL,), min_length=1)
@@ -126,11 +132,15 @@ class Experiment(_Section, frozen=True):
     def _keys_go_together(self) -> Self:
         if bool(self.label) == bool(self.labels):
             raise ValueError("Give either label or labels")
+        if self.test_window and Window.parse(self.test_window).shift_ms:
+            raise ValueError("test_window moves with windows, so write the shift there")
         if not self.poolings:
             if self.training != Training() or self.contrast:
                 raise ValueError("training and contrast need poolings")
         elif self.classifier != "mlp" or self.settings or self.test_window:
             raise ValueError("Poolings take no classifier, settings or test_window")
+        elif any(">" in window for window in self.windows):
+            raise ValueError("Poolings are trained and tested on one window")
         elif self.statistic != "mean" or self.scale or self.normalise != "none":
             raise ValueError("Poolings take no statistic, scale or normalise")
         elif self.folds.count < 3:

@@ -17,6 +17,7 @@ RULES = ("inside", "nearest in part", "nearest in utterance")
 _NUMBER = r"\d{1,7}(?:\.\d{1,3})?"
 _SYNTAX = re.compile(
     rf"(?P<part>\w+)(?::(?:(?:(?P<low>{_NUMBER})%?-)?(?P<high>{_NUMBER})%|(?P<ms>{_NUMBER})ms))?"
+    r"(?:(?P<shift_ms>[+-]\d{1,7})ms)?"
 )
 
 
@@ -38,14 +39,21 @@ class Window:
     low: Fraction = Fraction(0)
     high: Fraction = Fraction(1)
     samples: Fraction | None = None
+    shift_ms: int = 0
+    """How far both boundaries of the part are moved first, as in `C1+10ms`."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
         match = _SYNTAX.fullmatch(text)
+        if match is None and ">" in text:
+            raise InputError(
+                f'"{text}" is one window to train on and another to test on, which only a probe '
+                "takes. Give one of them."
+            )
         if match is None:
             raise InputError(
-                f'"{text}" is not a window. Write a part such as C1, or C1:50%, C1:25-75% or '
-                "C1:30ms."
+                f'"{text}" is not a window. Write a part such as C1, or C1:50%, C1:25-75%, '
+                "C1:30ms or C1+10ms."
             )
         low, high = Fraction(match["low"] or 0) / 100, Fraction(match["high"] or 100) / 100
         samples = Fraction(match["ms"]) * SAMPLE_RATE / 1000 if match["ms"] else None
@@ -54,7 +62,14 @@ class Window:
                 f'The window "{text}" is empty or reaches past its part. '
                 "Percentages must rise, from 0 to at most 100."
             )
-        return cls(text, match["part"], low, high, samples)
+        shift_ms = int(match["shift_ms"] or 0)
+        if shift_ms and match["part"] == "utterance":
+            raise InputError(f'The window "{text}" moves a whole utterance. Choose another part.')
+        return cls(text, match["part"], low, high, samples, shift_ms)
+
+    def moved(self, shift_ms: int) -> Self:
+        """A window that names its own shift keeps it."""
+        return self if self.shift_ms or not shift_ms else self.parse(f"{self}{shift_ms:+}ms")
 
     def __str__(self) -> str:
         return self.text
@@ -104,6 +119,15 @@ class Window:
         if self.samples is not None:
             high = np.minimum(high, low + int(self.samples * ticks))
         return low, high
+
+
+def parse_pair(text: str) -> tuple[Window, Window]:
+    """The windows to train and to test on: the same, or as in `C1>CC`. `C1>CC+10ms` moves both."""
+    first, arrow, second = text.partition(">")
+    train, test = Window.parse(first), Window.parse(second if arrow else first)
+    if arrow and train.shift_ms:
+        raise InputError(f'In "{text}", write the shift last, where it moves both windows.')
+    return train.moved(test.shift_ms), test
 
 
 def _ceil_div(numerator: Integers, denominator: int) -> Integers:

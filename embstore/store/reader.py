@@ -111,9 +111,10 @@ class Store:
 
         if self.sets(model)[0].context != "utterance":
             raise InputError(f"{model} holds clips, and no utterances. Read them with store.pool.")
-        _, span = self._locate(pl.DataFrame({"utterance": [utterance]}), "utterance")
+        whole = Window.parse("utterance")
+        _, span = self._locate(pl.DataFrame({"utterance": [utterance]}), whole)
         chosen = self._choose(model, layers)
-        sources = find_sources(self, model, chosen, span, Window.parse("utterance"))
+        sources = find_sources(self, model, chosen, span, whole)
         return hidden_view(sources, span, chosen)
 
     def pool(
@@ -146,7 +147,7 @@ class Store:
         from embstore.store.views import Selection
 
         parsed, chosen = Window.parse(window), self._choose(model, layers)
-        tokens, spans = self._locate(tokens, parsed.part)
+        tokens, spans = self._locate(tokens, parsed)
         sources = find_sources(self, model, chosen, spans, parsed)
         return Selection(sources, tokens, parsed, chosen, parse_statistic(statistic))
 
@@ -186,7 +187,7 @@ class Store:
 
         return HiddenArray(self.files, feature_set, self.shards(feature_set))
 
-    def _locate(self, tokens: pl.DataFrame, part: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    def _locate(self, tokens: pl.DataFrame, window: Window) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The completed tokens and their spans, with no join against a whole large corpus."""
         if not isinstance(tokens, pl.DataFrame):
             raise InputError(
@@ -198,7 +199,7 @@ class Store:
         # An error shows the first two as examples.
         utterances = self.utterances.filter((pl.row_index() < 2) | is_named)
         tokens = complete_tokens(tokens, utterances)
-        return tokens, locate(tokens, utterances, part)
+        return tokens, locate(tokens, utterances, window)
 
     def _choose(self, model: str, layers: Layers | None) -> list[Layer]:
         """By default the transformer's layers, or the convolutions if there is nothing else."""

@@ -5,10 +5,12 @@ import polars as pl
 from embstore.inputs.tokens import ROUNDING_SECONDS, reject_rows, require_part
 from embstore.schemas.grid import to_samples
 from embstore.schemas.manifest import FeatureSet
+from embstore.schemas.window import Window
 
 
-def locate(tokens: pl.DataFrame, utterances: pl.DataFrame, part: str) -> pl.DataFrame:
+def locate(tokens: pl.DataFrame, utterances: pl.DataFrame, window: Window) -> pl.DataFrame:
     """`token, utterance`, that one's first sample `origin` and `length`, and the part within it."""
+    part = window.part
     require_part(tokens, part)
     spans = tokens.select("token", "utterance").join(
         utterances.select("utterance", first="start", last="end"),
@@ -35,6 +37,9 @@ def locate(tokens: pl.DataFrame, utterances: pl.DataFrame, part: str) -> pl.Data
         f"{part} lies outside its utterance",
         "Times must be seconds from the start of the recording, not of the utterance.",
     )
+    if window.shift_ms:
+        limits = spans["first"], spans["last"]
+        start, end = ((edge + window.shift_ms / 1000).clip(*limits) for edge in (start, end))
     origin = to_samples(pl.col("first"))
     return spans.select(
         "token",

@@ -43,8 +43,7 @@ def run_pooled(
     """The curves of these probes, those of their linear baselines, and how many fits were new."""
     sharing: dict[object, list[Probe]] = defaultdict(list)
     for probe in (each for each in plan.probes if each.poolings):
-        side = probe.view.test
-        sharing[probe.model, side.window, side.shift_ms, *probe.layers].append(probe)
+        sharing[probe.model, probe.view.test.window, *probe.layers].append(probe)
     if sharing and current_client():
         raise InputError("Poolings are trained on one machine. Run this without --scheduler.")
     curves: dict[Probe, Curve] = {}

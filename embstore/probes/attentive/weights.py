@@ -74,7 +74,7 @@ def _placed(selection: Selection, utterances: pl.DataFrame) -> pl.DataFrame:
     """On the recording's clock, each window's first frame and the end of the audio encoded."""
     source, window = selection.sources[0], selection.window
     feature_set, grid = source.array.feature_set, source.array.feature_set.grid
-    spans = locate(selection.tokens, utterances, window.part)
+    spans = locate(selection.tokens, utterances, window)
     start, stop = spans["origin"], spans["origin"] + spans["length"]
     if feature_set.context != "utterance":
         clips = find_clips(feature_set, spans, window).table
