@@ -49,6 +49,11 @@ def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...] | None:
 )
 @options.layers("all but 0")
 @click.option("--statistic", metavar="NAME", help="mean, the default, std, max, centre or frames.")
+@click.option(
+    "--normalise",
+    type=click.Choice(["speaker", "none"]),
+    help="Make each feature a z-score among its speaker's tokens. Default: the task's, or none.",
+)
 @click.option("--classifier", metavar="NAME", help="Such as mlp, the default, logistic or svm.")
 @click.option(
     "--pooling",

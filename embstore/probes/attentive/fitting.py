@@ -13,7 +13,6 @@ import torch
 
 from embstore.compute.devices import current_client
 from embstore.compute.lanes import lanes
-from embstore.probes.attentive import attention, batch, network, training
 from embstore.probes.attentive.curve import PooledCurve, best_of
 from embstore.probes.attentive.sequences import Sequences, read_sequences
 from embstore.probes.attentive.training import Task, Trained, train
@@ -138,9 +137,7 @@ def _train_or_load(
 ) -> tuple[Trained, bool]:
     # Tokens are named by their sequences, since their places depend on what else was read.
     named = {name: own.digest(getattr(task, name)) for name in ("train", "development", "test")}
-    key = digest_of(
-        [attention, batch, network, training], [*(vars(task) | named).values(), own.device]
-    )
+    key = digest_of([*(vars(task) | named).values(), own.device])
     if found := load_outcome(cache, key, Trained):
         return found, False
     trained = train(task, own, advance)
