@@ -11,7 +11,14 @@ import polars as pl
 import pytest
 
 import embstore
-from embstore.schemas.manifest import AccuracyCheck, FeatureSet, Manifest, Model, TableFile
+from embstore.schemas.manifest import (
+    AccuracyCheck,
+    CorpusEntry,
+    FeatureSet,
+    Manifest,
+    Model,
+    TableFile,
+)
 from embstore.schemas.tables import CORPUS_TABLES, INDEX, SHARDS
 from tests.support import format1
 from tests.support.models import worst_error
@@ -95,7 +102,7 @@ def test_the_plain_reader_reads_what_ingest_writes(cli, plain_rows, tiny_model):
 
 
 def test_the_page_names_every_field_and_column():
-    records = (Manifest, FeatureSet, Model, TableFile, AccuracyCheck)
+    records = (Manifest, FeatureSet, Model, TableFile, AccuracyCheck, CorpusEntry)
     names = {name for record in records for name in record.model_fields}
     names |= {name for schema in (*CORPUS_TABLES.values(), INDEX, SHARDS) for name in schema}
     assert names <= set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", PAGE))))
@@ -104,6 +111,6 @@ def test_the_page_names_every_field_and_column():
 @pytest.mark.parametrize("command", [["info"], ["verify", "--repair"], ["remove", "--superseded"]])
 def test_a_newer_version_is_refused_whatever_it_holds(cli, command):
     Path("store").mkdir()
-    Path("store/manifest.json").write_text(json.dumps({"format": "embstore", "version": 2}))
-    assert "format version 2" in cli(*command, status=1).stderr
+    Path("store/manifest.json").write_text(json.dumps({"format": "embstore", "version": 3}))
+    assert "format version 3" in cli(*command, status=1).stderr
     assert [path.name for path in Path("store").iterdir()] == ["manifest.json"]

@@ -12,13 +12,14 @@ from embstore.cli.terminal import print_failures, print_table
 @click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
 def info(location: str, as_json: bool) -> None:
     """Show what a store holds, and what failed to go into it."""
+    from embstore.store.speakers import describe_origins
     from embstore.store.summary import COLUMNS, headline, set_rows, summarise
 
     summary = summarise(embstore.open(location))
     if as_json:
         click.echo(json.dumps(summary, indent=2))
         return
-    click.echo(f"{headline(summary)}\n")
+    click.echo(f"{headline(summary)}\n{describe_origins(summary['speaker_origins'])}\n")
     print_table(COLUMNS, set_rows(summary), left=2)
     if summary["failures"]:
         print_failures(summary["failures"], err=False)

@@ -4,14 +4,14 @@ import hashlib
 import json
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from embstore.schemas.errors import StoreError
 from embstore.schemas.grid import FrameGrid
 from embstore.schemas.layers import Layer
 
 MANIFEST = "manifest.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 INT8_BLOCK = 32
 """The number of features that share a scale."""
 
@@ -114,10 +114,32 @@ class FeatureSet(Record, frozen=True):
         return len(self.layers) * self.width * (1 if self.precision == "int8" else 2)
 
 
+class CorpusEntry(Record, frozen=True):
+    """A corpus as the store knows it."""
+
+    id: str = Field(pattern=r"^[0-9a-f]+$")
+    name: str
+    place: str
+    """A digest of the path at which it was last read."""
+    options: dict[str, dict[str, JsonValue]] = {}
+    """Those with which it was read, by layout. None is a value that a store may not hold."""
+    same_speakers: bool = False
+    """Whether its speakers are those of the same names in the other corpora."""
+
+    @property
+    def metadata(self) -> str:
+        """The name of its sheet's table."""
+        return f"metadata-{self.id}"
+
+
 class Manifest(Record, frozen=True):
+    version: int = Field(FORMAT_VERSION, exclude=True)
     commit: int = 0
     speakers: int = 0
+    speaker_origins: dict[str, int] = {}
+    """How many speakers have their names from each origin, where that is known."""
     seconds: float = 0.0
+    corpora: tuple[CorpusEntry, ...] = ()
     tables: dict[str, TableFile] = {}
     sets: tuple[FeatureSet, ...] = ()
 
@@ -137,11 +159,15 @@ class Manifest(Record, frozen=True):
     @property
     def checksum(self) -> str:
         """Identifies this snapshot."""
-        return _checksum(self.model_dump(mode="json"))
+        return _checksum(self._body())
+
+    def _body(self) -> dict[str, Any]:
+        # A manifest of an earlier version keeps its checksum, by which results name it.
+        return self.model_dump(mode="json", exclude_unset=self.version < FORMAT_VERSION)
 
     def to_json(self) -> bytes:
-        header = {"format": "embstore", "version": FORMAT_VERSION, "checksum": self.checksum}
-        return json.dumps(header | self.model_dump(mode="json"), indent=1).encode()
+        header = {"format": "embstore", "version": self.version, "checksum": self.checksum}
+        return json.dumps(header | self._body(), indent=1).encode()
 
     @classmethod
     def from_json(cls, data: bytes, place: str) -> Self:
@@ -155,9 +181,9 @@ class Manifest(Record, frozen=True):
                     f"{place} has format version {version}, and this embstore reads up to "
                     f"{FORMAT_VERSION}. Upgrade embstore."
                 )
-            if (kind, version, checksum) != ("embstore", FORMAT_VERSION, _checksum(body)):
+            if version < 1 or (kind, checksum) != ("embstore", _checksum(body)):
                 raise ValueError("the checksum does not match")
-            return cls.model_validate(body)
+            return cls.model_validate(body | {"version": version})
         except ValidationError as error:
             raise StoreError(
                 f"{place} uses something that this embstore does not know. Upgrade embstore."

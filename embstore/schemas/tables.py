@@ -26,6 +26,14 @@ SOURCES = pl.Schema(
         "audio": pl.String,
     }
 )
+PROVENANCE = pl.Schema(
+    {"trail": pl.List(pl.String), "speaker_origin": pl.String, "qualified": pl.Boolean}
+)
+"""Further columns of `sources`. They are null or absent for what was ingested in format 1."""
+EXCERPTS = pl.Schema(
+    dict.fromkeys(("utterance", "corpus", "recording", "content"), pl.String)
+    | {"start": pl.Float64, "end": pl.Float64}
+)
 FAILURES = pl.Schema(
     {"corpus": pl.String, "item": pl.String, "model": pl.String, "cause": pl.String}
 )
@@ -48,16 +56,19 @@ SHARDS = pl.Schema(
     }
 )
 
-WITHDRAWN = pl.Schema({"speaker": pl.String, "audio": pl.String})
+WITHDRAWN = pl.Schema({"speaker": pl.String, "audio": pl.String, "corpus": pl.String})
 WITHDRAWN_TABLE = "withdrawn"
+DEPARTED_TABLE = "departed"
 
 CORPUS_TABLES = {
     "utterances": UTTERANCES,
     "words": INTERVALS,
     "phones": INTERVALS,
-    "sources": SOURCES,
+    "sources": pl.Schema(SOURCES | PROVENANCE),
+    "excerpts": EXCERPTS,
     "failures": FAILURES,
     WITHDRAWN_TABLE: WITHDRAWN,
+    DEPARTED_TABLE: WITHDRAWN,
 }
 
 

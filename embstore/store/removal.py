@@ -85,7 +85,9 @@ def _withdraw(writer: Writer, speakers: Sequence[str]) -> None:
             )
     theirs = pl.col("speaker").is_in(list(speakers))
     gone, kept = store.utterances.filter(theirs), store.utterances.filter(~theirs)
-    withdrawn = pl.concat([earlier, withdrawn_rows(speakers, gone, store.table("sources"))])
+    withdrawn = pl.concat(
+        [earlier, withdrawn_rows(speakers, gone, store.table("sources"))], how="diagonal"
+    )
     withdrawn = withdrawn.unique(maintain_order=True)
 
     stays = ~among("utterance", gone["utterance"])

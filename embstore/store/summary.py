@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from embstore.schemas.errors import counted
 from embstore.schemas.grid import SAMPLE_RATE
 from embstore.schemas.layers import format_layers
-from embstore.schemas.manifest import FORMAT_VERSION, FeatureSet
+from embstore.schemas.manifest import FeatureSet
+from embstore.store.speakers import describe_origins, speaker_origins
 
 if TYPE_CHECKING:
     from embstore.store.reader import Store
@@ -20,10 +21,12 @@ def summarise(store: Store) -> dict[str, Any]:
     manifest = store.manifest
     return {
         "store": store.files.describe(),
-        "format_version": FORMAT_VERSION,
+        "format_version": manifest.version,
         "commit": manifest.commit,
         **{name: manifest.rows(name) for name in ("utterances", "words", "phones")},
         "speakers": manifest.speakers,
+        "speaker_origins": speaker_origins(manifest),
+        "corpora": [each.model_dump(exclude={"id", "place"}) for each in manifest.corpora],
         "hours": manifest.seconds / 3600,
         "models": store.models,
         "sets": [_summarise_set(each) for each in manifest.sets],
@@ -62,7 +65,8 @@ def as_html(summary: dict[str, Any]) -> str:
     )
     failed = len(summary["failures"])
     note = f"<p>{counted(failed, 'failure')}: see <code>.failures</code></p>" if failed else ""
-    return f"<div><p>{escape(headline(summary))}</p><table>{rows}</table>{note}</div>"
+    lead = f"{headline(summary)}. {describe_origins(summary['speaker_origins'])}"
+    return f"<div><p>{escape(lead)}</p><table>{rows}</table>{note}</div>"
 
 
 def _summarise_set(feature_set: FeatureSet) -> dict[str, Any]:

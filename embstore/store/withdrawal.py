@@ -27,7 +27,7 @@ def withdrawn_rows(
         for key in ("audio", "content")
         for row in theirs.filter(~among(key, others[key])).select("speaker", key).rows()
     ]
-    digested = [(speaker_digest(speaker), audio) for speaker, audio in rows]
+    digested = [(speaker_digest(speaker), audio, None) for speaker, audio in rows]
     return pl.DataFrame(digested, WITHDRAWN, orient="row").unique().sort(WITHDRAWN.names())
 
 

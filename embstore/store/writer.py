@@ -10,7 +10,14 @@ from pathlib import Path
 
 import polars as pl
 
-from embstore.schemas.manifest import MANIFEST, AccuracyCheck, FeatureSet, Manifest, TableFile
+from embstore.schemas.manifest import (
+    FORMAT_VERSION,
+    MANIFEST,
+    AccuracyCheck,
+    FeatureSet,
+    Manifest,
+    TableFile,
+)
 from embstore.schemas.tables import INDEX, SHARDS, among
 from embstore.store import hierarchy, layout
 from embstore.store.clips import joined_key, split_key
@@ -19,6 +26,7 @@ from embstore.store.files import Files, folder_of
 from embstore.store.lock import write_lock
 from embstore.store.precision import int8_check
 from embstore.store.reader import Store
+from embstore.store.speakers import count_origins
 from embstore.store.staging import StagedPart
 from embstore.store.sweep import sweep_uncommitted
 
@@ -56,7 +64,9 @@ class Writer:
 
     def commit(self) -> None:
         if self.manifest != self._committed:
-            self.manifest = self.manifest.replace(commit=self.manifest.commit + 1)
+            self.manifest = self.manifest.replace(
+                version=FORMAT_VERSION, commit=self.manifest.commit + 1
+            )
             write_atomically(self.root / MANIFEST, self.manifest.to_json())
             self._committed = self.manifest
 
@@ -64,17 +74,22 @@ class Writer:
         """Replace corpus tables. `utterances` and `sources` must come together."""
         files = {name: self._write_table(name, table) for name, table in tables.items()}
         changed = {name for name in files if files[name] != self.manifest.tables.get(name)}
-        if "sources" in changed and self.manifest.sets:
-            known = self.store.table("sources")["audio"]
-            for feature_set in self.manifest.sets:
-                self._relink(feature_set, tables["sources"], known)
+        if "sources" in changed:
+            self.relink(tables["sources"])
         self.manifest = self.manifest.replace(tables=self.manifest.tables | files)
-        if "utterances" in changed:
+        if "utterances" in tables and changed & {"utterances", "sources"}:
             utterances = tables["utterances"]
             self.manifest = self.manifest.replace(
                 speakers=utterances["speaker"].n_unique(),
+                speaker_origins=count_origins(utterances, tables.get("sources")),
                 seconds=float((utterances["end"] - utterances["start"]).sum()),
             )
+
+    def relink(self, sources: pl.DataFrame) -> None:
+        """Give each of these utterances the features of its audio, in every set."""
+        known = self.store.table("sources")["audio"]
+        for feature_set in self.manifest.sets:
+            self._relink(feature_set, sources, known)
 
     def use_set(self, feature_set: FeatureSet) -> None:
         """Add a set if it is new, and retire the sets of other weights under its model's name."""
@@ -96,7 +111,7 @@ class Writer:
         kept = {name: file for name, file in self.manifest.tables.items() if name not in names}
         self.manifest = self.manifest.replace(tables=kept)
         if "utterances" in names:
-            self.manifest = self.manifest.replace(speakers=0, seconds=0.0)
+            self.manifest = self.manifest.replace(speakers=0, speaker_origins={}, seconds=0.0)
 
     def drop_sets(self, ids: Collection[str]) -> None:
         kept = tuple(each for each in self.manifest.sets if each.id not in ids)
