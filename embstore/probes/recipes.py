@@ -1,7 +1,9 @@
 """Reading a recipe: a user's file, or a built-in study, which is such a file in `studies/`."""
 
+import re
 import tomllib
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,14 @@ from embstore.schemas.recipe import Recipe
 
 _STUDIES = Path(__file__).parent / "studies"
 _NOT_INHERITED = ("name", "title", "headline")
+_MAX_BYTES = 2**20
+_MAX_DEPTH = 20
+# tomllib takes quadratic memory for the parts of a key such as a.b.c.
+_DEEP_KEY = re.compile(
+    r"""(?:^|[\[{,])[ \t]*+(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+)"""
+    f"{{{_MAX_DEPTH}}}",
+    re.MULTILINE,
+)
 
 
 def recipe_path(study: str) -> Path:
@@ -28,11 +38,7 @@ def recipe_path(study: str) -> Path:
 
 def load_recipe(study: str) -> Recipe:
     path = recipe_path(study)
-    try:
-        table = tomllib.loads(read_text(path, "utf-8"))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path.name} is not valid TOML: {error}.") from error
-    recipe = check_recipe(_inherit(table, path.name), path.name)
+    recipe = check_recipe(_inherit(_read_toml(path), path.name), path.name)
     return _with_files_beside(recipe, path.parent)
 
 
@@ -74,6 +80,22 @@ def check_recipe(table: dict[str, Any], place: str) -> Recipe:
         raise InputError(f"{place}, {_key(table, first['loc'])}: {problem}.") from error
     _check_names(recipe, place)
     return recipe
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path, "utf-8", max_bytes=_MAX_BYTES)
+    try:
+        with suppress(RecursionError):
+            if not _DEEP_KEY.search(text) and _depth(table := tomllib.loads(text)) <= _MAX_DEPTH:
+                return table
+    except ValueError as error:
+        raise InputError(f"{path.name} is not valid TOML: {error}.") from error
+    raise InputError(f"{path.name} has lists or tables nested more than {_MAX_DEPTH} deep.")
+
+
+def _depth(value: object) -> int:
+    inner = list(value.values()) if isinstance(value, dict) else value
+    return 1 + max(map(_depth, inner), default=0) if isinstance(inner, list) else 0
 
 
 def _inherit(table: dict[str, Any], place: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """One writer at a time, and only in a folder that is a store."""
 
+import fcntl
 import getpass
 import os
 import socket
@@ -7,8 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from embstore.schemas.errors import StoreError
 from embstore.schemas.manifest import MANIFEST
@@ -35,21 +34,31 @@ def write_lock(root: Path) -> Iterator[None]:
     """The operating system holds the lock, so it ends with the process however that ends."""
     require_store_or_empty(root)
     root.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(root / LOCK, blocking=False)
+    with (root / LOCK).open("ab") as lock:
+        _acquire(root, lock.fileno())
+        try:
+            with suppress(OSError):  # A full disk must not stop the removal that would free it.
+                write_atomically(root / HOLDER, _describe_this_process().encode())
+            yield
+        finally:
+            (root / HOLDER).unlink(missing_ok=True)
+            fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough while a forked child lives.
+
+
+def _acquire(root: Path, descriptor: int) -> None:
     try:
-        lock.acquire()
-    except Timeout:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
         holder = "another process"
         with suppress(FileNotFoundError):
             holder = (root / HOLDER).read_text() or holder
         raise StoreError(f"{root} is being written by {holder}. Wait for that to end.") from None
-    try:
-        with suppress(OSError):  # A full disk must not stop the removal that would free it.
-            write_atomically(root / HOLDER, _describe_this_process().encode())
-        yield
-    finally:
-        (root / HOLDER).unlink(missing_ok=True)
-        lock.release()
+    except OSError as error:
+        raise StoreError(
+            f"{root} is on a file system without flock ({error.strerror}), where two writers "
+            "could damage it, so nothing was written. Write the store on another disk and copy "
+            "it here, or have this one mounted with locks."
+        ) from error
 
 
 def _describe_this_process() -> str:
