@@ -50,6 +50,17 @@ _PARAMETERS = (
         is_flag=True,
         help="Each speaker has a channel, in the order of the tiers. Default: mix them down.",
     ),
+    click.option(
+        "--channel",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Take this channel, counted from 1, where channels would be mixed down.",
+    ),
+    click.option(
+        "--mp3-clock",
+        type=click.Choice(["praat", "libsndfile"], case_sensitive=False),
+        help="Whose reading of MP3 files the times were made on, where no TextGrid's end tells.",
+    ),
 )
 
 

@@ -64,13 +64,16 @@ def fingerprint_files(paths: list[str], stored: pl.DataFrame) -> pl.DataFrame:
 def source_table(corpus: Corpus, files: pl.DataFrame) -> pl.DataFrame:
     """A row of `sources` for each utterance. Its `audio` is what features are keyed by."""
     spans = corpus.utterances.select("utterance", to_samples(pl.col("start", "end")))
+    # Features of an MP3 that were stored on libsndfile's clock have a key without this mark.
+    mp3s = [path for path, each in corpus.recordings.items() if each.mp3]
+    clock = pl.when(pl.col("path").is_in(mp3s)).then(pl.lit("praat"))
     return (
         spans.hstack(corpus.audio)
         .join(files, on="path", how="left", maintain_order="left")
         .with_columns(
             corpus=pl.lit(place_digest(corpus.root)),
             audio=pl.concat_str(
-                "content", "start", "end", "channel", separator=":", ignore_nulls=True
+                "content", "start", "end", "channel", clock, separator=":", ignore_nulls=True
             ),
         )
         .select(SOURCES.names())

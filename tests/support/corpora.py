@@ -1,5 +1,6 @@
 """Audio and annotations on disk."""
 
+import av
 import numpy as np
 import soundfile
 
@@ -18,6 +19,17 @@ def noise(seconds, seed=0, rate=16_000):
 def write_audio(path, wave, rate=16_000):
     path.parent.mkdir(parents=True, exist_ok=True)
     soundfile.write(path, wave, rate, subtype="FLOAT" if path.suffix == ".wav" else None)
+    return path
+
+
+def write_encoded(path, wave, rate, codec, format=None, **options):
+    """Mono audio through FFmpeg."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w", format=format, options=options) as file:
+        stream = file.add_stream(codec, rate=rate, layout="mono")
+        frame = av.AudioFrame.from_ndarray(wave[None], format="fltp", layout="mono")
+        frame.rate, frame.pts = rate, 0
+        file.mux(stream.encode(frame) + stream.encode())
     return path
 
 

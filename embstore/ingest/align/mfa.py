@@ -55,7 +55,7 @@ def _place_audio(source: Path, channel: int | None, textgrid: Path) -> None:
         with suppress(OSError):  # Windows and some shared drives have no links.
             textgrid.with_suffix(suffix_of_kind).symlink_to(source)
             return
-    samples = round(header.seconds * SAMPLE_RATE)
+    samples = round(audio.duration(source) * SAMPLE_RATE)
     with soundfile.SoundFile(textgrid.with_suffix(".wav"), "w", SAMPLE_RATE, 1, "PCM_16") as copy:
         for first in range(0, samples, _BLOCK_SAMPLES):
             copy.write(

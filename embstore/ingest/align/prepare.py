@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,7 +68,7 @@ def prepare(
     words = [words_of(text, is_known) for text in transcripts(corpus)]
     counts = Counter(word for each in words for word in each)
     unknown = unknown_words(counts, own)
-    index = build_index(corpus, out, aligner, by_channel=by_channel)
+    index = build_index(_as_far_as_praat(corpus), out, aligner, by_channel=by_channel)
     rows = index.select(
         *("_textgrid", "utterance", "start", "end"),
         first=to_samples(pl.col("start")),
@@ -84,6 +85,14 @@ def prepare(
     with open_output(out, index) as output:
         guessed = _guesses(unknown, out / UNKNOWN_WORDS)
         yield Prepared(dict(files), build_dictionary(counts, guessed | own), unknown, output)
+
+
+def _as_far_as_praat(corpus: Corpus) -> Corpus:
+    """Praat may not read an MP3's last frame, and a TextGrid must end where its sound does."""
+    ends = {path: each.mp3.praat_end for path, each in corpus.recordings.items() if each.mp3}
+    limit = corpus.audio["path"].replace_strict(ends, default=inf, return_dtype=pl.Float64)
+    bounds = pl.col("start", "end").clip(upper_bound=limit)
+    return replace(corpus, utterances=corpus.utterances.with_columns(bounds))
 
 
 def by_tier(lines: list[Line]) -> dict[str, list[Line]]:

@@ -9,6 +9,7 @@ from embstore.ingest.corpora import aligned, kaldi, lhotse, table
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.folder import FILE_FORMATS, annotation_files, has_times, read_folder
 from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.corpora.sound import with_sound
 from embstore.ingest.corpora.speakers import speakers_from_paths
 from embstore.ingest.corpora.tree import Tree
 from embstore.inputs.sheets import SHEET_SUFFIXES, require_unique
@@ -43,6 +44,7 @@ def read_corpus(path: Path, reading: Reading | None = None) -> Corpus:
         causes = "".join(f"\n{each.item}: {each.cause}" for each in corpus.failures[:5])
         raise InputError(f"Nothing in {path} can be read.{causes}")
     require_unique(corpus.utterances, "utterance", tree.root.name)
+    corpus = with_sound(corpus, reading)
     if reading.speaker:
         return speakers_from_paths(corpus, reading.speaker, tree.audio_root or tree.folder)
     return corpus

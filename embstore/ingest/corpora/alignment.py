@@ -8,6 +8,7 @@ from math import isfinite
 from pathlib import Path
 from typing import NamedTuple
 
+from embstore.ingest.audio import Mp3Clocks
 from embstore.schemas.errors import InputError
 from embstore.schemas.phones import SILENCES, SILENT_PHONES
 
@@ -43,6 +44,9 @@ class Recording(NamedTuple):
     seconds: float
     rate: int
     channels: int
+    mp3: Mp3Clocks | None = None
+    annotated_to: float | None = None
+    """Where an MP3's annotation says that the file ends, which tells its clock."""
 
 
 @dataclass

@@ -37,10 +37,16 @@ class Corpus:
     failures: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What the user should know before trusting the tables."""
+    recordings: dict[str, Recording] = field(default_factory=dict)
+    """By the paths in `audio`."""
 
 
 def open_recording(name: str, path: Path) -> Recording:
-    return Recording(name, path, *audio.header(path))
+    seconds, rate, channels, mp3 = audio.header(path)
+    # An annotation may be on either clock until `with_sound` has moved it.
+    return Recording(
+        name, path, max(seconds, mp3.libsndfile_end if mp3 else 0), rate, channels, mp3
+    )
 
 
 class CorpusBuilder:
@@ -50,6 +56,7 @@ class CorpusBuilder:
         self.failures: list[Failure] = []
         self.notes: list[str] = []
         self._root = root
+        self._recordings: dict[str, Recording] = {}
         self._utterances, self._audio = _Rows(UTTERANCES), _Rows(AUDIO)
         self._words, self._phones = _Rows(INTERVALS), _Rows(INTERVALS)
         self._columns: list[dict[str, object]] = []
@@ -62,6 +69,7 @@ class CorpusBuilder:
             self.failures.append(Failure(item, str(error), path))
 
     def add(self, recording: Recording, utterances: Iterable[Utterance]) -> None:
+        self._recordings[str(recording.path)] = recording
         for each in list(utterances):  # All of them, or none if making one fails.
             speaker = each.speaker or folder_speaker(recording.path)
             channel = own_channel(recording, each.channel)
@@ -81,7 +89,16 @@ class CorpusBuilder:
         tables = (self._audio, self._words, self._phones)
         utterances = self._utterances.to_frame().hstack(columns)
         sources, words, phones = (rows.to_frame() for rows in tables)
-        return Corpus(self._root, utterances, sources, words, phones, self.failures, self.notes)
+        return Corpus(
+            self._root,
+            utterances,
+            sources,
+            words,
+            phones,
+            self.failures,
+            self.notes,
+            self._recordings,
+        )
 
 
 def own_channel(recording: Recording, channel: int | None) -> int | None:

@@ -17,3 +17,6 @@ class Reading:
     transcript_tier: str | None = None
     speaker_tiers: tuple[str, ...] = ()
     channel_per_speaker: bool = False
+    channel: int | None = None
+    """Counted from 1."""
+    mp3_clock: str | None = None

@@ -72,13 +72,13 @@ def _read_table(path: Path, tree: Tree) -> Corpus:
 
     opened = cache(open_recording)
     ends: list[float | None] = []
-    sources, failures = [], []
+    sources, failures, recordings = [], [], {}
     spans = rows.select("utterance", pl.col("start").fill_null(0.0), "end").iter_rows()
     for (name, start, end), file, channel in zip(
         spans, files, _channels(sheet, path.name), strict=True
     ):
         try:
-            recording = opened("", file)
+            recording = recordings[str(file)] = opened("", file)
             source = (str(file), own_channel(recording, channel), "speaker" not in sheet)
             ends.append(_checked_end(recording, start, end))
             sources.append(source)
@@ -91,7 +91,13 @@ def _read_table(path: Path, tree: Tree) -> Corpus:
         .select(*UTTERANCES.names(), *own)
         .drop_nulls("end")
     )
-    return Corpus(path, utterances, pl.DataFrame(sources, AUDIO, orient="row"), failures=failures)
+    return Corpus(
+        path,
+        utterances,
+        pl.DataFrame(sources, AUDIO, orient="row"),
+        failures=failures,
+        recordings=recordings,
+    )
 
 
 def _locate(cell: str, tree: Tree) -> Path:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
-from embstore.ingest.audio import AUDIO_SUFFIXES
+from embstore.ingest.audio import AUDIO_SUFFIXES, VIDEO_SUFFIXES
 from embstore.ingest.corpora.corpus import Failure
 from embstore.ingest.corpora.naming import absolute, stem
 from embstore.schemas.errors import InputError, listing
@@ -34,8 +34,14 @@ class Tree:
     def sounds(self) -> list[Path]:
         files = self._walk(self.audio_root) if self.audio_root else self.files
         sounds = dict.fromkeys(path for path in files if path.suffix.lower() in AUDIO_SUFFIXES)
+        videos = {path for path in sounds if path.suffix.lower() in VIDEO_SUFFIXES}
+        if videos:  # A sound file beside its video is the track that was annotated.
+            tracks = {(path.parent, stem(path)) for path in sounds if path not in videos}
+            videos = {path for path in videos if (path.parent, stem(path)) in tracks}
         # SA1.WAV.wav is a converted copy of SA1.WAV.
-        return [path for path in sounds if path.with_suffix("") not in sounds]
+        return [
+            path for path in sounds if path.with_suffix("") not in sounds and path not in videos
+        ]
 
     def item(self, path: Path) -> str:
         """How messages name a file. They go into the store, so it is never an absolute path."""
