@@ -42,7 +42,7 @@ def test_a_short_file_of_one_speaker_stays_whole(tmp_path):
         tmp_path / "ann/a.wav", 5, {"words": [(0.5, 1, "one"), (1, 3, "sil"), (3, 5.003, "two")]}
     )
     corpus = read_corpus(tmp_path)
-    assert corpus.utterances.rows() == [("a", "a", "ann", 0, 5)]
+    assert corpus.utterances.rows() == [("a", "a", "ann", 0, 5, 16_000)]
     assert corpus.words.rows() == [("a", 0.5, 1, "one"), ("a", 3, 5, "two")]
 
 
@@ -54,7 +54,7 @@ def test_other_files_are_split_at_each_speakers_pauses(tmp_path):
     }
     write_aligned(tmp_path / "talk.wav", 4, tiers)
     corpus = read_corpus(tmp_path)
-    assert corpus.utterances.drop("recording").rows() == [
+    assert corpus.utterances.drop("recording", "sample_rate").rows() == [
         ("talk_Ann-Marie_0000000", "Ann-Marie", 0.0, 2.1),
         ("talk_Ann-Marie_0002200", "Ann-Marie", 2.2, 3.1),
         ("talk_Bob_0001400", "Bob", 1.4, 4.0),
@@ -117,9 +117,9 @@ def test_a_table_keeps_its_rows_and_columns(tmp_path, name, text):
         ("a_007_0000500", "a", "007", 0.5, 1.5, 31.5, "Köln"),
         ("a", "a", "08", 0, 2, None, None),
     ]
-    assert read_corpus(tmp_path / name).utterances.rows() == expected
+    assert read_corpus(tmp_path / name).utterances.drop("sample_rate").rows() == expected
     read_sheet(tmp_path / name).write_parquet(tmp_path / "t.parquet")
-    assert read_corpus(tmp_path / "t.parquet").utterances.rows() == expected
+    assert read_corpus(tmp_path / "t.parquet").utterances.drop("sample_rate").rows() == expected
 
 
 @pytest.mark.parametrize(
