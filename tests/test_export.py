@@ -26,7 +26,7 @@ from tests.support.shared_store import (
     vowels,
     write_shared_store,
 )
-from tests.support.stores import DAMAGE, write_store
+from tests.support.stores import DAMAGE, random_states, write_store
 
 FEATURES = r"^feature_\d+$"
 STATISTICS = {
@@ -119,6 +119,7 @@ def test_no_text_becomes_a_formula(export):
         ("out.xlsx", [], 2, "must end in one of .parquet, .npz, .csv"),
         ("sheet.csv", [], 1, "is a sheet that this reads"),
         ("out.csv", ["--statistic", "median"], 2, "Choose mean, std"),
+        ("out.csv", ["--model", "a", "--model", "b"], 2, "--model a+b"),
         ("out.csv", ["--layers", "9"], 1, "has layers 0-2"),
         ("out.csv", ["--where", "label = 'ZZ'"], 1, "no tokens to export"),
     ],
@@ -130,10 +131,11 @@ def test_a_mistake_is_named_and_writes_nothing(export, out, options, status, mes
 
 
 def test_a_failed_export_leaves_the_earlier_file(export):
-    Path("out.parquet").write_text("earlier")
+    export(vowels().head(3), "out.parquet")
+    earlier = {path: path.read_bytes() for path in Path().glob("[o.]*")}
     DAMAGE["truncated"](next(Path("store").glob("features.zarr/*/hidden/c.*")))
     assert "is damaged" in export(vowels(), "out.parquet", status=1).stderr
-    assert [path.read_text() for path in Path().glob("out*")] == ["earlier"]
+    assert {path: path.read_bytes() for path in Path().glob("[o.]*")} == earlier
 
 
 @pytest.mark.parametrize("name", ["out.npz", "out.parquet"])
@@ -215,3 +217,19 @@ def test_changing_pooled_values_changes_no_later_result(store):
 def test_a_pandas_table_is_told_how_to_convert(store):
     with pytest.raises(embstore.InputError, match="from_pandas"):
         store.pool(MODEL, vowels().to_pandas(), "token")
+
+
+def test_a_join_has_its_models_side_by_side(export, store, monkeypatch):
+    monkeypatch.setattr("embstore.probes.models.is_acoustic", lambda store, name: name == "mfcc")
+    states = random_states(store.utterances, layers=1, features=2, seed=1)
+    store = write_store(Path("store"), corpus()[0], states, "mfcc")
+    encoder, acoustic = (store.pool(name, vowels(), "token").values for name in (MODEL, "mfcc"))
+    export(vowels(), "out.npz", "--model", f"mfcc+{MODEL}", "--layers", "1-2")
+    arrays = np.load("out.npz")
+    assert arrays["model"] == f"mfcc+{MODEL}" and list(arrays["layer"]) == [1, 2]
+    np.testing.assert_array_equal(
+        arrays["vectors"], np.dstack([acoustic[:, [0, 0]], encoder[:, 1:]])
+    )
+    export(vowels(), "out.parquet", "--model", f"{MODEL}+{MODEL}", "--layers", "2")
+    features = pl.read_parquet("out.parquet").select(r"^feature_\d+$")
+    np.testing.assert_array_equal(features, np.tile(encoder[:, 2], 2))

@@ -42,7 +42,13 @@ def _check_suffix(path: Path) -> Path:
     metavar="WINDOW",
     help="Such as CC, C1:50%, C1:25-75% or C1:30ms.",
 )
-@click.option("--model", metavar="NAME", help="Default: the store's first trained encoder.")
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="NAME",
+    help="Or a join, such as mfcc+formants. Default: the store's first trained encoder.",
+)
 @options.layers("all but the convolutions")
 @click.option(
     "--statistic",
@@ -67,7 +73,7 @@ def export(
     corrections: str | None,
     all_speakers: bool,
     window: str,
-    model: str | None,
+    models: tuple[str, ...],
     layers: tuple[Layer, ...] | None,
     statistic: str,
     where: str | None,
@@ -75,13 +81,17 @@ def export(
 ) -> None:
     """Write tokens with the vectors of their windows, for R, pandas or numpy."""
     from embstore.probes.candidates import find_candidates
+    from embstore.probes.models import select_vectors
     from embstore.schemas.sql import holds
     from embstore.store.export import Export, export_to
 
+    if len(models) > 1:
+        raise click.UsageError(
+            "A file holds one model. Export each to its own, or put their features side by side "
+            f"with --model {'+'.join(models)}"
+        )
     store = embstore.open(location)
-    if out.resolve() in (Path(sheet).resolve() for sheet in (tokens, corrections) if sheet):
-        raise InputError(f"{out} is a sheet that this reads. Choose another file for --out.")
-    model = model or next(iter(store.trained_models or store.models), None)
+    model = next(iter(models or store.trained_models or store.models), None)
     if model is None:
         raise InputError("The store has no features yet. Add some with: embstore ingest CORPUS")
     found = find_candidates(store, tokens, find, corrections, all_speakers, keep_order=True)
@@ -89,10 +99,11 @@ def export(
     print_dropped(found.dropped)
     if not (total := found.tokens.height):
         raise InputError("There are no tokens to export. Check --tokens, --find and --where.")
-    selection = store.select(model, found.tokens, window, layers=layers, statistic=statistic)
+    selection = select_vectors(store, model, found.tokens, window, layers, statistic)
     with progress(" tokens/s") as advance:
         advance("export", 0, total)
-        export_to(out, Export(selection, advance=lambda done: advance("export", done, total)))
+        vectors = Export(selection, advance=lambda done: advance("export", done, total))
+        export_to(out, vectors, inputs=filter(None, (tokens, corrections)))
     click.echo(
         f"{out}: {counted(total, 'token')}, {statistic} over {window}, "
         f"layers {format_layers(selection.layers)} of {selection.model}"

@@ -37,11 +37,13 @@ def tokens(
     from embstore.probes.candidates import find_candidates
     from embstore.probes.corrections import checking_sheet
     from embstore.schemas.sql import holds
+    from embstore.store.outputs import output_file
 
-    if out.exists():
+    if out.exists():  # Even as it was written: it may be open, with corrections not yet saved.
         raise InputError(f"{out} exists, and may hold corrections. Choose another --out.")
     found = find_candidates(embstore.open(location), finder, find, all_speakers=all_speakers)
     found = found.narrowed(found.tokens.filter(holds(found.tokens, where)), "outside --where")
-    write_csv(checking_sheet(found.tokens, labels), out)
+    with output_file(out, "tokens") as draft:
+        write_csv(checking_sheet(found.tokens, labels), draft)
     print_dropped(found.dropped)
     click.echo(f"Wrote {counted(found.tokens.height, 'token')} to {out}")

@@ -3,11 +3,16 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
+
+import polars as pl
 
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer
 from embstore.schemas.recipe import EACH_MODEL, Recipe
+from embstore.store.joined import Joined
 from embstore.store.reader import Store
+from embstore.store.views import Selection
 
 
 def split_join(model: str) -> list[str]:
@@ -38,6 +43,26 @@ def probed_layers(store: Store, model: str, given: Sequence[Layer] | None) -> li
     stored = store.layers(encoder)
     blocks: list[Layer] = [layer for layer in stored if isinstance(layer, int) and layer > 0]
     return list(given or blocks or stored)
+
+
+def select_vectors(
+    store: Store,
+    model: str,
+    tokens: pl.DataFrame,
+    window: str,
+    layers: Sequence[Layer] | None,
+    statistic: str,
+) -> Selection:
+    """As `Store.select`, of a model or of a join, whose layers are its first encoder's."""
+    names = members(store, model)
+    lead = next((each for each in names if not is_acoustic(store, each)), names[0])
+    select = partial(store.select, tokens=tokens, window=window, statistic=statistic)
+    chosen = select(lead, layers=layers)
+    joined = [
+        chosen if name == lead else select(name, layers=probed_layers(store, name, chosen.layers))
+        for name in names
+    ]
+    return Joined.of(joined, chosen) if len(names) > 1 else chosen
 
 
 def studied_encoders(store: Store, recipe: Recipe, given: Sequence[str]) -> list[str]:

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from embstore.inputs.sheets import write_csv
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import Integers
-from embstore.store.durable import replacing
+from embstore.store.outputs import output_file
 from embstore.store.statistics import Floats
 from embstore.store.views import Selection
 
@@ -151,11 +151,10 @@ def writer_for(path: Path) -> Callable[[Export, IO[bytes]], None]:
     return _WRITERS[path.suffix.lower()]
 
 
-def export_to(path: Path, export: Export) -> None:
-    """The file appears whole or not at all."""
+def export_to(path: Path, export: Export, inputs: Iterable[str | Path] = ()) -> None:
+    """The file appears whole or not at all, and never in place of one of the `inputs`."""
     write = writer_for(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as out:
+    with output_file(path, "export", inputs) as draft, draft.open("wb") as out:
         write(export, out)
 
 

@@ -4,6 +4,7 @@ A hidden file in the folder has a receipt for each file: its command, name and d
 made in a draft folder and then moved, so a failure or a refusal changes nothing.
 """
 
+import errno
 import fcntl
 import hashlib
 import json
@@ -19,6 +20,7 @@ from embstore.schemas.manifest import MANIFEST
 from embstore.store.durable import sync
 
 RECEIPTS = ".embstore-written"
+DRAFT = ".embstore-draft-"
 
 _STORE_HEADER = re.compile(rb'\{\s*"format":\s*"embstore"')
 
@@ -132,8 +134,13 @@ def _drafting(receipts: Receipts, names: Collection[str]) -> Iterator[Path]:
     require_outside_stores(receipts.folder)
     receipts.require_replaceable(names)
     receipts.folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".embstore-draft-", dir=receipts.folder) as drafts:
-        yield Path(drafts)
+    with TemporaryDirectory(prefix=DRAFT, dir=receipts.folder) as drafts:
+        try:
+            yield Path(drafts)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # A full disk names no file.
+                error.filename = str(receipts.folder.absolute())
+            raise
 
 
 def _digest(path: Path) -> str:

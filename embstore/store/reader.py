@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import polars as pl
@@ -19,6 +17,7 @@ from embstore.schemas.manifest import MANIFEST, FeatureSet, Manifest, TableFile
 from embstore.schemas.tables import CORPUS_TABLES, INDEX, SHARDS, among
 from embstore.schemas.window import Window
 from embstore.store.files import Storage, storage_at
+from embstore.store.model_names import stored_name
 from embstore.store.spans import locate
 from embstore.store.statistics import parse_statistic
 from embstore.store.summary import as_html, summarise
@@ -153,18 +152,13 @@ class Store:
 
     def sets(self, model: str) -> list[FeatureSet]:
         """The feature sets of a model, given by its name, hub id or folder."""
-        tests: list[Callable[[FeatureSet], bool]] = [
-            lambda each: each.name == model,
-            lambda each: each.model.request.rpartition("=")[2] == model and not each.retired,
-            lambda each: each.model.hub_id is None and each.name == Path(model).name,
-        ]
-        for test in tests:
-            # One checkpoint can be stored under two names, whose layers must not be mixed.
-            if name := next((each.name for each in self.manifest.sets if test(each)), None):
-                return [each for each in self.manifest.sets if each.name == name]
+        # One checkpoint can be stored under two names, whose layers must not be mixed.
+        if name := stored_name(self.manifest.sets, model):
+            return [each for each in self.manifest.sets if each.name == name]
         purpose = ["--for", "STUDY"] if re.search(":(clips|cutoff)", model) else []
         raise InputError(
-            f'The store has no model "{model}". It has {listing(self.models, 20)}. To add it, by '
+            f'The store has no model "{model}". It has {listing(self.models, 20)}. A folder '
+            "counts only where it was when ingested, so use one of those names. To add a model, by "
             f"its hub id or folder: {self.command('ingest', 'CORPUS', '--model', model, *purpose)}"
         )
 

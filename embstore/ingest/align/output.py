@@ -15,6 +15,7 @@ from embstore.ingest.corpora.tree import ALIGNMENT_INDEX
 from embstore.inputs.sheets import read_sheet
 from embstore.schemas.errors import InputError, listing
 from embstore.store.durable import UNFINISHED, write_atomically
+from embstore.store.outputs import require_outside_stores
 
 _JOURNAL = ".progress.sqlite"
 
@@ -58,6 +59,7 @@ class Output:
 
 @contextmanager
 def open_output(root: Path, index: pl.DataFrame) -> Iterator[Output]:
+    require_outside_stores(root)
     _require_ours(root, index)
     root.mkdir(parents=True, exist_ok=True)
     try:

@@ -13,10 +13,11 @@ import torch
 
 from embstore.ingest.corpora.naming import absolute
 from embstore.ingest.encoders.request import Request
-from embstore.ingest.fingerprints import content_digest, digest, place_digest
+from embstore.ingest.fingerprints import content_digest, digest
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import SAMPLE_RATE
 from embstore.schemas.manifest import Model
+from embstore.store.model_names import folder_origin
 
 # In order of preference, as transformers has them.
 _WEIGHT_FORMATS = ("model*.safetensors*", "pytorch_model*.bin*")
@@ -108,7 +109,7 @@ def find_checkpoint(request: Request, families: Sequence[str]) -> Checkpoint:
         kind="trained" if request.seed is None else "untrained",
         family=config["model_type"],
         identity=digest(json.dumps([weights, config, preprocessing], sort_keys=True)),
-        origin=digest(hub_id) if hub_id else place_digest(folder),
+        origin=digest(hub_id) if hub_id else folder_origin(folder),
         hub_id=hub_id,
         revision=folder.name if hub_id else None,
     )

@@ -1,9 +1,9 @@
 """A small corpus in which many voices keep or drop the stops of final clusters at random."""
 
 import random
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import soundfile
 
@@ -12,6 +12,7 @@ from embstore.ingest.corpora.textgrid import write_textgrid
 from embstore.ingest.synthetic.espeak import Synthesiser
 from embstore.schemas.errors import EmbstoreError
 from embstore.schemas.lexicon import pronunciations
+from embstore.store.outputs import DRAFT, Receipts, files_under
 
 _VARIANTS = "m1 m2 m3 m4 m5 m6 m7 f1 f2 f3 f4 f5".split()
 _TARGETS = """best test fast list nest guest hand band friend pond sand wind tent paint mint plant
@@ -24,17 +25,25 @@ def synthesise_corpus(folder: Path, speakers: int = 24, sentences: int = 8) -> N
     """Write a folder for each voice, of WAV files and TextGrids. It appears whole or not at all."""
     synthesiser = Synthesiser()
     chance = random.Random(0)
-    draft = folder.with_name(f"{folder.name}.unfinished")
-    shutil.rmtree(draft, ignore_errors=True)
-    for speaker in range(speakers):
-        voice = draft / f"voice{speaker + 1:02}"
-        voice.mkdir(parents=True)
-        variant = _VARIANTS[speaker % len(_VARIANTS)]
-        synthesiser.set_voice(variant, chance.randint(140, 190), chance.randint(30, 70))
-        for sentence in range(sentences):
-            words = _phrase(chance) + _phrase(chance)
-            _record(synthesiser, words, voice / f"{voice.name}_{sentence + 1}")
-    draft.rename(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=DRAFT, dir=folder.parent) as hidden:
+        draft = Path(hidden, folder.name)
+        for speaker in range(speakers):
+            voice = draft / f"voice{speaker + 1:02}"
+            voice.mkdir(parents=True)
+            variant = _VARIANTS[speaker % len(_VARIANTS)]
+            synthesiser.set_voice(variant, chance.randint(140, 190), chance.randint(30, 70))
+            for sentence in range(sentences):
+                words = _phrase(chance) + _phrase(chance)
+                _record(synthesiser, words, voice / f"{voice.name}_{sentence + 1}")
+        Receipts(draft, "demo").add(draft, files_under(draft))
+        draft.rename(folder)
+
+
+def is_synthetic(folder: Path) -> bool:
+    """Whether it holds what `synthesise_corpus` wrote, and nothing else."""
+    files = files_under(folder)
+    return bool(files) and not Receipts(folder, "demo").foreign(files)
 
 
 def _phrase(chance: random.Random) -> list[tuple[str, Sequence[str]]]:
