@@ -9,7 +9,7 @@ import polars as pl
 from embstore.compute.lanes import one_blas_thread
 from embstore.probes.attentive.contrasts import Tested, contrasts_of
 from embstore.probes.attentive.curve import leaders
-from embstore.probes.bootstrap import Estimates, difference, estimate
+from embstore.probes.bootstrap import Estimate, Estimates, difference, estimate
 from embstore.probes.curve import Curve
 from embstore.probes.design import Design
 from embstore.probes.finders import finders
@@ -21,6 +21,7 @@ from embstore.schemas.tables import UTTERANCES
 
 MODELS, WINDOWS, BASELINES = "Between models", "Between windows", "Against baselines"
 """The comparisons that are made within every experiment."""
+ADDED = "Added beside the baselines"
 
 _MAX_GROUPS = 12
 _NO_GROUPS = (
@@ -61,6 +62,16 @@ class Analysis:
 
     def main(self, curve: Curve) -> Estimates:
         return self.scores[curve][main_metric(curve)]
+
+    def margin(self, curve: Curve) -> Estimate | None:
+        """Its score less the joint baseline's."""
+        joint = self.run.joint(curve)
+        pairs = (each for each in self.differences if each.first is curve and each.second is joint)
+        return next((each.estimates.mean for each in pairs), None)
+
+    def added(self, curve: Curve) -> Estimate | None:
+        """What the joint baseline gains when it is given the model's vectors too."""
+        return self.margin(curve.beside) if curve.beside else None
 
 
 @one_blas_thread()
@@ -113,7 +124,12 @@ def _pairs(run: Run) -> Iterator[tuple[str, Curve, Curve]]:
             for name in (comparison.experiment, comparison.minus)
         )
         one_window = len({curve.window for curve in seconds}) == 1
+        labels = [{curve.design.experiment.label for curve in side} for side in (firsts, seconds)]
         for first, second in product(firsts, seconds):
+            # Experiments with no label in common are being compared for their labels.
+            other_label = first.design.experiment.label != second.design.experiment.label
+            if other_label and labels[0] & labels[1]:
+                continue
             encoders = {first.encoder, second.encoder} - {None}
             if len(encoders) < 2 and (one_window or first.window == second.window):
                 yield comparison.title, first, second
@@ -124,6 +140,9 @@ def _pairs(run: Run) -> Iterator[tuple[str, Curve, Curve]]:
             yield WINDOWS, later, earlier
     for curve in run.probed:
         yield from ((BASELINES, curve, baseline) for baseline in run.baselines(curve))
+        for title, chosen in ((BASELINES, curve.best), (ADDED, curve.beside)):
+            if chosen:
+                yield title, chosen, run.joint(curve)
 
 
 def _subgroups(curve: Curve, column: str, seed: int) -> Iterator[Subgroup]:

@@ -1,6 +1,6 @@
 """What can be predicted without a speech model, on the probe's own tokens and folds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,25 +14,40 @@ from embstore.probes.classifiers.fit import Targets
 from embstore.probes.curve import Curve
 from embstore.probes.design import Design
 from embstore.probes.folds import Split
+from embstore.probes.joint import Covariates, Joint
 from embstore.probes.views import Side, View
 from embstore.schemas.window import Window
 
 CONSTANT = {"classes": "majority class", "number": "mean label"}
 DURATION = "duration alone"
+JOINT = "all baselines together"
 
-_USUAL_COLUMNS = ("word", "following")
+_USUAL_COLUMNS = {
+    "word": "word",
+    "previous": "preceding context",
+    "following": "following context",
+    "sample_rate": "sample rate",
+}
+_MAX_NUMERIC_LEVELS = 12
 _SHORTEST_SECONDS = 0.001
 
 
-def baseline_curves(design: Design, view: View, utterances: pl.DataFrame) -> list[Curve]:
-    # One constant for all splits, since several would correlate with the labels by accident.
+def baseline_curves(
+    design: Design, view: View, utterances: pl.DataFrame, joints: Sequence[Joint]
+) -> list[Curve]:
+    """`joints` has the joint baseline of each split."""
     known = design.splits[0].train if len(design.splits) == 1 else view.test.rows
-    constant = _typical(design, design.targets[known])
-    train, test = [_log_durations(side, utterances) for side in (view.train, view.test)]
+    majority = _typical(design, design.targets[known])
+    durations = [_log_durations(side, utterances) for side in (view.train, view.test)]
+    together = {id(split): each for split, each in zip(design.splits, joints, strict=True)}
     guessers: dict[str, Callable[[Split], Targets | float]] = {
-        CONSTANT[design.label_type]: lambda split: constant,
-        DURATION: partial(_from_duration, design, train, test),
-        **{_title(name): partial(_from_column, design, name) for name in _columns(design)},
+        # One class for all splits, since several would go against the labels by accident.
+        CONSTANT[design.label_type]: design.origin
+        if design.label_type == "number"
+        else lambda split: majority,
+        DURATION: partial(_from_number, design, *durations),
+        **{f"{title(name)} alone": _guesser(design, name) for name in columns(design)},
+        JOINT: lambda split: together[id(split)].predicted,
     }
     curves = []
     for name, guess in guessers.items():
@@ -43,15 +58,50 @@ def baseline_curves(design: Design, view: View, utterances: pl.DataFrame) -> lis
     return curves
 
 
-def _columns(design: Design) -> list[str]:
-    experiment = design.experiment
+def covariates(design: Design, view: View, utterances: pl.DataFrame) -> list[Covariates]:
+    """What the joint baseline is shown in each split."""
+    train, test = [_log_durations(side, utterances) for side in (view.train, view.test)]
+    own = [design.tokens[name] for name in columns(design)]
+    numbers = [_numbers(column) for column in own if _is_continuous(column)]
+    categories = [design.codes(column.name) for column in own if not _is_continuous(column)]
+    codes = np.array(categories, np.int64).reshape(-1, design.tokens.height).T
+    seen, unseen = np.hstack([train, *numbers]), np.hstack([test, *numbers])
+    return [
+        Covariates(
+            np.vstack([seen[split.train], unseen[split.test]]),
+            np.vstack([codes[split.train], codes[split.test]]),
+        )
+        for split in design.splits
+    ]
+
+
+def columns(design: Design) -> list[str]:
+    experiment, tokens = design.experiment, design.tokens
     if experiment.baselines is not None:
         return list(experiment.baselines)
-    return [name for name in _USUAL_COLUMNS if name in design.tokens and name != experiment.label]
+    usual = (name for name in _USUAL_COLUMNS if name in tokens and name != experiment.label)
+    return [name for name in usual if name != "sample_rate" or tokens[name].n_unique() > 1]
 
 
-def _title(column: str) -> str:
-    return "following context alone" if column == "following" else f"{column} alone"
+def title(column: str) -> str:
+    return _USUAL_COLUMNS.get(column, column)
+
+
+def _guesser(design: Design, name: str) -> Callable[[Split], Targets]:
+    if _is_continuous(column := design.tokens[name]):
+        return partial(_from_number, design, _numbers(column), _numbers(column))
+    return partial(_from_column, design, name)
+
+
+def _is_continuous(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() and column.n_unique() > _MAX_NUMERIC_LEVELS
+
+
+def _numbers(column: pl.Series) -> NDArray[np.float64]:
+    """(token, 1), with the median for a missing value."""
+    values = column.cast(pl.Float64).to_numpy()
+    known = np.isfinite(values)
+    return np.where(known, values, np.median(values[known]))[:, None]
 
 
 def _typical(design: Design, targets: Targets) -> float:
@@ -74,10 +124,10 @@ def _log_durations(side: Side, utterances: pl.DataFrame) -> NDArray[np.float64]:
     return logs
 
 
-def _from_duration(
+def _from_number(
     design: Design, train: NDArray[np.float64], test: NDArray[np.float64], split: Split
 ) -> Targets:
-    """The square lets middling durations differ from both short and long ones."""
+    """The square lets middling values differ from both low and high ones."""
     linear = Ridge() if design.label_type == "number" else LogisticRegression(max_iter=1000)
     model = make_pipeline(StandardScaler(), PolynomialFeatures(2, include_bias=False), linear)
     model.fit(train[split.train], design.targets[split.train])

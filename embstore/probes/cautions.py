@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from embstore.probes.analysis import BASELINES, Analysis
+from embstore.probes.baselines import JOINT
 from embstore.probes.bootstrap import MIN_SPEAKERS
 from embstore.probes.design import Design
 from embstore.schemas.errors import counted, listing
@@ -53,10 +54,12 @@ def _on_the_sample(design: Design) -> Iterator[str]:
 def _on_baselines(analysis: Analysis, design: Design) -> Iterator[str]:
     """Those that use no speech model."""
     unbeaten: dict[str, dict[str, None]] = {}
+    probed = analysis.run.probes_of(design)
     for each in analysis.differences:
-        if each.comparison == BASELINES and each.first.design is design and not each.second.encoder:
+        if each.comparison == BASELINES and each.first in probed and not each.second.encoder:
             mean = each.estimates.mean
-            if mean.low <= 0 or mean.value <= 0:
+            # The finding itself sets the model against the joint baseline.
+            if (mean.low <= 0 or mean.value <= 0) and each.second.model != JOINT:
                 probe = f"{each.first.model} on {each.first.window}"
                 unbeaten.setdefault(each.second.model, {})[probe] = None
     lead = "Not" if design.experiment.poolings else "Averaged over layers, not"

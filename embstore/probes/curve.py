@@ -30,6 +30,10 @@ class Curve:
     """How many tokens were left out for a vector with an undefined value."""
     chosen: Sequence[dict[str, object]] = field(default=(), kw_only=True)
     """For each `layer` and `fold`, any settings that the classifier chose for itself."""
+    best: "ChosenCurve | None" = field(default=None, kw_only=True)
+    """Its predictions in the layer that each split's training speakers chose, of two or more."""
+    beside: "ChosenCurve | None" = field(default=None, kw_only=True)
+    """What a linear probe predicts from such a layer and the joint baseline together."""
 
     @property
     def is_baseline(self) -> bool:
@@ -51,8 +55,8 @@ class Curve:
 
     @property
     def family(self) -> Sequence["Curve"]:
-        """Any curves that it was chosen from, and itself."""
-        return [self]
+        """Itself, and any curves that it was chosen from or that follow from it."""
+        return [self, *filter(None, (self.best, self.beside))]
 
     @property
     def row_keys(self) -> pl.DataFrame:
@@ -77,6 +81,14 @@ class Curve:
             folds[split.test] = split.fold
         return folds
 
+    @cached_property
+    def origins(self) -> NDArray[np.float64]:
+        """For each tested token, the mean label of the tokens that trained its fit."""
+        origins = np.full(self.design.tokens.height, np.nan)
+        for split in self.splits:
+            origins[split.test] = self.design.origin(split)
+        return origins
+
     def predictions(self) -> pl.DataFrame:
         tested, design, keys = self.folds > 0, self.design, self.row_keys
         # Whole and fractional ratings share one column of floats.
@@ -94,3 +106,15 @@ class Curve:
             )
             for key, row in zip(keys.to_dicts(), self.predicted[:, tested], strict=True)
         )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ChosenCurve(Curve):
+    """One row of predictions, from a layer that was chosen anew in each split."""
+
+    picks: list[Layer]
+    """The layer of each split."""
+
+    @property
+    def is_baseline(self) -> bool:
+        return False

@@ -24,6 +24,7 @@ from embstore.probes.folds import (
     Split,
     TooLittleData,
     describe_sizes,
+    inner_splits,
     make_splits,
     rare_classes,
     require_enough,
@@ -79,8 +80,21 @@ class Design:
 
     @cached_property
     def speakers(self) -> Integers:
-        """A number for each token's speaker."""
-        return self.tokens["speaker"].rank("dense").cast(pl.Int64).to_numpy()
+        return self.codes("speaker")
+
+    def codes(self, column: str) -> Integers:
+        """A number for each token's value in a column."""
+        return self.tokens[column].rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
+
+    def origin(self, split: Split) -> float:
+        """What a fit that has learnt nothing predicts of a number: its training tokens' mean."""
+        return float(self.targets[split.train].mean())
+
+    def inner_splits(self, split: Split) -> list[Split]:
+        """Of its training tokens, with the same things held out as for its test tokens."""
+        unseen = self.experiment.folds.unseen
+        others = self.codes(unseen)[split.train] if unseen else None
+        return inner_splits(self.speakers[split.train], self.targets[split.train], unseen=others)
 
     def splits_within(self, train: Mask, test: Mask) -> list[Split]:
         """The splits, less some tokens. The rest stay in their folds."""

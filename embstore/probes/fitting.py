@@ -3,7 +3,9 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,19 +13,20 @@ import torch
 from embstore.compute.lanes import fit_workers, one_blas_thread
 from embstore.compute.threads import map_ahead
 from embstore.probes.attentive.fitting import run_pooled
-from embstore.probes.baselines import baseline_curves
-from embstore.probes.classifiers import Classifier
+from embstore.probes.baselines import JOINT, baseline_curves, covariates
+from embstore.probes.beside import Beside, fit_beside
 from embstore.probes.classifiers.fit import Fit, GramFit, Outcome, Targets
-from embstore.probes.curve import Curve
+from embstore.probes.curve import ChosenCurve, Curve
 from embstore.probes.design import Design, NotRun
-from embstore.probes.fit_cache import fit_key, load_outcome, save_outcome
-from embstore.probes.folds import Split, TooLittleData
+from embstore.probes.fit_cache import digest_of, fit_key, load_outcome, save_outcome
+from embstore.probes.folds import Mask, Split, TooLittleData
 from embstore.probes.inputs import Inputs
+from embstore.probes.joint import Covariates, Joint, fit_joint
+from embstore.probes.linear import Floats
 from embstore.probes.plan import Plan, Probe
 from embstore.probes.vectors import VectorSource
+from embstore.probes.views import View
 from embstore.schemas.layers import Layer
-
-_Job = tuple[str, Classifier, Fit | GramFit]
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Run:
 
     @property
     def families(self) -> list[Curve]:
-        """The curves, and the poolings from which any of them was chosen."""
+        """The curves, with those that they were chosen from or that follow from them."""
         return [each for curve in self.curves for each in curve.family]
 
     def probes_of(self, design: Design) -> list[Curve]:
@@ -54,6 +57,10 @@ class Run:
     def baselines(self, curve: Curve) -> list[Curve]:
         return [each for each in self.curves if each.is_baseline_of(curve)]
 
+    def joint(self, curve: Curve) -> Curve:
+        """The baseline against which claims are made."""
+        return next(each for each in self.baselines(curve) if each.model == JOINT)
+
 
 @dataclass
 class _Started:
@@ -61,7 +68,17 @@ class _Started:
 
     splits: list[Split]
     undefined: int
-    fits: list[tuple[list[Layer], Split, str]] = field(default_factory=list)
+    fits: list[tuple[list[Layer], Split, str, str]] = field(default_factory=list)
+    """With the keys of the classifier's `Outcome` and of the linear probes' `Beside`."""
+
+
+@dataclass(frozen=True)
+class _Job:
+    key: str
+    kind: type[Outcome | Joint | Beside]
+    task: Callable[[], Any]
+    fits: int = 0
+    """How many of the fits that a run reports it stands for."""
 
 
 def run_plan(
@@ -73,9 +90,20 @@ def run_plan(
     by_layer = [probe for probe in plan.probes if not probe.poolings]
     source, not_run = VectorSource(plan.store, by_layer), list(plan.not_run)
     started: dict[Probe, _Started] = {}
-    outcomes: dict[str, Outcome | None] = {}
+    joint_keys: dict[tuple[Design, View], list[str]] = {}
+    done: dict[str, Any] = {}
 
-    def jobs() -> Iterator[_Job]:
+    def joints(design: Design, view: View) -> list[Joint]:
+        return [done[key] for key in joint_keys[design, view]]
+
+    def joint_jobs() -> Iterator[_Job]:
+        for design, view in dict.fromkeys((probe.design, probe.view) for probe in plan.probes):
+            shown = covariates(design, view, plan.store.utterances)
+            jobs = list(map(partial(_joint_job, design), design.splits, shown))
+            joint_keys[design, view] = [job.key for job in jobs]
+            yield from jobs
+
+    def probe_jobs() -> Iterator[_Job]:
         for probe in sorted(by_layer, key=source.order):
             try:
                 started[probe], fits = _start(probe, source, plan, device)
@@ -85,35 +113,67 @@ def run_plan(
                 continue
             for layers, split, fit in fits:
                 key = fit_key(probe.classifier, fit)
-                started[probe].fits.append((layers, split, key))
-                if key not in outcomes:
-                    outcomes[key] = load_outcome(cache, key, Outcome)
-                    if outcomes[key] is None:
-                        yield key, probe.classifier, fit
-                        continue
-                advance(len(layers))
+                beside = _beside_job(
+                    probe.design, split, fit, key, joints(probe.design, probe.view)
+                )
+                started[probe].fits.append((layers, split, key, beside.key))
+                yield _Job(key, Outcome, partial(probe.classifier, fit), len(layers))
+                yield beside
+
+    def undone(jobs: Iterator[_Job]) -> Iterator[_Job]:
+        for job in jobs:
+            if job.key not in done:
+                done[job.key] = load_outcome(cache, job.key, job.kind)
+                if done[job.key] is None:
+                    yield job
+                    continue
+            advance(job.fits)
 
     pooled, linear, new_fits = run_pooled(plan, device, cache, advance)
     with fit_workers(device) as (pool, workers):
-        for key, outcome in map_ahead(pool, _run_job, jobs(), 3 * workers):
-            save_outcome(cache, key, outcome)
-            outcomes[key] = outcome
-            new_fits += len(outcome.converged)
-            advance(len(outcome.converged))
-    done = [probe for probe in plan.probes if probe in started or probe in pooled]
-    if not done:
+        for stage in (joint_jobs(), probe_jobs()):
+            for key, outcome, fits in map_ahead(pool, _run_job, undone(stage), 4 * workers):
+                save_outcome(cache, key, outcome)
+                done[key] = outcome
+                new_fits += fits
+                advance(fits)
+    probes = [probe for probe in plan.probes if probe in started or probe in pooled]
+    if not probes:
         raise TooLittleData(not_run[-1].reason)
-    curves = [pooled.get(probe) or _curve(probe, started[probe], outcomes) for probe in done]
+    curves = [pooled.get(probe) or _curve(probe, started[probe], done) for probe in probes]
     curves += linear
     with one_blas_thread():
-        for design, view in dict.fromkeys((probe.design, probe.view) for probe in done):
-            curves += baseline_curves(design, view, plan.store.utterances)
+        for design, view in dict.fromkeys((probe.design, probe.view) for probe in probes):
+            curves += baseline_curves(design, view, plan.store.utterances, joints(design, view))
     return Run(plan, curves, not_run, str(device), new_fits)
 
 
-def _run_job(job: _Job) -> tuple[str, Outcome]:
-    key, classifier, fit = job
-    return key, classifier(fit)
+def _run_job(job: _Job) -> tuple[str, Any, int]:
+    return job.key, job.task(), job.fits
+
+
+def _joint_job(design: Design, split: Split, shown: Covariates) -> _Job:
+    labels, inner = design.targets[split.train], design.inner_splits(split)
+    key = digest_of(vars(shown).values(), [labels], _masks(inner))
+    return _Job(key, Joint, partial(fit_joint, shown, labels, inner))
+
+
+def _beside_job(
+    design: Design, split: Split, fit: Fit | GramFit, fit_name: str, joints: list[Joint]
+) -> _Job:
+    """`split` is one of the design's, less any tokens whose vectors are undefined."""
+    pairs = zip(design.splits, joints, strict=True)
+    whole, joint = next(pair for pair in pairs if (pair[0].test & split.test).any())
+    centre, scale = _standardisation(design, split)
+    seen = (joint.seen[split.train[whole.train]] - centre) / scale
+    unseen = (joint.unseen[split.test[whole.test]] - centre) / scale
+    inner = design.inner_splits(split)
+    key = digest_of([fit_name, seen, unseen], _masks(inner))
+    return _Job(key, Beside, partial(fit_beside, fit, inner, seen, unseen))
+
+
+def _masks(splits: list[Split]) -> list[Mask]:
+    return [mask for split in splits for mask in (split.train, split.test)]
 
 
 def _start(
@@ -156,23 +216,37 @@ def _standardisation(design: Design, split: Split) -> tuple[float, float]:
     return float(numbers.mean()), float(numbers.std()) or 1
 
 
-def _curve(probe: Probe, started: _Started, outcomes: dict[str, Outcome | None]) -> Curve:
-    design = probe.design
-    predicted, unconverged = np.full((len(probe.layers), design.tokens.height), np.nan), 0
-    chosen = []
-    for layers, split, key in started.fits:
-        outcome = outcomes[key]
-        assert outcome is not None
+def _curve(probe: Probe, started: _Started, done: dict[str, Any]) -> Curve:
+    design, shape = probe.design, (len(probe.layers), probe.design.tokens.height)
+    predicted, together, errors, errors_alone = np.full((4, *shape), np.nan)
+    chosen, unconverged = [], 0
+    for layers, split, *keys in started.fits:
+        outcome, beside = (done[key] for key in keys)
+        cells = np.ix_([probe.layers.index(layer) for layer in layers], split.test)
         centre, scale = _standardisation(design, split)
-        for layer, row in zip(layers, outcome.predicted, strict=True):
-            predicted[probe.layers.index(layer), split.test] = centre + scale * row
+        predicted[cells] = centre + scale * outcome.predicted.astype(np.float64)
+        together[cells] = centre + scale * beside.predicted
+        errors[cells], errors_alone[cells] = beside.error[:, None], beside.error_alone[:, None]
         chosen += [
             {"layer": str(layer), "fold": split.fold} | json.loads(settings)
             for layer, settings in zip(layers, outcome.chosen, strict=False)
         ]
         unconverged += sum(not each for each in outcome.converged)
+
+    def choice(name: str, rows: Floats, errors: Floats) -> ChosenCurve:
+        """Each token's prediction from the layer with the least error in its own split."""
+        least = errors.argmin(axis=0)
+        return ChosenCurve(
+            *(design, name, probe.encoder, probe.view.name, [], started.splits),
+            np.take_along_axis(rows, least[None], axis=0),
+            picks=[probe.layers[least[split.test][0]] for split in started.splits],
+        )
+
+    best = choice(f"{probe.model}, chosen layer", predicted, errors_alone)
     return Curve(
         *(design, probe.model, probe.encoder, probe.view.name, probe.layers),
         *(started.splits, predicted, unconverged, started.undefined),
         chosen=chosen,
+        best=best if len(probe.layers) > 1 else None,
+        beside=choice(f"{probe.model} beside all baselines", together, errors),
     )

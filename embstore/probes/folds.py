@@ -61,6 +61,27 @@ def make_splits(tokens: pl.DataFrame, strata: pl.Series, folds: Folds, seed: int
     return [split.within(others != group, others == group) for split in splits for group in numbers]
 
 
+def inner_splits(
+    speakers: Integers, labels: NDArray[np.number], count: int = 3, unseen: Integers | None = None
+) -> list[Split]:
+    """Splits of a fit's training tokens, for it to tune itself as it will be tested."""
+    own = _dealt(speakers, labels, count)
+    splits = [Split(fold + 1, own != fold, own == fold) for fold in range(count)]
+    if unseen is not None:
+        others = _dealt(unseen, labels, 2)
+        crossed = [s.within(others != half, others == half) for s in splits for half in (0, 1)]
+        splits = crossed if any(s.train.any() and s.test.any() for s in crossed) else splits
+    return [split for split in splits if split.train.any() and split.test.any()]
+
+
+def _dealt(values: Integers, labels: NDArray[np.number], count: int) -> Integers:
+    """A group for each token. Values are dealt by mean label, or tokens if all have one value."""
+    codes = np.unique(values, return_inverse=True)[1]
+    codes = codes if codes.any() else np.arange(len(values))
+    means = np.bincount(codes, labels) / np.bincount(codes)
+    return np.asarray(means.argsort(kind="stable").argsort()[codes] % count)
+
+
 def usable_splits(
     splits: list[Split], classes: pl.Series, speakers: pl.Series, count: int
 ) -> list[Split]:

@@ -58,8 +58,8 @@ def sums_by(curve: Curve, tokens: Mask, groups: Integers) -> Floats:
             sums = [np.bincount(cells, each, count * classes) for each in (None, guess == truth)]
             layers.append(np.hstack([each.reshape(count, classes) for each in sums]))
         else:
-            # Measured from a value of their own, constants have a variance of exactly 0.
-            x, y = truth - truth[0], guess - guess[0]
+            # Holding out high labels lowers a fit's intercept, which would pull r below zero.
+            x, y = truth - curve.origins[tokens], guess - curve.origins[tokens]
             terms = (np.ones(len(x)), x, y, x * x, y * y, x * y, (truth - guess) ** 2)
             layers.append(np.stack([np.bincount(groups, each, count) for each in terms], axis=1))
     return np.stack(layers, axis=1).astype(np.float64)
@@ -76,7 +76,7 @@ def score(metric: Metric, sums: Floats) -> Floats:
         x, y, xx, yy, xy, error = np.moveaxis(sums[..., 1:] / sums[..., :1], -1, 0)
         if metric == "mse":
             return np.asarray(error)
-        varies = (xx - x * x > 1e-12 * xx) & (yy - y * y > 1e-12 * yy)
+        varies = (xx - x * x > 1e-12 * xx) & (yy - y * y > 1e-12 * yy + 1e-20 * xx)
         return np.where(varies, (xy - x * y) / np.sqrt((xx - x * x) * (yy - y * y)), np.nan)
 
 

@@ -9,7 +9,7 @@ from embstore.probes.analysis import Analysis
 from embstore.probes.attentive.contrasts import contrast_table
 from embstore.probes.attentive.curve import training_table
 from embstore.probes.bootstrap import Estimates
-from embstore.probes.curve import Curve
+from embstore.probes.curve import ChosenCurve, Curve
 from embstore.probes.design import Design
 from embstore.probes.fitting import Run
 from embstore.probes.models import members
@@ -50,6 +50,12 @@ def result_tables(analysis: Analysis) -> dict[str, pl.DataFrame]:
         "folds": fold_table(run),
         "frames": frame_table(run.plan),
         "settings": settings_table(run),
+        "chosen_layers": _table(
+            curve.key | {"fold": split.fold, "layer": str(layer)}
+            for curve in run.families
+            if isinstance(curve, ChosenCurve)
+            for split, layer in zip(curve.splits, curve.picks, strict=True)
+        ),
         "training": training_table(run.curves),
         "contrasts": contrast_table(analysis.contrasts),
     }

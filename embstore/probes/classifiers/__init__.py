@@ -26,7 +26,8 @@ class Classifier:
         """Learned poolings have their own heads, and a linear classifier as their baseline."""
         if experiment.poolings:
             linear = "ridge" if label_type == "number" else "logistic"
-            experiment = experiment.model_copy(update={"classifier": linear})
+            tuned = {} if label_type == "number" else {"C": _module(linear).TUNED}
+            experiment = experiment.model_copy(update={"classifier": linear, "settings": tuned})
         module = _module(experiment.classifier)
         if label_type not in module.LABEL_TYPES:
             known = plugins(__name__, "predict").items()

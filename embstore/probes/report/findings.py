@@ -5,17 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from embstore.probes.analysis import BASELINES, Analysis, Difference
+from embstore.probes.analysis import Analysis, Difference
 from embstore.probes.attentive.curve import PooledCurve
+from embstore.probes.baselines import JOINT
 from embstore.probes.bootstrap import Estimate
 from embstore.probes.cautions import cautions
-from embstore.probes.curve import Curve
+from embstore.probes.curve import ChosenCurve, Curve
 from embstore.probes.design import Design
 from embstore.probes.figures.panels import variant
 from embstore.probes.report import poolings
 from embstore.probes.report.table import Table
 from embstore.probes.scores import is_share, main_metric, metric_title, shown
 from embstore.schemas.errors import counted
+from embstore.schemas.layers import format_layers
 
 PAIRED = (
     "Paired differences on the tokens that both sides test, averaged over layers, in points of "
@@ -77,53 +79,73 @@ def marked(difference: Estimate) -> str:
 
 
 def _details(each: Difference) -> list[str | None]:
-    return [each.first.design.group, variant(each.first), each.first.window]
+    """All that tells it from the other differences of its comparison."""
+    first, second = (
+        [*curve.design.variants, variant(curve), curve.window]
+        for curve in (each.first, each.second)
+    )
+    others = ", ".join(name for name in second[:-1] if name and name not in first)
+    return [*first, others and f"minus {others}"]
 
 
 def _headline(analysis: Analysis, design: Design) -> Headline:
     curves = [curve for curve in analysis.run.curves if curve.design is design]
-    probed = analysis.run.probes_of(design)
     tested = analysis.main(curves[-1])
     title = (
         f"{metric_title(main_metric(curves[0]))} on {counted(tested.tokens, 'test token')} from "
         f"{counted(tested.speakers, 'speaker')}"
     )
-    cells = (([curve.model], curve.window, analysis.main(curve).mean.text()) for curve in curves)
-    # Of several windows the last speaks for a model, since the best would be picked by its score.
-    last = {curve.model: curve for curve in probed}.values()
-    sentences = [" ".join(_on_a_model(analysis, curve)) for curve in last]
+    rows = (each for curve in curves for each in (curve, curve.best, curve.beside) if each)
+    cells = (([curve.model], curve.window, analysis.main(curve).mean.text()) for curve in rows)
     table = Table.crossed(title, ["from"], cells)
-    return Headline(design.title, sentences, table, cautions(analysis, design))
+    return Headline(design.title, sentences(analysis, design), table, cautions(analysis, design))
 
 
-def _on_a_model(analysis: Analysis, curve: Curve) -> Iterator[str]:
+def sentences(analysis: Analysis, design: Design) -> list[str]:
+    """A finding for each model and window, since any one window would be an arbitrary pick."""
+    return [
+        " ".join([*_on_scores(analysis, curve), *_on_baselines(analysis, curve)])
+        for curve in analysis.run.probes_of(design)
+    ]
+
+
+def _on_scores(analysis: Analysis, curve: Curve) -> Iterator[str]:
     if isinstance(curve, PooledCurve):
         yield from poolings.sentences(analysis, curve)
         return
-    scores, metric = analysis.main(curve), main_metric(curve)
-    unit = "%" if is_share(metric) else ""
-    yield f"On {curve.window}, {curve.model} scores {shown(scores.mean.value, metric)}{unit}"
-    values = [each.value for each in scores.layers]
-    if len(values) > 1 and not np.isnan(values).all():
-        best = int(np.nanargmax(values))
-        peak = f"{shown(values[best], metric)}{unit} in layer {curve.layers[best]}"
-        yield f"averaged over layers, with a peak of {peak}."
+    yield f"On {curve.window}, {curve.model} scores {_score(analysis, curve)}"
+    if curve.best:
+        yield (
+            f"averaged over layers, and {_score(analysis, curve.best)} in the layer chosen on "
+            f"training speakers ({_picks(curve.best)})."
+        )
     else:
         yield f"in layer {curve.layers[0]}."
-    margins = [
-        each
-        for each in analysis.differences
-        if each.comparison == BASELINES and each.first is curve
-        if not np.isnan(each.estimates.mean.value)
-    ]
-    if margins:
-        closest = min(margins, key=lambda each: each.estimates.mean.value)
-        margin = closest.estimates.mean
-        verdict = (
-            "better" if margin.low > 0 else "worse" if margin.high < 0 else "not clearly better"
-        )
-        yield (
-            f"That {'average ' if len(values) > 1 else ''}is "
-            f"{verdict} than the strongest baseline, "
-            f"{closest.second.model}: {margin.text('+')}."
-        )
+
+
+def _on_baselines(analysis: Analysis, curve: Curve) -> Iterator[str]:
+    yield f"{JOINT.capitalize()} score {_score(analysis, analysis.run.joint(curve))}."
+    named = [("The average", curve), ("The chosen layer", curve.best)]
+    for name, own in named if curve.best else [("The model", curve)]:
+        if own and (margin := analysis.margin(own)) and not np.isnan(margin.value):
+            verdict = _verdict(margin, "better", "worse", "not clearly better")
+            yield f"{name} is {verdict}: {margin.text('+')}."
+    if (added := analysis.added(curve)) and not np.isnan(added.value):
+        verdict = _verdict(added, "a clear gain", "no gain", "no clear gain")
+        yield f"Beside them, in a linear probe, the model adds {added.text('+')}: {verdict}."
+
+
+def _verdict(gap: Estimate, above: str, below: str, unclear: str) -> str:
+    return above if gap.low > 0 else below if gap.high < 0 else unclear
+
+
+def _score(analysis: Analysis, curve: Curve) -> str:
+    mean = analysis.main(curve).mean
+    return shown(mean.value, mean.metric) + ("%" if is_share(mean.metric) else "")
+
+
+def _picks(curve: ChosenCurve) -> str:
+    layers = set(curve.picks)
+    if len(layers) == 1:
+        return f"layer {curve.picks[0]}"
+    return f"by fold, from layers {format_layers(layers)}"

@@ -1,0 +1,124 @@
+"""All baselines together: one regression on them and their interactions, tuned like a probe."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import numpy as np
+from scipy import sparse
+from sklearn import config_context
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from embstore.probes.classifiers.fit import Targets
+from embstore.probes.classifiers.logistic import penalised_by
+from embstore.probes.folds import Split
+from embstore.probes.linear import Floats
+from embstore.schemas.grid import Integers
+
+_PENALTIES = {"f": (1e4, 1e3, 100, 10, 1, 0.1), "i": (10, 1, 0.1, 0.01)}
+"""For numbers and for classes, the strongest first."""
+_NUMBER_WEIGHT = 3
+"""A number has a few terms, which need less of a penalty than a thousand words do."""
+_LEAST_CHANCE = 0.01
+"""Bounds the evidence, so that a model can overrule a baseline that is sure and wrong."""
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """Of a split's training tokens, and then of its test tokens."""
+
+    numbers: Floats
+    """(token, column), with the log duration first."""
+    categories: Integers
+    """(token, column)"""
+
+
+@dataclass(frozen=True)
+class Joint:
+    predicted: Floats
+    seen: Floats
+    """(token, term): log chances or a number, for each training token from other speakers."""
+    unseen: Floats
+    """The same for the test tokens."""
+
+
+def fit_joint(covariates: Covariates, labels: Targets, inner: Sequence[Split]) -> Joint:
+    warnings.filterwarnings("ignore", category=ConvergenceWarning)  # Held-out loss is the judge.
+    count, tried = len(labels), []
+    for terms in _terms(covariates, count):
+        seen, least = terms[:count], np.inf
+        for penalty in _PENALTIES[labels.dtype.kind]:
+            held_out = np.tile(_prior(labels), (count, 1))
+            for split in inner:
+                held_out[split.test] = _guess(seen, labels, split.train, seen[split.test], penalty)
+            if (loss := _loss(held_out, labels)) >= least:
+                break
+            tried.append((least := loss, terms, penalty, held_out))
+    _, terms, penalty, held_out = min(tried, key=lambda each: each[0])
+    guess = _guess(terms[:count], labels, np.ones(count, bool), terms[count:], penalty)
+    if labels.dtype.kind == "f":
+        return Joint(guess[:, 0], held_out, guess)
+    return Joint(guess.argmax(axis=1).astype(np.float64), _evidence(held_out), _evidence(guess))
+
+
+def _terms(covariates: Covariates, trained: int) -> list[sparse.csr_array]:
+    """The main effects, and those with the interactions. The first `trained` rows shape them."""
+    known = covariates.numbers[:trained]
+    spread = np.where(np.ptp(known, axis=0) > 0, known.std(axis=0), np.inf)
+    z = (covariates.numbers - known.mean(axis=0)) / spread
+    bends = [np.maximum(0, z - knot) for knot in np.quantile(z[:trained], [0.25, 0.5, 0.75], 0)]
+    columns = list(covariates.categories.T)
+    levels = [_indicators(column, trained) for column in columns]
+    main = [sparse.csr_array(_NUMBER_WEIGHT * np.hstack([z, *bends])), *levels]
+    slopes = [*z.T, np.abs(z[:, 0]) - np.abs(z[:trained, 0]).mean()]
+    interactions = [
+        *(level.multiply(slope[:, None]) for level, slope in product(levels, slopes)),
+        *(_indicators(a * (b.max() + 1) + b, trained) for a, b in combinations(columns, 2)),
+    ]
+    choices = [main, main + interactions] if interactions else [main]
+    return [sparse.hstack(each, format="csr") for each in choices]
+
+
+def _indicators(values: Integers, trained: int) -> sparse.csr_array:
+    """A column for each value that two training tokens share."""
+    distinct, codes = np.unique(values, return_inverse=True)
+    table = sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
+    return table[:, np.bincount(codes[:trained], minlength=len(distinct)) > 1]
+
+
+def _guess(
+    seen: sparse.csr_array, labels: Targets, rows: np.ndarray, new: sparse.csr_array, penalty: float
+) -> Floats:
+    """(token, 1) for a number. Else each class's chance, if all were equally common."""
+    train, own = seen[rows], labels[rows]
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        if labels.dtype.kind == "f":
+            return np.asarray(Ridge(penalty, solver="lsqr").fit(train, own).predict(new))[:, None]
+        chances, present = np.zeros((new.shape[0], int(labels.max()) + 1)), np.unique(own)
+        model = LogisticRegression(
+            **penalised_by(1 / penalty), class_weight="balanced", solver="newton-cg", tol=1e-3
+        )
+        chances[:, present] = model.fit(train, own).predict_proba(new) if len(present) > 1 else 1
+        return chances
+
+
+def _prior(labels: Targets) -> Floats:
+    """For a token that no inner split can test."""
+    classes = int(labels.max()) + 1
+    return np.array([labels.mean()]) if labels.dtype.kind == "f" else np.ones(classes) / classes
+
+
+def _loss(guess: Floats, labels: Targets) -> float:
+    """Squared error, of chances too, where it forgives the sure mistakes that log loss does not."""
+    if labels.dtype.kind == "f":
+        return float(np.mean((guess[:, 0] - labels) ** 2))
+    classes = labels.astype(np.int64)
+    errors = ((guess - np.eye(guess.shape[1])[classes]) ** 2).sum(axis=1)
+    return float(np.average(errors, weights=1 / np.bincount(classes)[classes]))
+
+
+def _evidence(chances: Floats) -> Floats:
+    logs = np.log(chances + _LEAST_CHANCE)
+    return logs[:, 1:] - logs[:, :1]
