@@ -79,11 +79,12 @@ def test_scores_equal_scikit_learns_and_few_speakers_get_no_interval():
     guesses = np.where(random.random(90) < 0.5, classes, 0)
     curves = curve_of(design_of(classes, speakers), guesses)
     rated = curve_of(design_of(numbers + guesses, speakers, "number"), guesses)
+    means = np.array([(numbers + guesses)[speakers != each].mean() for each in speakers])
     for curve, metric, expected in [
         (curves, "accuracy", metrics.accuracy_score(classes, guesses)),
         (curves, "balanced_accuracy", metrics.balanced_accuracy_score(classes, guesses)),
         (rated, "mse", metrics.mean_squared_error(numbers + guesses, guesses)),
-        (rated, "pcc", np.corrcoef(numbers + guesses, guesses)[0, 1]),
+        (rated, "pcc", np.corrcoef(numbers + guesses - means, guesses - means)[0, 1]),
     ]:
         score = estimate(curve, metric, 0).mean
         assert score.value == pytest.approx(expected)
