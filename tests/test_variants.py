@@ -4,11 +4,9 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import parselmouth
 import polars as pl
 import pytest
 import safetensors.torch
-import scipy.signal
 import torch
 import transformers
 
@@ -69,26 +67,6 @@ def test_logmel_and_mfcc_equal_the_textbook(ingest):
     np.testing.assert_allclose(
         store.hidden("mfcc", "a")[0], textbook_decibels(WAVE, 40) @ cosines, rtol=1e-3, atol=1e-3
     )
-
-
-def test_formants_are_praats_and_never_zero_where_undefined(cli):
-    vowel = scipy.signal.lfilter([1], [1, -0.98], np.resize([1.0] + [0] * 159, 8000))
-    for hertz in (500, 1500, 2500, 3500, 4500):
-        poles = 0.98 * np.exp(2j * np.pi * np.array([hertz, -hertz]) / 16_000)
-        vowel = scipy.signal.lfilter([1], np.poly(poles).real, vowel)
-    wave = np.concatenate([0.5 * vowel / np.abs(vowel).max(), np.zeros(40_000)]).astype(np.float32)
-    write_audio(Path("corpus/a.wav"), wave)
-    cli("ingest", "corpus", "--model", "formants")
-    store = embstore.open()
-    frame = store.hidden("formants", "a")[0, 20]
-    track = parselmouth.Sound(wave, 16_000).to_formant_burg(time_step=0.01)
-    praat = [track.get_value_at_time(number, frame["time"].item()) for number in (1, 2)]
-    np.testing.assert_allclose(frame, praat, rtol=1e-3)
-
-    spans = pl.DataFrame({"utterance": "a", "start": [0.0, 1.0], "end": [0.4, 2.9]})
-    voiced, silent = store.pool("formants", spans, "token").values[:, 0]
-    np.testing.assert_allclose(voiced, [500, 1500], rtol=0.06)
-    assert np.isnan(silent).all()
 
 
 @pytest.mark.parametrize("kind", ["group-norm", "whisper"])

@@ -79,14 +79,14 @@ def test_the_study_leaves_its_tables_and_figures(folder):
     assert predictions.n_unique(["speaker", "fold"]) == 8
 
 
-@pytest.mark.parametrize("model", ["group-norm:clips2000", "mfcc:clips2000+formants"])
+@pytest.mark.parametrize("model", ["group-norm:clips2000", "mfcc:clips2000+f1f2"])
 def test_predictions_equal_a_nested_grid_search(folder, model):
     store, tokens, is_join = embstore.open(folder / "store"), tokens_of(folder), "+" in model
     layer = 0 if is_join else "conv6"
     frames = store.pool(model.split("+")[0], tokens, "phone", layers=[layer], statistic="frames")
     vectors = frames.values.reshape(tokens.height, -1)
     if is_join:
-        vectors = np.hstack([vectors, store.pool("formants", tokens, "phone").values[:, 0]])
+        vectors = np.hstack([vectors, store.pool("f1f2", tokens, "phone").values[:, 0]])
     ours = pl.read_parquet(folder / "results/predictions.parquet").filter(
         model=model, layer=str(layer)
     )
@@ -130,7 +130,7 @@ def test_measures_are_taken_on_the_experiments_mean_vectors(cli, folder):
 
 
 def test_probe_takes_the_svm_and_a_join(cli, folder):
-    model = "group-norm:clips2000+formants"
+    model = "group-norm:clips2000+f1f2"
     question = ["--tokens", "phones", "--label", "phone", "--where", "phone_end < 0.8"]
     features = ["--model", model, "--layers", "conv6", "--window", "phone", "--statistic", "max"]
     cli("probe", *question, *features, "--classifier", "svm", "--store", folder / "store")

@@ -1,14 +1,14 @@
 """From what is asked of a model to the feature sets to fill, and what each of them lacks."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import polars as pl
 
 from embstore.ingest.encoders.encoder import Encoder
-from embstore.schemas.errors import InputError
+from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import SAMPLE_RATE
 from embstore.schemas.layers import Layer, convolution, format_layers, sort_layers
 from embstore.schemas.manifest import FeatureSet
@@ -17,6 +17,7 @@ from embstore.schemas.window import Window
 from embstore.store.clips import find_clips, joined_key
 from embstore.store.layout import new_feature_set
 from embstore.store.reader import Store
+from embstore.store.voices import keyed_by_voice, voices
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Demand:
     """The utterances concerned."""
     windows: list[tuple[pl.DataFrame, Window]] = field(default_factory=list)
     """Tokens as `locate` gives them, which say where clips are."""
+    voices: pl.DataFrame | None = None
+    """For an encoder that is set by speaker: see `with_voices`."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Job:
     too_short: pl.DataFrame
     present: int
     """How many of those asked for it has already."""
+    samples: pl.DataFrame | None = None
+    """For an encoder that is set by speaker, the utterances by which it judges each `voice`."""
 
     @cached_property
     def frames(self) -> int:
@@ -53,6 +58,17 @@ class Job:
     @property
     def bytes(self) -> int:
         return self.frames * self.feature_set.frame_bytes
+
+
+def with_voices(demand: Demand, tables: Mapping[str, pl.DataFrame], read: pl.DataFrame) -> Demand:
+    """`tables` are the store's after this ingest, and `read` has the tasks of all that was read."""
+    if not demand.encoder.by_speaker:
+        return demand
+    every = voices(tables["utterances"], tables["sources"])
+    spans = read.select("audio", "path", "channel", "start", "stop").unique("audio")
+    samples = every.filter("in_sample").join(spans, on="audio", how="left")
+    tasks = keyed_by_voice(demand.tasks, every)
+    return replace(demand, tasks=tasks, voices=samples.unique(["voice", "audio"]))
 
 
 def plan_jobs(store: Store, demand: Demand, **storage: Any) -> Iterator[Job]:
@@ -68,7 +84,21 @@ def plan_jobs(store: Store, demand: Demand, **storage: Any) -> Iterator[Job]:
             )
             missing = tasks.filter(~among("audio", store.index(feature_set)["audio"]))
             todo, too_short = missing.filter(pl.col("count") > 0), missing.filter(count=0)
-            yield Job(encoder, feature_set, todo, too_short, tasks.height - missing.height)
+            present = tasks.height - missing.height
+            yield Job(encoder, feature_set, todo, too_short, present, _samples(demand, todo))
+
+
+def _samples(demand: Demand, todo: pl.DataFrame) -> pl.DataFrame | None:
+    if demand.voices is None:
+        return None
+    samples = demand.voices.filter(among("voice", todo["voice"]))
+    if len(unread := samples.filter(pl.col("path").is_null())["utterance"].sort()):
+        raise InputError(
+            f"{demand.encoder.model.name} is set for each speaker by their longest utterances, and "
+            f"this ingest does not read {listing(unread)}. Give the whole corpus, with --prune if "
+            "those are gone."
+        )
+    return samples
 
 
 def _by_grid(encoder: Encoder, layers: set[Layer]) -> list[tuple[Encoder, set[Layer]]]:
@@ -105,6 +135,8 @@ def _feature_sets(
         context=encoder.request.context,
         padded_to=encoder.request.padded_to,
         has_gaps=encoder.has_gaps,
+        feature_names=encoder.feature_names,
+        by_speaker=encoder.by_speaker,
         **storage,
     )
     for each in sets:

@@ -12,7 +12,7 @@ from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.encoders import find_encoder
 from embstore.ingest.encoders.encoder import Encoder
 from embstore.ingest.excerpts import around_tokens, refuse_token_sheet
-from embstore.ingest.jobs import Demand, Job, plan_jobs
+from embstore.ingest.jobs import Demand, Job, plan_jobs, with_voices
 from embstore.ingest.update import CorpusUpdate, corpus_update
 from embstore.inputs.tokens import complete_tokens
 from embstore.schemas.errors import InputError, StoreError, counted, listing
@@ -109,6 +109,7 @@ def plan_ingest(
     notes = update.notes + _superseded(store, update) + _elsewhere(needed, tables, update)
     notes += [note for demand in demands for note in _check_name(store, demand.encoder)]
 
+    demands = [with_voices(each, update.tables, update.tasks) for each in demands]
     jobs = [job for demand in demands for job in plan_jobs(store, demand, **storage)]
     failures = pl.concat([update.failures, *map(_too_short, jobs)])
     failures = failures.unique(["item", "model"], maintain_order=True)

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractContextManager
 from functools import partial
+from itertools import chain
 
 import polars as pl
 import torch
 
 from embstore.compute.devices import current_client, release_memory
+from embstore.ingest.adaptation import adapted_jobs
 from embstore.ingest.calibration import sample_waves
 from embstore.ingest.jobs import Job
 from embstore.ingest.parts import Part, plan_parts
@@ -51,7 +53,10 @@ def run_ingest(
         commit()
         for job in plan.jobs:
             name = job.feature_set.model.name
-            for causes in _run_job(job, writer, devices, partial(advance, job)):
+            runs = (
+                _run_job(each, writer, devices, partial(advance, job)) for each in adapted_jobs(job)
+            )
+            for causes in chain.from_iterable(runs):
                 rows = [(None, utterance, name, cause) for utterance, cause in causes.items()]
                 failures = failures.vstack(pl.DataFrame(rows, FAILURES, orient="row"))
                 commit()

@@ -82,6 +82,9 @@ class FeatureSet(Record, frozen=True):
     """The number of samples to which shorter clips were filled up with zeros."""
     has_gaps: bool = False
     """Whether a value can be undefined, as a formant can. It is then NaN."""
+    feature_names: tuple[str, ...] = ()
+    by_speaker: bool = False
+    """Whether values depend on other audio of their speaker, as a formant's ceiling does."""
     precision: Precision = "float16"
     compressed: bool = False
     retired: bool = False

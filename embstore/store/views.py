@@ -34,7 +34,11 @@ def hidden_view(sources: Sequence[Source], span: pl.DataFrame, layers: list[Laye
     return xr.DataArray(
         values.transpose(1, 0, 2),
         dims=("layer", "time", "feature"),
-        coords={"layer": _labels(layers), "time": ("time", times, {"units": "s"})},
+        coords={
+            "layer": _labels(layers),
+            "time": ("time", times, {"units": "s"}),
+            **_feature_coordinate(sources),
+        },
         name=feature_set.name,
         attrs={"utterance": span["token"].item()},
     )
@@ -53,6 +57,12 @@ class Selection:
     @property
     def model(self) -> str:
         return self.sources[0].array.feature_set.name
+
+    @property
+    def feature_names(self) -> list[str]:
+        feature_set = self.sources[0].array.feature_set
+        numbered = (f"feature_{number}" for number in range(feature_set.features))
+        return list(feature_set.feature_names or numbered)
 
     @cached_property
     def poolings(self) -> list[Pooling]:
@@ -78,6 +88,7 @@ class Selection:
                 "token": self.tokens["token"][rows].to_numpy(),
                 "layer": _labels(self.layers),
                 **_frame_coordinates(self.sources, self.layers, rows),
+                **_feature_coordinate(self.sources),
             },
             name=self.model,
             attrs={"window": self.window.text, "statistic": self.statistic},
@@ -86,6 +97,11 @@ class Selection:
 
 def _share_a_grid(sources: Sequence[Source]) -> bool:
     return len({source.array.feature_set.grid for source in sources}) == 1
+
+
+def _feature_coordinate(sources: Sequence[Source]) -> dict[str, Any]:
+    names = sources[0].array.feature_set.feature_names
+    return {"feature": list(names)} if names else {}
 
 
 def _labels(layers: list[Layer]) -> NDArray[Any]:

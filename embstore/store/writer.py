@@ -29,6 +29,7 @@ from embstore.store.reader import Store
 from embstore.store.speakers import count_origins
 from embstore.store.staging import StagedPart
 from embstore.store.sweep import sweep_uncommitted
+from embstore.store.voices import keyed_by_voice, voices
 
 
 @contextmanager
@@ -74,8 +75,9 @@ class Writer:
         """Replace corpus tables. `utterances` and `sources` must come together."""
         files = {name: self._write_table(name, table) for name, table in tables.items()}
         changed = {name for name in files if files[name] != self.manifest.tables.get(name)}
-        if "sources" in changed:
-            self.relink(tables["sources"])
+        regrouped = "utterances" in changed and any(each.by_speaker for each in self.manifest.sets)
+        if "sources" in changed or regrouped:
+            self.relink(tables["sources"], tables.get("utterances"))
         self.manifest = self.manifest.replace(tables=self.manifest.tables | files)
         if "utterances" in tables and changed & {"utterances", "sources"}:
             utterances = tables["utterances"]
@@ -85,11 +87,16 @@ class Writer:
                 seconds=float((utterances["end"] - utterances["start"]).sum()),
             )
 
-    def relink(self, sources: pl.DataFrame) -> None:
+    def relink(self, sources: pl.DataFrame, utterances: pl.DataFrame | None = None) -> None:
         """Give each of these utterances the features of its audio, in every set."""
-        known = self.store.table("sources")["audio"]
+        store = self.store
         for feature_set in self.manifest.sets:
-            self._relink(feature_set, sources, known)
+            old, new = store.table("sources"), sources
+            if feature_set.by_speaker:
+                old = keyed_by_voice(old, voices(store.utterances, old))
+                speakers = store.utterances if utterances is None else utterances
+                new = keyed_by_voice(new, voices(speakers, new))
+            self._relink(feature_set, new, old["audio"])
 
     def use_set(self, feature_set: FeatureSet) -> None:
         """Add a set if it is new, and retire the sets of other weights under its model's name."""

@@ -3,7 +3,7 @@
 from embstore.ingest.encoders.checkpoint import find_checkpoint
 from embstore.ingest.encoders.data2vec import Data2Vec
 from embstore.ingest.encoders.encoder import Encoder, Pretrained
-from embstore.ingest.encoders.formants import Formants
+from embstore.ingest.encoders.formants import FirstTwoFormants, Formants
 from embstore.ingest.encoders.request import Request
 from embstore.ingest.encoders.spectral import Acoustic, LogMel, Mfcc
 from embstore.ingest.encoders.wav2vec2 import Hubert, Wav2Vec2
@@ -22,7 +22,12 @@ FAMILIES: dict[str, type[Pretrained]] = {
 }
 """By the `model_type` of a checkpoint's configuration."""
 
-ACOUSTIC: dict[str, type[Acoustic]] = {"logmel": LogMel, "mfcc": Mfcc, "formants": Formants}
+ACOUSTIC: dict[str, type[Acoustic]] = {
+    "logmel": LogMel,
+    "mfcc": Mfcc,
+    "formants": Formants,
+    "f1f2": FirstTwoFormants,
+}
 
 
 def find_encoder(model: str) -> Encoder:

@@ -1,8 +1,8 @@
 """What every encoder provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Self
 
 from torch import Tensor
 
@@ -32,6 +32,9 @@ class Encoder(ABC):
     """Whether any audio costs as much as `max_samples`."""
     has_gaps: bool = False
     """Whether it gives NaN for values that are undefined."""
+    feature_names: tuple[str, ...] = ()
+    by_speaker: bool = False
+    """Whether it must be `adapted` to each speaker."""
 
     def __init__(self, request: Request, model: Model) -> None:
         self.request = request
@@ -52,6 +55,14 @@ class Encoder(ABC):
     def convolutions(self) -> Sequence["Encoder"]:
         """An encoder for each convolution that can be stored, since each has its own grid."""
         return []
+
+    def speaker_setting(self, waves: Iterable[Wave]) -> float:
+        """What `adapted` takes, from a sample of the speaker's audio."""
+        raise NotImplementedError
+
+    def adapted(self, setting: float, rate: int) -> Self:
+        """The encoder for such a speaker, in recordings of this sample rate."""
+        raise NotImplementedError
 
     def cost(self, samples: int) -> int:
         """The work of encoding this much audio, in samples."""
