@@ -85,4 +85,4 @@ def test_an_export_names_the_formants(cli):
         cli("export", "--tokens", "t.csv", "--window", "token", "--model", "formants", "--out", out)
     row = pl.read_csv("o.csv").select("own_F1", "F1", "F2", "F3").row(0)
     assert row == pytest.approx((7, *RESONANCES[:3]), rel=0.06)
-    assert np.load("o.npz")["feature"].tolist() == ["F1", "F2", "F3"]
+    assert np.load("o.npz")["features"].tolist() == ["F1", "F2", "F3"]

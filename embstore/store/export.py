@@ -26,7 +26,9 @@ from embstore.store.views import Selection
 
 _COORDINATES = ("first_frame", "frames", "rule")
 _TRANSPOSED_ROWS = 128
-_OUR_COLUMNS = rf"model|window|statistic|layer|frame|vectors|feature_\d+|{'|'.join(_COORDINATES)}"
+_OUR_COLUMNS = (
+    rf"model|window|statistic|layer|frame|vectors|features|feature_\d+|{'|'.join(_COORDINATES)}"
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ class Export:
     def tokens(self) -> pl.DataFrame:
         """In the types that every format has: numbers, booleans and text."""
         tokens = self.selection.tokens
-        for name in filter(re.compile(_OUR_COLUMNS).fullmatch, tokens.columns):
+        named = self.selection.sources[0].array.feature_set.feature_names
+        for name in (n for n in tokens.columns if n in named or re.fullmatch(_OUR_COLUMNS, n)):
             renamed = name
             while renamed in tokens.columns:
                 renamed = f"own_{renamed}"
@@ -89,13 +92,13 @@ class Export:
                 **({"frame": frame[0]} if frame else {}),
             )
             columns = _columns(vectors.values.reshape(-1, width), np.flatnonzero(is_real))
-            yield table.hstack([pl.Series(f"feature_{n}", each) for n, each in enumerate(columns)])
+            yield table.hstack(list(map(pl.Series, self.selection.feature_names, columns)))
 
 
 def write_parquet(export: Export, out: IO[bytes]) -> None:
     schema, tables = _arrow_tables(export)
     # For the floats, compression would cost time and save next to nothing.
-    repetitive = [name for name in schema.names if not name.startswith("feature_")]
+    repetitive = schema.names[: -len(export.selection.feature_names)]
     settings = {"use_dictionary": repetitive, "compression": dict.fromkeys(repetitive, "snappy")}
     with pq.ParquetWriter(out, schema, write_statistics=False, **settings) as writer:
         for table in tables:
@@ -125,6 +128,7 @@ def write_npz(export: Export, out: IO[bytes]) -> None:
         **{each.name: _column(each) for each in export.tokens},
         **{name: np.array(value) for name, value in export.settings.items()},
         **{name: _plain(view[name].values) for name in ("layer", *_COORDINATES)},
+        **({"features": view["feature"].values} if "feature" in view.coords else {}),
     }
     with zipfile.ZipFile(out, "w") as archive:
         for name, array in arrays.items():
