@@ -125,10 +125,10 @@ def test_a_table_keeps_its_rows_and_columns(tmp_path, name, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("file\na.wav", "no column audio"),
+        ("clip\na.wav", "no column audio"),
         ("audio\na.wav\na.wav", "same utterance more than once: a"),
         ("audio,speaker\na.wav,", '"speaker" is empty in data row 1'),
-        ("audio,start\na.wav,0:01", '"start" is "0:01" in data row 1'),
+        ("audio,tmin\na.wav,0:61", '"tmin" is "0:61" in data row 1'),
         ("audio,end\na.wav,1,5", "line 2: 3 cells under 2"),
         ("audio,end\na.wav,1500", "runs past the end of a.wav"),
     ],

@@ -14,10 +14,10 @@ from embstore.inputs.sheets import read_sheet
 from embstore.inputs.text import assumed_encoding, composed, read_text
 from tests.support.formats import write
 
-HEADER = ["Speaker", "START", "code", "score", "town"]
-ROWS = [["007", 0.5, "01", 1.25, "Köln, Süd"], ["NA", 1234.5678, "10", None, 'a "b"; c']]
+HEADER = ["Speaker", "start", "code", "score", "town"]
+ROWS = [["007", 0.5, "01", 1.25, "Köln, Süd"], ["NAb", 1234.5678, "10", None, 'a "b"; c']]
 CLEAN = {
-    "speaker": ["007", "NA"],
+    "speaker": ["007", "NAb"],
     "start": [0.5, 1234.5678],
     "code": ["01", "10"],
     "score": [1.25, None],

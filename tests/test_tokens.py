@@ -171,7 +171,7 @@ def test_corrections_override_the_aligner(cli):
         ("token,reduced\ns0-0@100,true", "corrects nothing"),
         ("token,corrected_reduced\ns0-0@101,true", "that the finder does not give: s0-0@101"),
         ("token,corrected_reduced\ns0-0@100,maybe", "has maybe. Write true or false"),
-        ("token,corrected_reduce\ns0-0@100,true", "no column reduce"),
+        ("token,corrected_reduce\ns0-0@100,true", '"corrected_reduce" looks like a correction'),
     ],
 )
 def test_a_faulty_correction_is_refused(cli, sheet, message):

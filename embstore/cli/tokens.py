@@ -35,7 +35,7 @@ def tokens(
     """Write a finder's tokens as a CSV sheet, to check their labels by ear."""
     from embstore.inputs.sheets import write_csv
     from embstore.probes.candidates import find_candidates
-    from embstore.probes.corrections import checking_sheet
+    from embstore.probes.finders.corrections import checking_sheet
     from embstore.schemas.sql import holds
     from embstore.store.outputs import output_file
 

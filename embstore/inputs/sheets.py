@@ -1,47 +1,139 @@
-"""Users' tables: corpora, metadata and tokens come in, results go out."""
+"""Users' tables: corpora, metadata and tokens come in, results go out. See docs/sheets.md."""
 
-import csv
 import io
-from collections.abc import Collection, Iterable, Sequence
+import json
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 import polars as pl
+import polars.selectors as cs
 
+from embstore.inputs import cells, grids
+from embstore.inputs.cells import seconds as seconds
+from embstore.inputs.headers import key, standing_for
 from embstore.inputs.text import read_text
 from embstore.schemas.errors import InputError, listing
 
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
+KEYS = ("token", "utterance", "recording", "audio", "speaker")
+"""The columns that say what a row is about. They are text, whatever they look like."""
 
-_TEXT_COLUMNS = ("audio", "recording", "speaker", "text", "token", "utterance")
-_KNOWN_COLUMNS = (*_TEXT_COLUMNS, "channel", "start", "end")
-# No leading zeros and no more digits than a float holds: those are identifiers.
-_NUMBER = r"^[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?$"
-_MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
-_MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"]
-_SEPARATORS = ",\t;|"
-_TITLE_ROWS = 20
-"""How far down the header may be."""
 
-_Row = list[str | None]
+class NoRows(InputError):
+    """A table is empty."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table as its user wrote it."""
+
+    place: str
+    """How messages name it."""
+    cells: pl.DataFrame
+    """Under the user's own headers."""
+    is_typed: bool = False
+    """Whether the format tells numbers from text. If not, every cell is text."""
+    decimal_comma: bool = False
+
+    def header(self, name: str) -> str | None:
+        """The user's header for one of our names."""
+        found = standing_for(name, self.cells.columns)
+        if len(found) > 1 and not _agree(self.cells.select(found), as_groups=name == "speaker"):
+            raise InputError(
+                f"{self.place}: each of the columns {listing(found)} could be the {name}. "
+                f'Call the right one "{name}", and no other.'
+            )
+        return found[0] if found else None
+
+    def column(self, header: str, *, as_text: bool = False) -> pl.Series:
+        column = self.cells[header]
+        if column.dtype != pl.String:
+            return _text_of(column) if as_text else column
+        if as_text or (self.is_typed and not column.is_in(cells.MISSING).any()):
+            return cells.as_text(column)
+        return cells.typed(column, decimal_comma=self.decimal_comma)
+
+    def table(
+        self, names: Iterable[str] | None = None, as_text: Collection[str] = ()
+    ) -> pl.DataFrame:
+        """Typed, and with our `names` in place of the user's headers for them."""
+        ours = {each: "text" for each in self.cells.columns if each.casefold() == "text"}
+        ours |= {header: name for name in names or self._keys() if (header := self.header(name))}
+        if len({ours.get(each, each) for each in self.cells.columns}) < self.cells.width:
+            raise InputError(f"{self.place} has two columns of one name: {listing(ours, 30)}.")
+        return pl.DataFrame(
+            self.column(each, as_text=each in (*ours, *as_text)).alias(ours.get(each, each))
+            for each in self.cells.columns
+        )
+
+    def require_filled(self, *names: str) -> None:
+        """Of those of our names that the sheet has."""
+        for header in filter(None, map(self.header, names)):
+            require_filled(self.column(header, as_text=True).to_frame(), header, self.place)
+
+    def with_cells(self, cells: pl.DataFrame) -> Self:
+        return replace(self, cells=cells)
+
+    def _keys(self) -> list[str]:
+        """Beside a recording or an utterance, a column such as `file` is like any other."""
+        headers = self.cells.columns
+        is_placed = standing_for("recording", headers) or standing_for("utterance", headers)
+        is_spelt = "audio" in map(key, headers)
+        return [name for name in KEYS if name != "audio" or is_spelt or not is_placed]
 
 
 def read_sheet(path: Path, *, as_text: Collection[str] = ()) -> pl.DataFrame:
     """Read a table. Identifiers are text; other columns are numbers where every cell is one."""
-    text_columns = (*_TEXT_COLUMNS, *as_text)
-    if path.suffix.lower() == ".parquet":
-        table = _read_parquet(path)
-    else:
-        rows, separator = _read_excel(path) if path.suffix.lower() == ".xlsx" else _split(path)
-        table = _under_header(rows, path)
-        table = table.with_columns(
-            _typed(column, separator) for column in table if column.name not in text_columns
-        )
+    sheet = open_sheet(path)
+    table = sheet.table(as_text=as_text)
+    sheet.require_filled(*[name for name in KEYS[1:] if name in table][:1])
+    return table
+
+
+def open_sheet(path: Path) -> Sheet:
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".ods", ".numbers"):
+        raise InputError(f"{path.name} is in a format that is not read. Save it as .xlsx or CSV.")
+    if suffix == ".xlsx":
+        return Sheet(path.name, _under_header(grids.workbook_grid(path), path.name))
+    if suffix not in (".parquet", ".jsonl"):
+        return parse_sheet(read_text(path), path.name)
+    table = read_parquet(path) if suffix == ".parquet" else _read_json_lines(path)
     if table.is_empty():
-        raise InputError(f"{path.name} has no rows.")
-    return table.with_columns(
-        pl.col(name).cast(pl.String) for name in text_columns if name in table.columns
-    )
+        raise NoRows(f"{path.name} has no rows.")
+    table.columns = _column_names(table.columns, path.name)
+    table = table.with_columns((cs.categorical() | cs.enum()).cast(pl.String))
+    text = cs.string().str.normalize("NFC").str.strip_chars().replace("", None)
+    return Sheet(path.name, table.with_columns(text, cs.float().fill_nan(None)), is_typed=True)
+
+
+def parse_sheet(text: str, place: str, limits: grids.Limits = grids.TEXT_LIMITS) -> Sheet:
+    grid, separator = grids.delimited_grid(text, place, limits)
+    return Sheet(place, _under_header(grid, place), decimal_comma=separator == ";")
+
+
+def peek_headers(path: Path) -> list[str]:
+    """Enough to tell what kind of table a file is, even one that is large or cannot be decoded."""
+    try:
+        if path.suffix.lower() == ".parquet":
+            return list(pl.scan_parquet(path, glob=False).collect_schema())
+        if path.suffix.lower() == ".xlsx":
+            return grids.header_of(grids.workbook_grid(path))
+        with path.open("rb") as file:
+            top = file.read(2**16).decode("ascii", "ignore").replace("\0", "")
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{path.name} cannot be read: {error}") from error
+    return list(filter(None, grids.glance(top)[1]))
+
+
+def read_parquet(path: Path) -> pl.DataFrame:
+    """Exactly as it was written."""
+    try:
+        return pl.read_parquet(path, glob=False)
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{path.name} cannot be read as Parquet: {error}") from error
 
 
 def require_columns(table: pl.DataFrame, columns: Collection[str], place: str) -> None:
@@ -53,7 +145,10 @@ def require_columns(table: pl.DataFrame, columns: Collection[str], place: str) -
 
 def require_filled(table: pl.DataFrame, column: str, place: str) -> None:
     if rows := (table[column].is_null().arg_true() + 1).to_list():
-        raise InputError(f'{place}: "{column}" is empty in data row {listing(rows)}. Fill it in.')
+        raise InputError(
+            f'{place}: "{column}" is empty in data row {listing(rows)}, or has NA, which is a '
+            "missing value. Fill it in."
+        )
 
 
 def require_unique(table: pl.DataFrame, column: str, place: str) -> None:
@@ -64,134 +159,77 @@ def require_unique(table: pl.DataFrame, column: str, place: str) -> None:
         )
 
 
-def seconds(column: pl.Series, place: str) -> pl.Series:
-    """A column of times as floats, in which empty cells stay empty."""
-    plain = column.dtype.is_numeric() or column.dtype in (pl.String, pl.Null)
-    times = (column if plain else pl.repeat(None, len(column), eager=True)).cast(
-        pl.Float64, strict=False
+def flattened(table: pl.DataFrame) -> pl.DataFrame:
+    """With JSON text for the values that a CSV cell cannot hold, such as lists."""
+    return table.with_columns(
+        map(_text_of, table.select(cs.nested() | cs.duration() | cs.binary()))
     )
-    wrong = column.is_not_null() & ~(times.abs() < 1e7).fill_null(False)
-    if wrong.any():
-        row = wrong.arg_true()[0]
-        raise InputError(
-            f'{place}: "{column.name}" is "{column[row]}" in data row {row + 1}. '
-            "Give times in seconds, such as 12.34."
-        )
-    return times.alias(column.name)
 
 
 def write_csv(table: pl.DataFrame, out: Path | IO[bytes], *, header: bool = True) -> None:
-    """Write a CSV file in which no text can become a spreadsheet formula."""
-    formula = r"^([=+\-@\t\r])"
-    safe = table.with_columns(pl.col(pl.String).str.replace(formula, "'$1"))
-    safe.columns = pl.Series(table.columns).str.replace(formula, "'$1").to_list()
+    """Write a CSV file in which no text can become a spreadsheet formula, or a missing value."""
+    table = flattened(table)
+    safe = table.with_columns(map(cells.escaped, table.select(cs.string())))
+    safe.columns = cells.escaped(pl.Series(table.columns)).to_list()
     safe.write_csv(out, include_header=header)
 
 
-def _read_parquet(path: Path) -> pl.DataFrame:
+def _agree(columns: pl.DataFrame, *, as_groups: bool) -> bool:
+    """Whether it is no matter which of them is taken."""
+    if as_groups:
+        return all(each.n_unique() == columns.n_unique() for each in columns)
+    return all(each.equals(columns[:, 0]) for each in columns)
+
+
+def _text_of(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Binary):
+        values = column.to_list()
+        texts = [v if v is None else json.dumps(v, ensure_ascii=False, default=str) for v in values]
+        return pl.Series(column.name, texts, pl.String)
+    text = column.cast(pl.String)
+    # R and pandas make floats of whole numbers.
+    return text.str.strip_suffix(".0") if column.dtype.is_float() else text
+
+
+def _read_json_lines(path: Path) -> pl.DataFrame:
     try:
-        table = pl.read_parquet(path, glob=False)
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise InputError(f"{path.name} cannot be read as Parquet: {error}") from error
-    table.columns = _column_names(table.columns, path)
-    return table
+        lines = io.StringIO(f"\n{read_text(path, 'utf-8')}")
+        return pl.read_ndjson(lines, infer_schema_length=None)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{path.name} is not a JSON object on each line: {error}") from error
 
 
-def _read_excel(path: Path) -> tuple[dict[int, _Row], None]:
-    """The first worksheet's rows as text, so that one rule types the cells of every format."""
-    import fastexcel
-
-    try:
-        sheet = fastexcel.read_excel(path).load_sheet(0, header_row=None, dtypes="string")
-        return _filled(enumerate(sheet.to_polars().iter_rows(), 1)), None
-    except fastexcel.FastExcelError as error:
-        raise InputError(f"{path.name} cannot be read as an Excel file. Save it as CSV.") from error
-
-
-def _split(path: Path) -> tuple[dict[int, _Row], str]:
-    """The rows by their line numbers, and the separator that gives the likeliest header."""
-    text = read_text(path)
-    top = [line for line in text[:100_000].splitlines() if line.strip()][:_TITLE_ROWS]
-
-    def merit(separator: str) -> tuple[bool, int]:
-        rows = list(_filled(enumerate(csv.reader(top, delimiter=separator))).values())
-        header = rows[_header_position(rows)] if rows else []
-        return _has_known_name(header), _width(header)
-
-    separator = max(_SEPARATORS, key=merit)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
-    try:
-        return _filled((reader.line_num, row) for row in reader), separator
-    except csv.Error as error:
-        raise InputError(
-            f"{path.name}, line {reader.line_num}: {error}. Check its quotes and separators."
-        ) from error
-
-
-def _filled(rows: Iterable[tuple[int, Sequence[str | None]]]) -> dict[int, _Row]:
-    stripped = ((line, [(cell or "").strip() or None for cell in row]) for line, row in rows)
-    return {line: row for line, row in stripped if any(row)}
-
-
-def _header_position(rows: list[_Row]) -> int:
-    """The first row with a column name that we know, else the first that is no mere title."""
-    top = rows[:_TITLE_ROWS]
-    widest = max(map(_width, top))
-    candidates = [number for number, row in enumerate(top) if 2 * _width(row) > widest]
-    named = [number for number, row in enumerate(top) if _has_known_name(row)]
-    # A lone cell may be a title that happens to be a column's name.
-    return next((number for number in named if _width(top[number]) > 1), (named or candidates)[0])
-
-
-def _has_known_name(row: _Row) -> bool:
-    return any(cell and cell.lower() in _KNOWN_COLUMNS for cell in row)
-
-
-def _width(row: _Row) -> int:
-    return sum(cell is not None for cell in row)
-
-
-def _under_header(rows: dict[int, _Row], path: Path) -> pl.DataFrame:
-    if not rows:
-        return pl.DataFrame()
-    (_, header), *body = list(rows.items())[_header_position(list(rows.values())) :]
-    for line, row in body:
-        if any(row[len(header) :]):
+def _under_header(grid: pl.DataFrame, place: str) -> pl.DataFrame:
+    top = grids.top_rows(grid)
+    position = grids.header_position(top) if top else 0
+    if not top:
+        raise NoRows(f"{place} has no rows.")
+    header, body = top[position], grid[position + 1 :]
+    if header[-1] is None:  # The grid's spare columns.
+        width = max(number for number, name in enumerate(header, 1) if name)
+        beyond = pl.any_horizontal(cs.by_index(range(width + 1, grid.width)).is_not_null())
+        for line, *row in body.filter(beyond).head(1).rows():
+            count = max(number for number, cell in enumerate(row, 1) if cell)
             raise InputError(
-                f"{path.name}, line {line}: {len(row)} cells under {len(header)} column names. "
-                "Check its quotes and separators."
+                f"{place}, line {line}: {count} cells under {width} column names, the last being "
+                f'"{row[count - 1][:80]}". Check its quotes and separators, and name every column '
+                "(in R: row.names = FALSE)."
             )
-    names = _column_names([cell or "" for cell in header], path)
+    body = body.drop(grids.LINE)
     # Tables that were joined end to end repeat their header.
-    cells = [(row + [None] * len(names))[: len(names)] for _, row in body if row != header]
-    table = pl.DataFrame(cells, schema=dict.fromkeys(names, pl.String), orient="row")
-    return table.drop(
-        name
-        for name, cell in zip(names, header, strict=True)
-        if not cell and not table[name].count()
+    repeats = (pl.nth(number).eq_missing(name) for number, name in enumerate(header) if name)
+    body = body.filter(~pl.all_horizontal(repeats))
+    if body.is_empty():
+        raise NoRows(f"{place} has no rows.")
+    body.columns = _column_names(cells.unescaped(pl.Series(header, dtype=pl.String)), place)
+    return pl.DataFrame(
+        each for name, each in zip(header, body, strict=True) if name or each.count()
     )
 
 
-def _column_names(header: list[str], path: Path) -> list[str]:
-    names = [name.strip() or f"column_{number}" for number, name in enumerate(header, 1)]
-    names = [name.lower() if name.lower() in _KNOWN_COLUMNS else name for name in names]
+def _column_names(header: Iterable[str | None], place: str) -> list[str]:
+    names = [(name or "").strip() or f"column_{number}" for number, name in enumerate(header, 1)]
     if len(set(names)) < len(names):
-        raise InputError(f"{path.name} has two columns of one name: {listing(names, 30)}.")
+        twice = sorted({name for name in names if names.count(name) > 1})
+        raise InputError(f"{place} has two columns of one name: {listing(twice)}. Rename one.")
     return names
-
-
-def _typed(column: pl.Series, separator: str | None) -> pl.Series:
-    cells = column.replace(_MISSING, None)
-    # 1,234 is a decimal beside semicolons, or beside 1,5. Otherwise it is unclear, and stays text.
-    commas = cells.filter(cells.str.contains(",", literal=True))
-    decimal_comma = not cells.str.contains(".", literal=True).any() and (
-        separator == ";" or not commas.str.contains(_MAYBE_THOUSANDS).all()
-    )
-    numbers = cells.str.replace(",", ".", literal=True) if decimal_comma else cells
-    if cells.is_null().all():
-        return column
-    if cells.str.to_lowercase().is_in(["true", "false"]).all():
-        return cells.str.to_lowercase() == "true"
-    if numbers.str.contains(_NUMBER).all():
-        return numbers.cast(pl.Float64 if numbers.str.contains("[.eE]").any() else pl.Int64)
-    return column

@@ -1,8 +1,13 @@
 """Token tables: rows with an utterance, and a start and an end for each named part."""
 
+from pathlib import Path
+
 import polars as pl
 
-from embstore.inputs.sheets import require_columns, require_filled, seconds
+from embstore.inputs.cells import seconds
+from embstore.inputs.names import as_known
+from embstore.inputs.sheets import Sheet, open_sheet, require_columns, require_filled
+from embstore.inputs.times import with_parts, with_span
 from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.tables import among
 
@@ -10,6 +15,31 @@ ROUNDING_SECONDS = 0.005
 """How far a part may pass its utterance's edge, as times that were rounded for a sheet do."""
 
 _PLACE = "The token table"
+
+
+def read_tokens(path: Path) -> pl.DataFrame:
+    return token_table(open_sheet(path))
+
+
+def token_table(sheet: Sheet) -> pl.DataFrame:
+    """A sheet's rows, under our names for the columns that place a token, with times in seconds."""
+    sheet = with_parts(sheet)
+    token, utterance = sheet.header("token"), sheet.header("utterance")
+    are_whole = token and utterance and sheet.cells[token].equals(sheet.cells[utterance])
+    sheet = with_span(sheet, is_placed=bool(are_whole) or len(parts(sheet.cells)) > 1)
+    tokens = sheet.table()
+    place = next((name for name in ("utterance", "recording", "audio") if name in tokens), None)
+    if place is None:
+        raise InputError(
+            f"{sheet.place} has no column recording or utterance. "
+            f"It has {listing(sheet.cells.columns, 30)}."
+        )
+    sheet.require_filled("token", place, "speaker")
+    if len(edges := {"start", "end"} & set(tokens.columns)) == 1 and len(parts(tokens)) == 1:
+        raise InputError(
+            f"{sheet.place} gives only each token's {edges.pop()}. Give start and end."
+        )
+    return tokens.rename({"audio": "recording"}) if place == "audio" else tokens
 
 
 def parts(tokens: pl.DataFrame) -> list[str]:
@@ -32,7 +62,8 @@ def complete_tokens(tokens: pl.DataFrame, utterances: pl.DataFrame) -> pl.DataFr
     times = [f"{part}_{edge}" for part in parts(tokens)[:-1] for edge in ("start", "end")]
     names = [name for name in ("utterance", "recording", "speaker") if name in tokens.columns]
     tokens = tokens.with_columns(
-        *(seconds(tokens[name], _PLACE) for name in times), pl.col(names).cast(pl.String)
+        *(seconds(tokens[name], _PLACE) for name in times),
+        *(as_known(tokens[name], utterances[name]) for name in names),
     )
     if "utterance" not in names and "recording" in names and times:
         tokens = tokens.with_columns(_enclosing_utterance(tokens, utterances, times))

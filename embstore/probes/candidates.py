@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from embstore.probes.corrections import correct
+from embstore.inputs.sheets import open_sheet
 from embstore.probes.finders import find, finders, flagged
+from embstore.probes.finders.corrections import correct
 from embstore.probes.finders.found import Found
 from embstore.schemas.tables import Annotations
 
@@ -22,7 +23,7 @@ def find_candidates(
     """A finder's or a sheet's tokens, corrected, with the columns of their utterances."""
     found, utterances = find(annotations, source, **options), annotations.utterances
     if corrections is not None:
-        found = correct(found, Path(corrections))
+        found = correct(found, open_sheet(Path(corrections)))
     if source in finders() and not all_speakers:
         found = found.without(flagged(utterances, "interviewee", False), "not the interviewee")
     # An utterance's start and end would pass for the token's own.

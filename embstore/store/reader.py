@@ -192,6 +192,8 @@ class Store:
         is_named = among(key, tokens[key].cast(pl.String).unique()) if key else False
         # An error shows the first two as examples.
         utterances = self.utterances.filter((pl.row_index() < 2) | is_named)
+        if key and not tokens[key].cast(pl.String).is_in(utterances[key].implode()).all():
+            utterances = self.utterances  # They may be spelt otherwise, as int01.wav is.
         tokens = complete_tokens(tokens, utterances)
         return tokens, locate(tokens, utterances, window)
 

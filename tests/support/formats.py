@@ -258,6 +258,37 @@ def table(root, takes):
         csv.writer(file, delimiter=";").writerows([["Audio", "Speaker", "Start", "Text"], *rows])
 
 
+def common_voice(root, takes):
+    def tsv(name, takes):
+        rows = (f'{each.speaker}\t{each.name}.wav\t"{each.text}\t2\t\ten' for each in takes)
+        header = "client_id\tpath\tsentence\tup_votes\tage\tlocale"
+        write(root / f"{name}.tsv", "\n".join([header, *rows, ""]))
+
+    for take in takes:
+        sound(root, replace(take, speaker="clips"))
+    tables = {"validated": takes, "train": takes[:1], "dev": [], "test": takes[2:]}
+    for name, rows in tables.items():
+        tsv(name, rows)
+
+
+def audiofolder(root, takes):
+    for take in takes:
+        sound(root, replace(take, speaker="data"))
+    rows = (f"data/{each.name}.wav,{each.speaker},{each.text}" for each in takes)
+    write(root / "metadata.csv", "\n".join(["file_name,speaker_id,transcription", *rows]))
+
+
+def audiofolder_splits(root, takes):
+    for split, own in {"test": takes[:2], "train": takes[2:]}.items():
+        paths = [sound(root / split, each).relative_to(root / split) for each in own]
+        rows = [
+            {"file_name": str(path), "speaker": each.speaker, "sentence": each.text}
+            for path, each in zip(paths, own, strict=True)
+        ]
+        if rows:
+            write(root / split / "metadata.jsonl", "\n".join(map(json.dumps, rows)))
+
+
 WITH_PHONES = {
     "mfa": mfa,
     "mfa-unstressed": partial(mfa, phone_set="unstressed"),

@@ -12,7 +12,7 @@ import polars as pl
 
 from embstore.ingest.align.sphinx import Result
 from embstore.ingest.corpora.tree import ALIGNMENT_INDEX
-from embstore.inputs.sheets import read_sheet
+from embstore.inputs.sheets import read_parquet
 from embstore.schemas.errors import InputError, listing
 from embstore.store.durable import UNFINISHED, write_atomically
 from embstore.store.outputs import require_outside_stores
@@ -84,7 +84,7 @@ def open_output(root: Path, index: pl.DataFrame) -> Iterator[Output]:
 def _require_ours(root: Path, index: pl.DataFrame) -> None:
     """The folder must be new, or hold this aligner's work on this corpus."""
     if (root / ALIGNMENT_INDEX).exists():
-        before = read_sheet(root / ALIGNMENT_INDEX)
+        before = read_parquet(root / ALIGNMENT_INDEX)
         if before["aligner"][0] != index["aligner"][0]:
             raise InputError(f"{root} is for {before['aligner'][0]}. Choose another --out.")
         if set(before["recording"]).isdisjoint(index["recording"]):

@@ -11,8 +11,9 @@ from typing import Literal
 
 import polars as pl
 
-from embstore.inputs.sheets import read_sheet, require_filled, require_unique
-from embstore.inputs.tokens import complete_tokens
+from embstore.inputs.sheets import open_sheet, require_unique
+from embstore.inputs.tokens import complete_tokens, parts, read_tokens, token_table
+from embstore.probes.finders.corrections import self_corrected
 from embstore.probes.finders.found import Found
 from embstore.probes.plugins import checked_options, plugins
 from embstore.schemas.errors import InputError, listing
@@ -31,6 +32,23 @@ def find(annotations: Annotations, name: str, /, **options: object) -> Found:
     shared = {"keep": options.pop("keep")} if "keep" in options else {}
     found = finder.find_tokens(annotations, **checked_options(finder.find_tokens, options, name))
     return _audible(found, annotations.utterances, **checked_options(_audible, shared, name))
+
+
+def default_window(name: str) -> str:
+    """The whole token: a finder's own part, which a sheet that was made from it has too."""
+    if name in finders():
+        return str(getattr(finders()[name], "PART", "token"))
+    if not Path(name).is_file():
+        return "token"
+    tokens = read_tokens(Path(name))
+    own = ["token"] if "start" in tokens and "end" in tokens else parts(tokens)[:-1]
+    # By the finders' names, so that a phone's sheet gives the phone and not its word.
+    usual = ["token", *(default_window(finder) for finder in sorted(finders()))]
+    if fitting := [part for part in usual if part in own] or (own if len(own) == 1 else []):
+        return fitting[0]
+    if own:
+        raise InputError(f"{name} has the parts {listing(own, 20)}. Choose one with --window.")
+    return "utterance"
 
 
 def flagged(utterances: pl.DataFrame, column: str, value: bool = True) -> pl.Expr:
@@ -58,8 +76,8 @@ def _read_tokens(annotations: Annotations, name: str, options: dict[str, object]
         raise InputError(f'"{name}" is neither a file nor a token finder ({listing(finders())}).')
     if options:
         raise InputError(f"{name} has no option {listing(options)}: it is a sheet, not a finder.")
-    tokens = complete_tokens(read_sheet(Path(name)), annotations.utterances)
-    for column in ("token", "speaker"):
-        require_filled(tokens, column, name)
+    sheet = open_sheet(Path(name))
+    tokens = complete_tokens(token_table(sheet), annotations.utterances)
     require_unique(tokens, "token", name)
-    return Found(tokens, description=f"Tokens were the rows of {Path(name).name}.")
+    found = Found(tokens, description=f"Tokens were the rows of {sheet.place}.")
+    return self_corrected(found, sheet)
