@@ -7,13 +7,11 @@ import click
 
 import embstore
 from embstore.cli import options, probing
-from embstore.cli.poolings import print_poolings
+from embstore.cli.scores import print_results
 from embstore.cli.terminal import print_dropped, print_table
 from embstore.schemas.errors import counted
 
 if TYPE_CHECKING:
-    from embstore.probes.analysis import Analysis
-    from embstore.probes.design import Design
     from embstore.probes.plan import Plan
 
 
@@ -83,18 +81,15 @@ def probe(
 ) -> None:
     """Train a classifier on each layer's mean over a window, and test it on other speakers."""
     from embstore.probes.plan import plan_study
-    from embstore.probes.tasks import probe_recipe
+    from embstore.probes.tasks import probe_recipe, with_confusion
 
     if keys["tokens"] not in (None, task.partition("-")[0]) and keys["label"] is None:
         raise click.UsageError("--tokens needs --label, the column to predict.")
     recipe = probe_recipe(task, seed, find=find or None, **keys)
-    plan = plan_study(embstore.open(location), recipe, task, models)
+    plan = with_confusion(plan_study(embstore.open(location), recipe, task, models))
     _print_samples(plan)
     analysis, folder = probing.run_and_write(plan, device, out, report=False)
-    print_poolings(analysis)
-    for design in (each for each in analysis.run.designs if not each.experiment.poolings):
-        _print_scores(analysis, design)
-        _print_summary(analysis, design)
+    print_results(analysis)
     for each in analysis.run.not_run:
         click.echo(f"\nNot run: {each.experiment}. {each.reason}")
     click.echo(f"\nResults: {folder}\nFigure:  {folder / recipe.figure[0].name}.png")
@@ -114,44 +109,3 @@ def _print_samples(plan: Plan) -> None:
     frames = frame_table(plan).drop("tokens")[:, len(plan.designs) == 1 : -1]
     click.echo("Tokens whose frames are:")
     print_table(frames.columns, frames.rows(), left=frames.columns.index("window") + 1)
-
-
-def _print_scores(analysis: Analysis, design: Design) -> None:
-    from embstore.probes.scores import METRIC_NAMES, METRICS, is_share, over_folds, shown
-
-    metric, experiment = METRICS[design.label_type][0], design.experiment
-    click.echo(
-        f"\n{design.name}: {METRIC_NAMES[metric]} of the {experiment.classifier}"
-        f"{' in %' if is_share(metric) else ''}, mean ± SD over {experiment.folds.count} "
-        "speaker-disjoint folds."
-    )
-    probed = analysis.run.probes_of(design)
-    for model in dict.fromkeys(curve.model for curve in probed):
-        curves = [curve for curve in probed if curve.model == model]
-        columns = [
-            [
-                f"{shown(mean, metric)} ± {shown(sd, metric):>4}"
-                for mean, sd in zip(*over_folds(curve, metric), strict=True)
-            ]
-            for curve in curves
-        ]
-        click.echo(f"\n{model}")
-        header = ["layer", *(f"{curve.window:<11}" for curve in curves)]
-        print_table(header, zip(curves[0].layers, *columns, strict=True))
-
-
-def _print_summary(analysis: Analysis, design: Design) -> None:
-    from embstore.probes.cautions import cautions
-    from embstore.probes.scores import METRIC_NAMES, METRICS
-
-    metrics = METRICS[design.label_type]
-    curves = [curve for curve in analysis.run.curves if curve.design is design]
-    windows = [curve.window for curve in curves]
-    rows = (
-        [curve.window, curve.model, *(analysis.scores[curve][m].mean.text() for m in metrics)]
-        for curve in sorted(curves, key=lambda curve: windows.index(curve.window))
-    )
-    click.echo("\nOver all test tokens, averaged over layers, with 95% intervals over speakers:")
-    print_table(["window", "from", *(METRIC_NAMES[m] for m in metrics)], rows, left=2)
-    if notes := list(filter(None, [design.sample.caveat, *cautions(analysis, design)])):
-        click.echo("\n" + "\n".join(notes))

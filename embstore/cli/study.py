@@ -7,7 +7,7 @@ import click
 
 import embstore
 from embstore.cli import options, probing
-from embstore.cli.poolings import print_poolings
+from embstore.cli.scores import print_poolings
 from embstore.cli.terminal import print_table, say
 from embstore.schemas.errors import counted
 from embstore.schemas.layers import Layer
@@ -62,18 +62,11 @@ def study(
 
 
 def _print_summary(analysis: Analysis) -> None:
-    from embstore.probes.report.tables import score_cells
-    from embstore.probes.scores import METRIC_NAMES, main_metric
+    from embstore.probes.report.tables import summary_table
 
-    rows = [
-        [*curve.key.values(), METRIC_NAMES[main_metric(curve)], *score_cells(analysis, curve)[:3]]
-        for curve in analysis.run.curves
-        if curve.by_layer
-    ]
-    if rows:
-        scores = ["mean of layers [95%]", "best layer", "its score"]
-        print_table(["experiment", "model", "window", "metric", *scores], rows, 4)
-        click.echo("The best layer is picked by its test score, which flatters it.")
+    if (table := summary_table(analysis)).rows:
+        print_table(table.header, table.rows, table.names)
+        click.echo(table.note)
     print_poolings(analysis)
     if missing := dict.fromkeys(each.experiment for each in analysis.run.not_run):
         click.echo(f"\nNot run, or not on every model: {', '.join(missing)}. The report says why.")

@@ -27,7 +27,9 @@ Place = tuple[str, Layer]
 class Measured:
     spec: Measure
     window: str
+    label: str
     tokens: int
+    speakers: int
     rows: list[Place]
     against: list[Place]
     """The columns of a pairwise measure. Another has its own `COLUMNS`."""
@@ -39,7 +41,11 @@ class Measured:
 
     @property
     def basis(self) -> str:
-        return f"Vectors were the means over {self.window} of {counted(self.tokens, 'token')}."
+        label = "" if self.kind.PAIRWISE else f"Label: {self.label}. "
+        return (
+            f"{label}Vectors were the means over {self.window} of "
+            f"{counted(self.tokens, 'token')} from {counted(self.speakers, 'speaker')}."
+        )
 
     def table(self) -> pl.DataFrame:
         columns = (
@@ -94,4 +100,5 @@ def _measure(plan: Plan, spec: Measure, probes: Sequence[Probe]) -> Measured:
         seed=plan.recipe.seed,
     )
     values = measure_kind(spec.kind).measure(layers)
-    return Measured(spec, window, int(defined.sum()), rows, columns or rows, values)
+    sizes = int(defined.sum()), len(set(layers.speakers))
+    return Measured(spec, window, design.experiment.label, *sizes, rows, columns or rows, values)

@@ -13,7 +13,7 @@ import polars as pl
 from embstore.inputs.sheets import write_csv
 from embstore.probes.analysis import Analysis
 from embstore.probes.attentive.curve import attention_of
-from embstore.probes.figures import FORMATS, drawn_figures, save_drawing, save_figure
+from embstore.probes.figures import FORMATS, drawing, drawn_figures, make_figure, save_figure
 from embstore.probes.figures.measured import draw_measured
 from embstore.probes.fitting import Run
 from embstore.probes.models import members
@@ -21,6 +21,7 @@ from embstore.probes.report import render_report
 from embstore.probes.tables import result_tables
 from embstore.schemas.recipe import Recipe
 from embstore.store.outputs import output_folder, require_outside_stores
+from embstore.store.speakers import speaker_origins
 
 RECORD = "run.json"
 """Written last, so a folder that has it is complete."""
@@ -79,10 +80,10 @@ def write_results(folder: Path, analysis: Analysis, *, report: bool) -> None:
         files.append(f"{name}.csv")
         write_csv(table, folder / files[-1])
     for spec in drawn_figures(run.plan.recipe, run.curves):
-        save_figure(spec, run.curves, folder)
+        save_figure(make_figure(spec, run.curves, analysis.scores), folder, spec.name)
         files += [f"{spec.name}.{suffix}" for suffix in FORMATS]
     for measured in analysis.measured:
-        save_drawing(measured.spec.name, partial(draw_measured, measured=measured), folder)
+        save_figure(drawing(partial(draw_measured, measured=measured)), folder, measured.spec.name)
         files += [f"{measured.spec.name}.{suffix}" for suffix in FORMATS]
     if report:
         files.append(REPORT)
@@ -113,7 +114,11 @@ def _record(run: Run) -> dict[str, object]:
     store = run.plan.store
     return {
         "recipe": run.plan.recipe.model_dump(mode="json"),
-        "store": {"location": store.files.describe(), "snapshot": store.manifest.checksum},
+        "store": {
+            "location": store.files.describe(),
+            "snapshot": store.manifest.checksum,
+            "speaker_origins": speaker_origins(store.manifest),
+        },
         "models": [
             store.sets(name)[0].model.model_dump(exclude={"origin"})
             for name in dict.fromkeys(

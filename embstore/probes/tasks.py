@@ -1,11 +1,13 @@
 """`probe`'s question, as a recipe of one experiment."""
 
+from dataclasses import replace
 from typing import Any
 
 from embstore.probes.finders import finders
+from embstore.probes.plan import Plan
 from embstore.probes.recipes import check_recipe, load_recipe
 from embstore.schemas.errors import InputError, listing
-from embstore.schemas.recipe import Recipe
+from embstore.schemas.recipe import Figure, Recipe
 
 _POOLED_FIGURES = {
     "scores_by_pooling": "poolings",
@@ -42,3 +44,13 @@ def probe_recipe(task: str, seed: int, **given: Any) -> Recipe:
     figures = [{"name": k, "kind": kind, "experiments": [own["name"]]} for k, kind in kinds.items()]
     table = {"name": own["name"], "seed": seed, "experiment": [experiment], "figure": figures}
     return check_recipe(table, "probe")
+
+
+def with_confusion(plan: Plan) -> Plan:
+    """Only the tokens tell whether the label has classes, and so a confusion matrix."""
+    names = tuple({each.experiment.name for each in plan.designs if each.label_type == "classes"})
+    figures = (
+        *plan.recipe.figure,
+        Figure(name="confusion", kind="confusion", experiments=(names,)),
+    )
+    return replace(plan, recipe=plan.recipe.model_copy(update={"figure": figures}))

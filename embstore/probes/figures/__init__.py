@@ -1,5 +1,6 @@
-"""Figures. Each kind is one file with `draw(figure, spec, rows)`, which also sets the size.
+"""Figures. Each kind is one file with `draw(figure, spec, rows, scores)`, which sets the size.
 
+It draws the estimates that the text quotes, and names its label, classifier, sample and band.
 Its `LEGEND` says how to read it, after the recipe's caption. It draws curves by layer, unless
 it has `takes(curve)` to say which it draws.
 """
@@ -14,10 +15,12 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from embstore.probes.curve import Curve
+from embstore.probes.figures.panels import Scores
 from embstore.probes.plugins import plugin
 from embstore.schemas import recipe
 
 FORMATS = ("png", "pdf")
+DPI = 200
 
 _STYLE: dict[Any, Any] = {
     "font.size": 8,
@@ -41,16 +44,27 @@ def drawn_figures(study: recipe.Recipe, curves: list[Curve]) -> list[recipe.Figu
     def ran(spec: recipe.Figure) -> set[str]:
         return {c.design.experiment.name for c in _taken(spec, curves) if not c.is_baseline}
 
-    return [spec for spec in study.figure if ran(spec) & (spec.names & optional or spec.names)]
+    drawn = [spec for spec in study.figure if ran(spec) & (spec.names & optional or spec.names)]
+    return drawn or [_main_figure(curves)]
 
 
-def save_figure(spec: recipe.Figure, curves: list[Curve], folder: Path) -> None:
-    """Draw those of its experiments that ran."""
+def _main_figure(curves: list[Curve]) -> recipe.Figure:
+    """For a recipe that draws none: the first of the experiments among the findings."""
+    first = max((curve.design.experiment for curve in curves), key=lambda each: each.headline)
+    kind, name = ("poolings", "by_pooling") if first.poolings else ("lines", "by_layer")
+    title = first.title or first.name
+    return recipe.Figure(
+        name=f"scores_{name}", kind=kind, title=title, experiments=((first.name,),)
+    )
+
+
+def make_figure(spec: recipe.Figure, curves: list[Curve], scores: Scores) -> Figure:
+    """Of those of its experiments that ran."""
     rows = [row for names in spec.experiments for row in _rows(names, _taken(spec, curves))]
-    save_drawing(spec.name, lambda figure: figure_kind(spec.kind).draw(figure, spec, rows), folder)
+    return drawing(lambda figure: figure_kind(spec.kind).draw(figure, spec, rows, scores))
 
 
-def save_drawing(name: str, draw: Callable[[Figure], None], folder: Path) -> None:
+def drawing(draw: Callable[[Figure], None]) -> Figure:
     with matplotlib.rc_context(_STYLE):
         layout = ConstrainedLayoutEngine()
         figure = Figure(layout=layout)
@@ -58,7 +72,12 @@ def save_drawing(name: str, draw: Callable[[Figure], None], folder: Path) -> Non
         # Once, where saving would lay it out for each format.
         layout.execute(figure)
         figure.set_layout_engine(None)
-        figure.savefig(folder / f"{name}.png", dpi=200)
+    return figure
+
+
+def save_figure(figure: Figure, folder: Path, name: str) -> None:
+    with matplotlib.rc_context(_STYLE):
+        figure.savefig(folder / f"{name}.png", dpi=DPI)
         figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
 
 
@@ -73,4 +92,4 @@ def _rows(names: tuple[str, ...], curves: list[Curve]) -> list[list[Curve]]:
     for name in names:
         for curve in (each for each in curves if each.design.experiment.name == name):
             rows.setdefault(curve.design.variants, []).append(curve)
-    return list(rows.values())
+    return [row for row in rows.values() if not all(curve.is_baseline for curve in row)]

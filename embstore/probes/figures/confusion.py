@@ -1,65 +1,94 @@
-"""A confusion matrix for each model, window and layer."""
+"""A confusion matrix for each model and window, and for each layer where they are few."""
 
-from math import ceil
+from math import ceil, sqrt
 from textwrap import fill
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from sklearn.metrics import confusion_matrix
+from matplotlib.image import AxesImage
 
+from embstore.probes.confusions import confusion
 from embstore.probes.curve import Curve
+from embstore.probes.figures import panels
 from embstore.schemas import recipe
 
 LEGEND = (
-    "Cells count the test tokens of all folds. Their shade is the share of the row, which is the "
-    "true class."
+    f'The "{panels.CHOSEN}" was picked on training speakers, in each fold. confusion.csv has the '
+    "counts for every layer."
 )
 LABEL_TYPES = ("classes",)
 
-_WIDTH_INCHES = 7.5
-_MOST_CLASSES_WITH_COUNTS = 15
+_PAGE_INCHES, _LARGEST_INCHES = 7.5, 14
+_MOST_CLASSES_WITH_COUNTS = 12
+_SMALLEST_POINTS = 3
 
 
-def draw(figure: Figure, spec: recipe.Figure, rows: list[list[Curve]]) -> None:
-    curves = [curve for row in rows for curve in row if not curve.is_baseline]
-    panels = [(curve, row) for curve in curves for row in range(len(curve.predicted))]
+def takes(curve: Curve) -> bool:
+    return not curve.is_baseline
+
+
+def draw(
+    figure: Figure, spec: recipe.Figure, rows: list[list[Curve]], scores: panels.Scores
+) -> None:
+    curves = [curve for row in rows for curve in row]
     classes = max(len(curve.design.classes) for curve in curves)
-    inches = min(_WIDTH_INCHES, 0.9 + 0.3 * classes)
-    across = min(len(panels), int(_WIDTH_INCHES // inches))
-    down = ceil(len(panels) / across)
-    figure.set_size_inches(0.4 + across * inches, 0.3 + down * (inches + 0.25))
-    for number, (curve, row) in enumerate(panels, 1):
+    with_counts = classes <= _MOST_CLASSES_WITH_COUNTS
+    names = max(len(str(name)) for curve in curves for name in curve.design.classes)
+    margin = 0.35 + 0.06 * min(names, 20)
+    inches = min(_PAGE_INCHES, margin + 0.25 + (0.36 if with_counts else 0.12) * classes)
+    matrices = [each for curve in curves for each in _matrices(curve, every_layer=True)]
+    if len(matrices) > min(12, (_PAGE_INCHES // inches) ** 2):
+        matrices = [each for curve in curves for each in _matrices(curve, every_layer=False)]
+    across = min(len(matrices), max(int(_PAGE_INCHES // inches), ceil(sqrt(len(matrices)))))
+    down = ceil(len(matrices) / across)
+    inches = min(max(inches, 3 / across), _LARGEST_INCHES / across)
+    figure.set_size_inches(1.1 + across * inches, 0.3 + down * (inches + 0.3))
+    points = min(7, 60 * (inches - margin) / classes)
+    for number, (curve, source, row, layer) in enumerate(matrices, 1):
         axes = figure.add_subplot(down, across, number)
-        _draw_matrix(axes, curve, row)
-        axes.set_title(_title(curve, row, curves), fontsize=7)
-    figure.supxlabel("Predicted", fontsize=8)
-    figure.supylabel("True", fontsize=8)
+        image = _draw_matrix(axes, source, row, points, with_counts=with_counts)
+        axes.set_title(_title(curve, layer, curves, int(15 * inches)), fontsize=7)
+        axes.set_xlabel("Predicted" if number > len(matrices) - across else "")
+        axes.set_ylabel("" if (number - 1) % across else "True")
+    bar = figure.colorbar(image, ax=figure.axes, shrink=0.7 / down**0.5, aspect=8 * inches)
+    bar.set_label("Share of the true class (%)")
+    panels.describe(figure, curves, more="Numbers count tokens." * with_counts)
 
 
-def _title(curve: Curve, row: int, curves: list[Curve]) -> str:
-    """What tells the panel from the others."""
-    same_model = [each for each in curves if each.model == curve.model]
-    details = [
-        f"layer {curve.rows[row]}" if len(curve.predicted) > 1 else "",
-        curve.design.name if len({each.design for each in same_model}) > 1 else "",
-        curve.window if len({each.window for each in same_model}) > 1 else "",
-    ]
-    model = fill(curve.model.replace(":", ", ").replace("+", " + "), 24)
-    return "\n".join(filter(None, [model, ", ".join(filter(None, details))]))
+def _matrices(curve: Curve, *, every_layer: bool) -> list[tuple[Curve, Curve, int, str]]:
+    """Its curve, the curve and row that it counts, and its name."""
+    if not curve.by_layer:
+        return [(curve, curve, 0, f"{curve.key['pooling']}, first seed")]
+    layers = [(curve, curve, row, f"layer {k}") for row, k in enumerate(curve.layers)]
+    if curve.best is None:
+        return layers
+    return [*(layers if every_layer else []), (curve, curve.best, 0, panels.CHOSEN)]
 
 
-def _draw_matrix(axes: Axes, curve: Curve, row: int) -> None:
-    names, tested = curve.design.classes.cast(str).to_list(), curve.folds > 0
-    places = range(len(names))
-    guessed = curve.predicted[row, tested].astype(np.int64)
-    counts = confusion_matrix(curve.design.targets[tested], guessed, labels=list(places))
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    for true, guess in np.ndindex(counts.shape) if len(names) <= _MOST_CLASSES_WITH_COUNTS else ():
-        colour = "white" if shares[true, guess] > 0.55 else "black"
-        axes.text(guess, true, f"{counts[true, guess]:,}", ha="center", va="center", color=colour)
-    axes.set_xticks(places, names, rotation=90 if len(names) > 3 else 0)
-    axes.set_yticks(places, names)
+def _title(curve: Curve, layer: str, curves: list[Curve], width: int) -> str:
+    design = (
+        curve.design.name if len({c.design for c in curves if c.model == curve.model}) > 1 else ""
+    )
+    model = curve.model.replace(":", ", ").replace("+", " + ")
+    details = ", ".join(filter(None, [design, curve.window, layer]))
+    return f"{fill(model, width)}\n{fill(details, width)}"
+
+
+def _draw_matrix(
+    axes: Axes, curve: Curve, row: int, points: float, *, with_counts: bool
+) -> AxesImage:
+    names, counts = curve.design.classes.cast(str).to_list(), confusion(curve, row)
+    shares = 100 * counts / counts.sum(axis=1, keepdims=True).clip(1)
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
+    for true, guess in np.ndindex(counts.shape) if with_counts else ():
+        colour = "white" if shares[true, guess] > 55 else "black"
+        text = f"{counts[true, guess]:,}"
+        axes.text(guess, true, text, ha="center", va="center", color=colour, size=points)
+    named = names if points >= _SMALLEST_POINTS else []
+    crowded = not with_counts or max(map(len, names)) > 5
+    axes.set_xticks(range(len(named)), named, rotation=90 * crowded)
+    axes.set_yticks(range(len(named)), named)
     axes.spines[:].set_visible(False)
-    axes.tick_params(length=0, labelsize=7)
+    axes.tick_params(length=0, labelsize=points)
+    return image

@@ -1,38 +1,57 @@
 """A score for each window and layer, with a panel for each encoder."""
 
+from textwrap import fill
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
+from embstore.probes.baselines import JOINT
 from embstore.probes.curve import Curve
 from embstore.probes.figures import panels
-from embstore.probes.scores import is_share, metric_title
+from embstore.probes.scores import Floats, is_share, metric_title
 from embstore.schemas import recipe
 from embstore.schemas.recipe import Metric
 
-LEGEND = "Cells give the mean and, below it, the standard deviation over folds."
+LEGEND = (
+    "After the layers come the one picked on training speakers, the model and all baselines in "
+    "one prediction, and the window's own baselines together."
+)
+
+_ROW_INCHES = 0.36
+_NARROWEST_INCHES = 2.4
+_Cells = dict[str, Floats]
+"""By the column's name, as (score, low or high; row)."""
 
 
-def draw(figure: Figure, spec: recipe.Figure, rows: list[list[Curve]]) -> None:
+def draw(
+    figure: Figure, spec: recipe.Figure, rows: list[list[Curve]], scores: panels.Scores
+) -> None:
     columns, metric = panels.encoders(rows), panels.metric_of(spec, rows[0])
     everything = [curve for row in rows for curve in row]
     shown = {encoder: panels.in_panel(everything, encoder, columns) for encoder in columns}
-    widths = [len(panels.layers_of(curves, encoder)) + 1 for encoder, curves in shown.items()]
-    height = max(map(len, shown.values()))
-    figure.set_size_inches(1.3 + 0.245 * sum(widths), 0.8 + 0.34 * max(height, 3))
-    means = np.concatenate([panels.plotted(c, metric)[0] for c in everything if c.layers])
-    scale = Normalize(np.nanmin(means), np.nanmax(means))
-    grid = figure.subplots(1, len(columns), width_ratios=widths, squeeze=False)[0]
-    named: list[str] = []
+    cells = {name: _cells(name, own, everything, metric, scores) for name, own in shown.items()}
+    names = {encoder: _names(curves) for encoder, curves in shown.items()}
+    margin = 1.4 + 0.07 * max(len(name) for own in names.values() for name in own)
+    width = (0.37 if is_share(metric) else 0.5) * max(map(len, cells.values()))
+    heights = [_ROW_INCHES * max(len(curves), 2) for curves in shown.values()]
+    figure.set_size_inches(margin + max(width, _NARROWEST_INCHES), sum(heights) + 1.2 * len(shown))
+    values = np.concatenate([each[0] for own in cells.values() for each in own.values()])
+    scale = Normalize()
+    scale.autoscale(np.ma.masked_invalid(values))
+    grid = figure.subplots(len(shown), height_ratios=heights, squeeze=False)[:, 0]
     for (encoder, curves), axes in zip(shown.items(), grid, strict=True):
-        image = _draw_panel(axes, encoder, curves, metric, scale)
-        names = _names(curves)
-        axes.set_yticks(range(len(curves)), names if names != named else [""] * len(names))
-        named = names
-    grid[0].set_ylabel("Window")
-    figure.colorbar(image, ax=grid, label=metric_title(metric), pad=0.015, aspect=14)
+        image = _draw_cells(axes, cells[encoder], metric, scale)
+        layers = panels.layers_of(curves, encoder)
+        panels.slant(axes, len(layers) if all(isinstance(k, int) for k in layers) else 0)
+        axes.axvline(len(layers) - 0.5, color="white", lw=4)
+        axes.set_yticks(range(len(curves)), names[encoder])
+        axes.set(title=fill(encoder, 40), xlabel="Layer", ylabel="Window")
+    bar = figure.colorbar(image, ax=grid, pad=0.02, aspect=10 * sum(heights))
+    bar.set_label(fill(metric_title(metric), int(16 * sum(heights))))
+    panels.describe(figure, everything, "Small numbers")
 
 
 def _names(curves: list[Curve]) -> list[str]:
@@ -42,27 +61,39 @@ def _names(curves: list[Curve]) -> list[str]:
     return [f"{panels.variant(curve) or curve.design.name}, {curve.window}" for curve in curves]
 
 
-def _draw_panel(
-    axes: Axes, encoder: str, curves: list[Curve], metric: Metric, scale: Normalize
-) -> AxesImage:
-    layers = panels.layers_of(curves, encoder)
-    means, sds = np.full((2, len(curves), len(layers)), np.nan)
+def _cells(
+    encoder: str, curves: list[Curve], among: list[Curve], metric: Metric, scores: panels.Scores
+) -> _Cells:
+    layers = list(map(str, panels.layers_of(curves, encoder)))
+    cells: _Cells = {}
     for row, curve in enumerate(curves):
-        level = panels.is_level(curve, encoder)
-        places = slice(None) if level else [layers.index(layer) for layer in curve.layers]
-        means[row, places], sds[row, places] = panels.plotted(curve, metric)
-    image = axes.imshow(means, cmap="Blues", norm=scale, aspect="auto")
-    digits = ".1f" if is_share(metric) else ".2g"
-    for row, column in np.argwhere(~np.isnan(means)):
-        text = f"{means[row, column]:{digits}}\n±{sds[row, column]:{digits}}"
-        colour = "white" if scale(means[row, column]) > 0.62 else "black"
-        axes.text(
-            column, row, text, ha="center", va="center", size=5.5, color=colour, in_layout=False
-        )
-    axes.set_xticks(range(len(layers)), map(str, layers))
-    if any(isinstance(layer, str) for layer in layers):
-        axes.tick_params("x", labelrotation=90)
-    axes.set(title=encoder, xlabel="Layer")
+        own = layers if panels.is_level(curve, encoder) else list(map(str, curve.layers))
+        after = panels.summaries(curve) | {JOINT: panels.joint_baseline(curve, among)}
+        for names, each in [(own, curve), *(([name], each) for name, each in after.items())]:
+            values = np.broadcast_to(panels.plotted(each, metric, scores), (3, len(names)))
+            for name, column in zip(names, values.T, strict=True):
+                cells.setdefault(name, np.full((3, len(curves)), np.nan))[:, row] = column
+    order = [*layers, panels.CHOSEN, panels.BESIDE, JOINT]
+    return {name: cells[name] for name in order if name in cells}
+
+
+def _draw_cells(axes: Axes, cells: _Cells, metric: Metric, scale: Normalize) -> AxesImage:
+    score, low, high = np.stack(list(cells.values()), axis=-1)
+    image = axes.imshow(score, cmap="Blues", norm=scale, aspect="auto")
+    digits, fewer = (
+        (".1f", ".0f") if is_share(metric) else (".2f" if metric == "pcc" else ".3g",) * 2
+    )
+    for cell in map(tuple, np.argwhere(~np.isnan(score))):
+        row, column = cell
+        lines = [(f"{score[cell]:{digits}}", 7, "baseline" if low[cell] < high[cell] else "center")]
+        if low[cell] < high[cell]:
+            lines.append((f"\n\n{low[cell]:{fewer}}, {high[cell]:{fewer}}", 5.5, "center"))
+        colour = "white" if scale(score[cell]) > 0.62 else "black"
+        for text, size, place in lines:
+            axes.text(
+                column, row, text, ha="center", va=place, size=size, color=colour, in_layout=False
+            )
+    axes.set_xticks(range(len(cells)), [name.replace(JOINT, "baselines alone") for name in cells])
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
     return image

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from embstore.probes.attentive.curve import PooledCurve, leaders, probe_title
 from embstore.probes.attentive.weights import attended, levels
 from embstore.probes.curve import Curve
+from embstore.probes.figures import panels
 from embstore.schemas import recipe
 
 LEGEND = (
@@ -23,7 +24,9 @@ def takes(curve: Curve) -> bool:
     return isinstance(curve, PooledCurve) and bool(attended(curve.attention, "layers"))
 
 
-def draw(figure: Figure, spec: recipe.Figure, rows: list[list[Curve]]) -> None:
+def draw(
+    figure: Figure, spec: recipe.Figure, rows: list[list[Curve]], scores: panels.Scores
+) -> None:
     shown = leaders([curve for row in rows for curve in row])
     tables = [attended(leader.attention, "layers") for leader in shown]
     columns, layers = max(map(len, tables)), max(len(leader.layers) for leader in shown)
@@ -33,6 +36,7 @@ def draw(figure: Figure, spec: recipe.Figure, rows: list[list[Curve]]) -> None:
             axes = figure.add_subplot(len(shown), columns, line * columns + column)
             _draw_panel(figure, axes, leader, table)
             axes.set_title(fill(f'{probe_title(leader, shown)}, "{kind}" pooling', 44))
+    panels.describe(figure, shown, more="Brackets count tokens.")
 
 
 def _draw_panel(figure: Figure, axes: Axes, leader: PooledCurve, table: pl.DataFrame) -> None:
@@ -40,8 +44,8 @@ def _draw_panel(figure: Figure, axes: Axes, leader: PooledCurve, table: pl.DataF
     means = [np.mean(group["weights"].to_list(), axis=0) for group in groups]
     image = axes.imshow(100 * np.array(means), cmap="cividis", aspect="auto")
     axes.set_yticks(range(len(groups)), [f"{each['level'][0]} ({len(each):,})" for each in groups])
-    axes.set_xticks(range(len(leader.layers)), map(str, leader.layers), fontsize=7)
+    panels.label_layers(axes, leader.layers, 25)
     axes.set(xlabel="Layer", ylabel=leader.design.experiment.label)
     axes.spines[:].set_visible(False)
-    axes.tick_params(length=0)
+    axes.tick_params(length=0, labelsize=7)
     figure.colorbar(image, ax=axes, label=f"Weight (%; even is {100 / len(leader.layers):.1f})")

@@ -1,7 +1,7 @@
 """A score against layers: a panel for each encoder, and a line for each experiment and window."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from dataclasses import dataclass
 from itertools import cycle
 from textwrap import fill
 
@@ -10,70 +10,66 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from embstore.probes.baselines import JOINT
 from embstore.probes.curve import Curve
 from embstore.probes.figures import panels
-from embstore.probes.scores import metric_title
+from embstore.probes.scores import Floats, metric_title
 from embstore.schemas import recipe
-from embstore.schemas.layers import Layer
 from embstore.schemas.recipe import Metric
 
 LEGEND = (
-    "Lines are means over folds, and bands one standard deviation. Grey lines are the baselines "
-    "of the first line in a row."
+    "Each line has its own baselines, in its colour: all together as a dashed line, and one by "
+    f'one on the right. "{panels.CHOSEN.capitalize()}" is the layer picked on training speakers, '
+    f'and "{panels.BESIDE}" the model and all baselines in one prediction.'
 )
 
-# Okabe and Ito's colours, which colour-blind readers tell apart. Markers do so without colour.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-LOOKS = tuple(zip(_COLOURS, "os^Dv<P", strict=True))
-_DASHES = ((), (5, 2), (1, 1.5), (5, 1.5, 1, 1.5), (9, 2, 2, 2))
-_MAX_TICKS = 13
-_PAGE_INCHES = 8.5
+_PANEL_INCHES, _BASELINE_INCHES = 3.1, 0.2
+_DASH = 3
 
 
-def draw(figure: Figure, spec: recipe.Figure, rows: list[list[Curve]]) -> None:
+@dataclass(frozen=True)
+class _Look:
+    name: str
+    colour: str
+    marker: str
+    aside: float
+    """From -0.5 to 0.5, which keeps the bars of several lines apart."""
+
+
+def draw(
+    figure: Figure, spec: recipe.Figure, rows: list[list[Curve]], scores: panels.Scores
+) -> None:
     columns = panels.encoders(rows)
-    figure.set_size_inches(
-        2.1 + 2.7 * len(columns), 0.5 + np.clip(_PAGE_INCHES, 1.1 * len(rows), 2.1 * len(rows))
-    )
+    baselines = [list(dict.fromkeys(c.model for c in row if c.is_baseline)) for row in rows]
+    widths = [_PANEL_INCHES] * len(columns) + [_BASELINE_INCHES * (1 + max(map(len, baselines)))]
+    figure.set_size_inches(2.5 + sum(widths), 1 + len(rows) * (2.2 if len(rows) < 4 else 1.5))
     one_metric = len({panels.metric_of(spec, row) for row in rows}) == 1
-    grid = figure.subplots(len(rows), len(columns), sharey=one_metric or "row", squeeze=False)
-    explained: tuple[str, ...] = ()
-    for row, row_axes in zip(rows, grid, strict=True):
+    grid = figure.subplots(
+        len(rows), len(widths), sharey=one_metric or "row", squeeze=False, width_ratios=widths
+    )
+    explained: list[object] = []
+    for row, names, (*own, last) in zip(rows, baselines, grid, strict=True):
         metric, topic = panels.metric_of(spec, row), _topic(row)
-        names = _names(row, topic)
-        looks = cycle(LOOKS)
-        styles = dict(zip(dict.fromkeys(names.values()), looks, strict=False))
-        for encoder, axes in zip(columns, row_axes, strict=True):
+        looks = _looks(_names(row, topic))
+        for encoder, axes in zip(columns, own, strict=True):
             curves = panels.in_panel(row, encoder, columns)
-            layers = panels.layers_of(curves, encoder)
-            for curve in curves:
-                level = panels.is_level(curve, encoder)
-                places = range(len(layers)) if level else [layers.index(k) for k in curve.layers]
-                _draw_curve(axes, curve, metric, list(places), names[curve], styles[names[curve]])
-            _draw_baselines(axes, row, metric)
-            label_layers(axes, layers)
-        design = row[0].design
-        heading = ", ".join(design.variants)
-        heading = heading and f"{heading} (n = {len(design.labels):,})"
-        if heading and one_metric:
-            row_axes[0].set_ylabel(heading)
-            figure.supylabel(metric_title(metric), size=8)
-        else:
-            row_axes[0].set_ylabel("\n".join(filter(None, [heading, metric_title(metric)])))
-        lines = _labelled_lines(row_axes)
-        if (topic, *lines) != explained:
-            _add_legend(row_axes[-1], topic, lines)
-        explained = topic, *lines
-    for encoder, top, bottom in zip(columns, grid[0], grid[-1], strict=True):
-        top.set_title(encoder)
-        bottom.set_xlabel("Layer")
+            _draw_layers(axes, encoder, {curve: looks[curve] for curve in curves}, metric, scores)
+        _draw_baselines(own, last, row, names, looks, metric, scores)
+        own[0].set_ylabel("\n".join(filter(None, [_heading(row), metric_title(metric)])))
+        if explained != (explained := [topic, *dict.fromkeys(looks.values())]):
+            _add_legend(last, topic, list(dict.fromkeys(looks.values())))
+    for upper, lower in zip(grid[:-1].flat, grid[1:].flat, strict=True):
+        if list(map(str, upper.get_xticklabels())) == list(map(str, lower.get_xticklabels())):
+            upper.tick_params(labelbottom=False)
+            upper.set_xlabel("")
+    for title, axes in zip([*columns, "Baselines"], grid[0], strict=True):
+        axes.set_title(fill(title, 42))
+    panels.describe(figure, [curve for row in rows for curve in row], "Bands and bars")
 
 
-def label_layers(axes: Axes, layers: list[Layer]) -> None:
-    step = 1 + (len(layers) - 1) // _MAX_TICKS
-    axes.set_xticks(range(0, len(layers), step), map(str, layers[::step]))
-    if any(isinstance(layer, str) for layer in layers):
-        axes.tick_params("x", labelrotation=90)
+def _heading(row: list[Curve]) -> str:
+    variants = ", ".join(row[0].design.variants)
+    return variants and fill(f"{variants} (n = {(row[0].folds > 0).sum():,})", 24)
 
 
 def _topic(row: list[Curve]) -> str:
@@ -96,42 +92,93 @@ def _names(row: list[Curve], topic: str) -> dict[Curve, str]:
     return names
 
 
-def _draw_curve(
-    axes: Axes, curve: Curve, metric: Metric, places: list[int], name: str, style: tuple[str, str]
+def _looks(names: dict[Curve, str]) -> dict[Curve, _Look]:
+    distinct = list(dict.fromkeys(names.values()))
+    asides = (np.arange(len(distinct)) + 0.5) / len(distinct) - 0.5
+    looks = map(_Look, distinct, cycle(panels.COLOURS), cycle(panels.MARKERS), asides)
+    by_name = dict(zip(distinct, looks, strict=True))
+    return {curve: by_name[name] for curve, name in names.items()}
+
+
+def _draw_layers(
+    axes: Axes, encoder: str, looks: dict[Curve, _Look], metric: Metric, scores: panels.Scores
 ) -> None:
-    order = np.argsort(places)
-    x = np.array(places)[order]
-    mean, sd = (np.broadcast_to(each, x.shape)[order] for each in panels.plotted(curve, metric))
-    colour, marker = style
-    axes.plot(x, mean, color=colour, marker=marker, ms=3.5, lw=1.3, label=name, zorder=3)
-    if len(x) > 1:
-        axes.fill_between(x, mean - sd, mean + sd, color=colour, alpha=0.13, lw=0)
-    else:
-        axes.errorbar(x, mean, sd, color=colour, capsize=3)
+    layers = panels.layers_of(list(looks), encoder)
+    after = [name for name in (panels.CHOSEN, panels.BESIDE) if _any_has(looks, name)]
+    step = max(1, len(layers) / 8)
+    places = {name: len(layers) - 1 + step * (n + 1.2) for n, name in enumerate(after)}
+    for curve, look in looks.items():
+        level = panels.is_level(curve, encoder)
+        x = np.array([0, len(layers) - 1] if level else [layers.index(k) for k in curve.layers])
+        values = np.broadcast_to(panels.plotted(curve, metric, scores), (3, len(x)))
+        if np.ptp(x):
+            x, (score, low, high) = np.sort(x), values[:, np.argsort(x)]
+            axes.plot(x, score, color=look.colour, marker=look.marker, ms=3.5, lw=1.3, zorder=3)
+            axes.fill_between(x, low, high, color=look.colour, alpha=0.3 / (1 + len(looks)), lw=0)
+        else:
+            _draw_point(axes, x[0] + 0.6 * look.aside, values[:, 0], look)
+        for name, each in panels.summaries(curve).items():
+            place = places[name] + 0.7 * step * look.aside
+            _draw_point(axes, place, panels.plotted(each, metric, scores)[:, 0], look)
+    panels.label_layers(axes, layers, 12)
+    ticks, labels = list(axes.get_xticks()), [each.get_text() for each in axes.get_xticklabels()]
+    axes.set_xticks([*ticks, *places.values()], [*labels, *places])
+    panels.slant(axes, len(ticks))
+    end = max([len(layers) - 1, *places.values()])
+    axes.set(xlim=(-step / 2, end + step / 2), xlabel="Layer")
+    if after:
+        axes.axvline(len(layers) - 1 + 0.55 * step, color="0.85", lw=0.7, zorder=0)
 
 
-def _draw_baselines(axes: Axes, row: list[Curve], metric: Metric) -> None:
-    first = row[0]
-    own = (c for c in row if c.is_baseline and (c.design, c.window) == (first.design, first.window))
-    for curve, dashes in zip(own, cycle(_DASHES)):
-        if not np.isnan(level := panels.plotted(curve, metric)[0][0]):
-            axes.axhline(level, color="0.45", lw=0.9, linestyle=(0, dashes), label=curve.model)
+def _any_has(looks: dict[Curve, _Look], name: str) -> bool:
+    return any(name in panels.summaries(curve) for curve in looks)
 
 
-def _labelled_lines(row_axes: Iterable[Axes]) -> dict[str, Line2D]:
-    lines = {str(line.get_label()): line for axes in row_axes for line in axes.get_lines()}
-    return {name: line for name, line in lines.items() if not name.startswith("_")}
+def _draw_baselines(
+    beside: list[Axes],
+    axes: Axes,
+    row: list[Curve],
+    names: list[str],
+    looks: dict[Curve, _Look],
+    metric: Metric,
+    scores: panels.Scores,
+) -> None:
+    """Those of each design and window, like the first line that has them."""
+    levels: dict[float, list[str]] = defaultdict(list)
+    for baseline in (curve for curve in row if curve.is_baseline):
+        look = next((each for c, each in looks.items() if baseline.is_baseline_of(c)), None)
+        values = panels.plotted(baseline, metric, scores)[:, 0]
+        if look and not np.isnan(values[0]):
+            _draw_point(axes, names.index(baseline.model) + 0.7 * look.aside, values, look)
+            if baseline.model == JOINT:
+                levels[values[0]].append(look.colour)
+    # Lines that coincide take turns with their dashes.
+    for level, colours in levels.items():
+        for turn, colour in enumerate(colours):
+            dashes = (1.6 * _DASH * turn, (_DASH, _DASH * (1.6 * len(colours) - 1)))
+            for each in beside:
+                each.axhline(level, color=colour, lw=1, linestyle=dashes)
+    short = [name.removesuffix(" alone").replace(JOINT, "all together") for name in names]
+    axes.set_xticks(range(len(names)), short)
+    axes.set_xlim(-0.7, len(names) - 0.3)
+    panels.slant(axes)
 
 
-def _add_legend(axes: Axes, title: str, lines: dict[str, Line2D]) -> None:
+def _draw_point(axes: Axes, x: float, values: Floats, look: _Look) -> None:
+    axes.vlines(x, *values[1:], color=look.colour, lw=0.9)
+    axes.plot(x, values[0], color=look.colour, marker=look.marker, ms=3.5, zorder=3)
+
+
+def _add_legend(axes: Axes, title: str, looks: list[_Look]) -> None:
+    lines = [Line2D([], [], color=look.colour, marker=look.marker, ms=3.5) for look in looks]
+    dashed = Line2D([], [], color="0.3", lw=1, linestyle=(0, (_DASH, 0.6 * _DASH)))
     axes.legend(
-        lines.values(),
-        lines.keys(),
+        [*lines, dashed],
+        [*(look.name for look in looks), JOINT],
         title=title,
         title_fontproperties={"weight": "bold"},
         alignment="left",
-        loc="center left",
-        bbox_to_anchor=(1, 0.5),
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
         fontsize=7,
-        handlelength=2.6,
     )

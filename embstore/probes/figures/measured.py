@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from itertools import groupby
+from itertools import cycle, groupby
 from operator import itemgetter
+from textwrap import fill
 from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from embstore.probes.figures.lines import LOOKS, label_layers
+from embstore.probes.figures.panels import COLOURS, MARKERS, head, label_layers
 
 if TYPE_CHECKING:
     from embstore.probes.measuring import Measured, Place
@@ -24,6 +25,7 @@ def draw_measured(figure: Figure, measured: Measured) -> None:
         _lines(figure, measured, [f"against {model}" for model, _ in measured.against])
     else:
         _matrix(figure, measured)
+    head(figure, measured.basis)
 
 
 def _lines(figure: Figure, measured: Measured, names: list[str]) -> None:
@@ -32,12 +34,14 @@ def _lines(figure: Figure, measured: Measured, names: list[str]) -> None:
     panels = figure.subplots(1, len(models), sharey=True, squeeze=False)[0]
     for model, axes in zip(models, panels, strict=True):
         rows = [row for row, (each, _) in enumerate(measured.rows) if each == model]
-        for name, values, (colour, marker) in zip(names, measured.values.T, LOOKS, strict=False):
+        for name, values, colour, marker in zip(
+            names, measured.values.T, cycle(COLOURS), cycle(MARKERS)
+        ):
             axes.plot(values[rows], color=colour, marker=marker, ms=3.5, lw=1.3, label=name)
         if (chance := getattr(measured.kind, "CHANCE", None)) is not None:
             axes.axhline(chance, color="0.45", lw=0.9, label="chance")
         label_layers(axes, [measured.rows[row][1] for row in rows])
-        axes.set(title=model, xlabel="Layer")
+        axes.set(title=fill(model, 36), xlabel="Layer")
     panels[0].set_ylabel(_title(measured))
     panels[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=7)
 

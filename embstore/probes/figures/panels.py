@@ -1,12 +1,32 @@
-"""What the kinds of figure share: a column of panels for each encoder, and names for curves."""
+"""What the kinds of figure share: panels for each encoder, estimates, and names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from textwrap import wrap
 
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from embstore.probes.baselines import JOINT
+from embstore.probes.bootstrap import MIN_SPEAKERS, Estimates
+from embstore.probes.classifiers import Classifier
 from embstore.probes.curve import Curve
-from embstore.probes.scores import Floats, is_share, main_metric, over_folds
+from embstore.probes.scores import Floats, is_share, main_metric
 from embstore.schemas import recipe
+from embstore.schemas.errors import listing
 from embstore.schemas.layers import Layer, sort_layers
 from embstore.schemas.recipe import Metric
+
+Scores = Mapping[Curve, Mapping[Metric, Estimates]]
+
+# Okabe and Ito's colours, which colour-blind readers tell apart. Markers do so without colour.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "os^Dv<PX"
+CHOSEN, BESIDE = "chosen layer", "with baselines"
+
+_MAX_TICKS = 13
+_CHARACTERS_AN_INCH = 16.5
+_LINE_INCHES = 0.14
 
 
 def encoders(rows: Sequence[Sequence[Curve]]) -> list[str]:
@@ -35,13 +55,76 @@ def metric_of(spec: recipe.Figure, row: Sequence[Curve]) -> Metric:
     return spec.metric or main_metric(row[0])
 
 
-def plotted(curve: Curve, metric: Metric) -> tuple[Floats, Floats]:
-    """Each layer's mean and SD over folds, in the unit of the axis."""
+def plotted(curve: Curve, metric: Metric, scores: Scores) -> Floats:
+    """Score, low and high, in the unit of the axis: for each layer, else in one column."""
+    estimates = scores[curve][metric]
+    shown = estimates.layers if curve.by_layer else [estimates.mean]
     scale = 100 if is_share(metric) else 1
-    mean, sd = over_folds(curve, metric)
-    return scale * mean, scale * sd
+    return scale * np.array([(each.value, each.low, each.high) for each in shown]).T
+
+
+def summaries(curve: Curve) -> dict[str, Curve]:
+    """What is drawn after a curve's layers."""
+    return {name: each for name, each in {CHOSEN: curve.best, BESIDE: curve.beside}.items() if each}
+
+
+def joint_baseline(curve: Curve, among: Sequence[Curve]) -> Curve:
+    return next(each for each in among if each.model == JOINT and each.is_baseline_of(curve))
 
 
 def variant(curve: Curve) -> str:
     """Such as "untrained" or "logmel", and nothing for a studied encoder itself."""
     return curve.model.removeprefix(curve.encoder or "").lstrip(":")
+
+
+def label_layers(axes: Axes, layers: Sequence[Layer], most: int = _MAX_TICKS) -> None:
+    step = 1 + (len(layers) - 1) // most
+    axes.set_xticks(range(0, len(layers), step), map(str, layers[::step]))
+    if any(isinstance(layer, str) for layer in layers):
+        slant(axes)
+
+
+def slant(axes: Axes, first: int = 0) -> None:
+    for label in axes.get_xticklabels()[first:]:
+        label.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
+
+
+def describe(figure: Figure, curves: Sequence[Curve], band: str = "", more: str = "") -> None:
+    """A figure is copied without its caption, so it says what it shows. `band` is as "Bars"."""
+    probed = [curve for curve in curves if not curve.is_baseline]
+    labels = dict.fromkeys(curve.design.experiment.label for curve in probed)
+    tested = [curve.design.tokens["speaker"].filter(curve.folds > 0) for curve in probed]
+    speakers = [each.n_unique() for each in tested]
+    intervals = (
+        f"{band}: 95% intervals over speakers."
+        if max(speakers) >= MIN_SPEAKERS
+        else f"No intervals: they need {MIN_SPEAKERS} speakers."
+    )
+    head(
+        figure,
+        f"Label: {listing(labels, 8)}.",
+        f"Classifier: {listing(dict.fromkeys(map(_classifier, probed)))}.",
+        f"Tested on {_span(list(map(len, tested)))} tokens from {_span(speakers)} held-out "
+        f"speaker{'s' * (max(speakers) > 1)}.",
+        band and intervals,
+        more,
+    )
+
+
+def head(figure: Figure, *sentences: str) -> None:
+    """Write above the panels, in room that is added for it."""
+    width, height = figure.get_size_inches()
+    lines = wrap(" ".join(filter(None, sentences)), int(_CHARACTERS_AN_INCH * width))
+    figure.set_size_inches(width, height + _LINE_INCHES * len(lines))
+    figure.suptitle("\n".join(lines), x=0.06 / width, ha="left", size=7.5, color="0.25")
+
+
+def _classifier(curve: Curve) -> str:
+    experiment = curve.design.experiment
+    if experiment.poolings:
+        return "a feed-forward head on each pooling"
+    return str(Classifier.of(experiment, curve.design.label_type).module.NAME)
+
+
+def _span(counts: Sequence[int]) -> str:
+    return " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))

@@ -1,6 +1,7 @@
 """Attention over time: on three test tokens, and over all of them by word or by place."""
 
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,12 +11,14 @@ from matplotlib.figure import Figure
 from embstore.probes.attentive.curve import PooledCurve, leaders, probe_title
 from embstore.probes.attentive.weights import attended, by_word, frame_times, relative
 from embstore.probes.curve import Curve
+from embstore.probes.figures import panels
 from embstore.schemas import recipe
 
 LEGEND = (
     "Weights are averaged over features and divided by an even weight, so 1 is no preference. "
     "They are those of the width that did best on development speakers, with the first seed. On "
-    "the left are the test tokens with the lowest, the median and the highest label. On the right "
+    "the left are the test tokens with the lowest, the median and the highest label, with any "
+    "padding hatched. On the right "
     "is the mean over all test tokens: for the words with most weight, of those said five times "
     "or more, or without an alignment for each tenth of the window. "
     "Weights locate a cue only if the pooling beats the plain mean."
@@ -31,7 +34,9 @@ def takes(curve: Curve) -> bool:
     return isinstance(curve, PooledCurve) and bool(attended(curve.attention, "time"))
 
 
-def draw(figure: Figure, spec: recipe.Figure, rows: list[list[Curve]]) -> None:
+def draw(
+    figure: Figure, spec: recipe.Figure, rows: list[list[Curve]], scores: panels.Scores
+) -> None:
     shown = leaders([curve for row in rows for curve in row])
     figure.set_size_inches(9, 4.2 * len(shown))
     for leader, part in zip(shown, figure.subfigures(len(shown), squeeze=False).flat, strict=True):
@@ -50,16 +55,21 @@ def draw(figure: Figure, spec: recipe.Figure, rows: list[list[Curve]]) -> None:
             _draw_words(axes["d"], words.head(_WORDS_SHOWN))
         else:
             _draw_places(axes["d"], table)
+    panels.describe(figure, shown, more="A relative weight of 1 is no preference.")
 
 
-def _draw_token(axes: Axes, token: dict[str, object], leader: PooledCurve) -> None:
+def _draw_token(axes: Axes, token: dict[str, Any], leader: PooledCurve) -> None:
     times = frame_times(token)
     axes.plot(times, relative(token), color=_COLOUR, lw=1, marker="." if len(times) < 20 else "")
     axes.axhline(1, color="0.45", lw=0.7, linestyle=(0, (5, 2)))
     words = leader.words.filter(
-        pl.col("end") > times[0], pl.col("start") <= times[-1], utterance=token["utterance"]
+        pl.col("end") > times[0],
+        pl.col("start") <= min(times[-1], token["heard_until"]),
+        utterance=token["utterance"],
     )
     limits = axes.get_xlim()
+    if times[-1] > token["heard_until"]:
+        axes.axvspan(token["heard_until"], limits[1], fc="white", ec="0.8", hatch="//", zorder=0.5)
     for number, (start, end, word) in enumerate(words.select("start", "end", "label").rows()):
         axes.axvspan(start, end, color=("0.87", "0.94")[number % 2], lw=0, zorder=0)
         if words.height <= _MOST_WORDS_NAMED:

@@ -6,11 +6,15 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from embstore.probes.analysis import Analysis
-from embstore.probes.figures import drawn_figures, figure_kind
+from embstore.probes.figures import DPI, drawn_figures, figure_kind
 from embstore.probes.report.findings import comparisons, control_notes, headlines
 from embstore.probes.report.methods import methods
-from embstore.probes.report.tables import figure_notes, report_tables
+from embstore.probes.report.notes import figure_notes, hearing_note
+from embstore.probes.report.tables import report_tables
 from embstore.schemas.recipe import Figure, Measure
+
+_PNG_WIDTH = slice(16, 20)
+_PIXELS_AN_INCH = 125
 
 
 def render_report(analysis: Analysis, folder: Path) -> str:
@@ -18,8 +22,11 @@ def render_report(analysis: Analysis, folder: Path) -> str:
     run = analysis.run
 
     def shown(spec: Figure | Measure, legend: str, notes: list[str]) -> dict[str, object]:
-        png = b64encode((folder / f"{spec.name}.png").read_bytes()).decode()
-        return {"spec": spec, "png": png, "legend": legend, "notes": notes}
+        png = (folder / f"{spec.name}.png").read_bytes()
+        # At one scale, so that letters have one size in all figures.
+        width = int.from_bytes(png[_PNG_WIDTH]) * _PIXELS_AN_INCH // DPI
+        image = {"png": b64encode(png).decode(), "width": width}
+        return {"spec": spec, **image, "legend": legend, "notes": notes}
 
     figures = [
         shown(spec, figure_kind(spec.kind).LEGEND, figure_notes(spec, run))
@@ -36,6 +43,7 @@ def render_report(analysis: Analysis, folder: Path) -> str:
     return pages.get_template("report.html").render(
         recipe=run.plan.recipe,
         caveats=list(dict.fromkeys(filter(None, (each.sample.caveat for each in run.designs)))),
+        hearing=hearing_note(run),
         headlines=headlines(analysis),
         control_notes=control_notes(analysis),
         comparisons=comparisons(analysis),

@@ -2,18 +2,16 @@
 
 from collections import Counter
 
-import numpy as np
-import polars as pl
-
 from embstore.probes.analysis import MODELS, WINDOWS, Analysis
 from embstore.probes.curve import Curve
+from embstore.probes.figures.panels import joint_baseline
 from embstore.probes.fitting import Run
 from embstore.probes.report import poolings
 from embstore.probes.report.findings import PAIRED, marked
 from embstore.probes.report.table import Table
-from embstore.probes.scores import METRICS, shown
-from embstore.probes.tables import SAME_FRAMES, count_table, fold_table, frame_table
-from embstore.schemas.recipe import Figure
+from embstore.probes.scores import METRICS
+from embstore.probes.tables import count_table, fold_table, frame_table
+from embstore.schemas.errors import listing
 
 
 def report_tables(analysis: Analysis) -> list[Table]:
@@ -25,7 +23,8 @@ def report_tables(analysis: Analysis) -> list[Table]:
         ),
         *poolings.tables(analysis),
         _folds(run),
-        _scores(analysis),
+        summary_table(analysis),
+        _plain_scores(analysis),
         _settings(analysis),
         _baselines(analysis),
         *_differences(analysis),
@@ -41,22 +40,6 @@ def report_tables(analysis: Analysis) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def figure_notes(spec: Figure, run: Run) -> list[str]:
-    """Windows that hold the same frames cannot differ, whatever their names suggest."""
-    names = [each.name for each in run.designs if each.experiment.name in spec.names]
-    frames = frame_table(run.plan).with_columns(before=pl.col("window").shift(1))
-    repeats = frames.filter(pl.col("experiment").is_in(names), pl.col(SAME_FRAMES) > 0)
-    return [
-        f"Of {rows['tokens'][0]:,} tokens, these have the same {rows['model'][0]} frames: "
-        + "; ".join(
-            f"{same:,} in {before} and {window}"
-            for before, window, same in rows.select("before", "window", SAME_FRAMES).rows()
-        )
-        + "."
-        for rows in repeats.partition_by("experiment", "model")
-    ]
-
-
 def _folds(run: Run) -> Table:
     cells = (
         ([name], f"fold {fold}", f"{train:,} / {test:,}")
@@ -66,38 +49,61 @@ def _folds(run: Run) -> Table:
     return Table.crossed("Fold sizes", ["experiment"], cells, note)
 
 
-def _scores(analysis: Analysis) -> Table:
-    header = ["experiment", "model", "window", "score", "best layer", "its score", "plain score"]
-    curves = [curve for curve in analysis.run.curves if curve.by_layer]
-    rows = [[*curve.key.values(), *score_cells(analysis, curve)] for curve in curves]
+def summary_table(analysis: Analysis) -> Table:
+    rows = [
+        [
+            *curve.key.values(),
+            analysis.main(curve).mean.text(),
+            chosen_layers(curve),
+            analysis.main(curve.best or curve).mean.text(),
+            analysis.main(joint_baseline(curve, analysis.run.curves)).mean.text(),
+            marked(added) if (added := analysis.added(curve)) else "",
+        ]
+        for curve in analysis.run.curves
+        if curve.by_layer
+    ]
+    header = [
+        *("experiment", "model", "window", "mean of layers", "chosen layer", "its score"),
+        *("all baselines", "the model adds"),
+    ]
     note = (
-        "A score is balanced accuracy in % for classes and Pearson's r for numbers, averaged over "
-        "layers. The plain score is accuracy, or mean squared error. The best layer was picked by "
-        "its test score, which flatters it."
+        "A score is balanced accuracy in % for classes and Pearson's r for numbers, with its 95% "
+        "interval over speakers. Each fold chose its layer on its training speakers. The model "
+        "adds what the baselines gain when it is given beside them; * marks an interval without 0."
     )
     return Table("Scores", header, rows, 3, note)
 
 
-def score_cells(analysis: Analysis, curve: Curve) -> list[object]:
-    main, plain = (analysis.scores[curve][each] for each in METRICS[curve.design.label_type])
-    best = int(np.nan_to_num([each.value for each in main.layers], nan=-np.inf).argmax())
-    peak = main.layers[best]
-    return [main.mean.text(), curve.layers[best], shown(peak.value, peak.metric), plain.mean.text()]
+def chosen_layers(curve: Curve) -> str:
+    """Those that any fold chose, the most frequent first."""
+    picks = Counter(curve.best.picks if curve.best else curve.layers)
+    return listing((str(layer) for layer, _ in picks.most_common()), 4)
+
+
+def _plain_scores(analysis: Analysis) -> Table:
+    def plain(curve: Curve) -> str:
+        return analysis.scores[curve][METRICS[curve.design.label_type][1]].mean.text()
+
+    curves = [curve for curve in analysis.run.curves if curve.by_layer]
+    rows = [[*curve.key.values(), plain(curve), plain(curve.best or curve)] for curve in curves]
+    header = ["experiment", "model", "window", "mean of layers", "chosen layer"]
+    note = "Accuracy in % for classes, which a common class flatters, or mean squared error."
+    return Table("Plain scores", header, rows, 3, note)
 
 
 def _settings(analysis: Analysis) -> Table:
     rows = []
     for curve in (each for each in analysis.run.probed if each.chosen):
-        scores = analysis.scores[curve]["accuracy"].layers
+        scores = analysis.main(curve).layers
         for layer, score in zip(curve.rows, scores, strict=True):
             own = [row for row in curve.chosen if row["layer"] == layer]
             [(settings, times)] = Counter(map(_setting, own)).most_common(1)
             rows.append(
                 [*curve.key.values(), layer, settings, f"{times} of {len(own)}", score.text()]
             )
-    header = ["experiment", "model", "window", "layer", "commonest setting", "in fits", "accuracy"]
+    header = ["experiment", "model", "window", "layer", "commonest setting", "in fits", "score"]
     note = (
-        "Each fit chose its setting among its training speakers, and the accuracy is that of every "
+        "Each fit chose its setting among its training speakers, and the score is that of every "
         "fit's own choice on its test speakers. settings.csv has each choice."
     )
     return Table("Best settings", header, rows, 5, note)

@@ -1,0 +1,43 @@
+"""What a reader must know of frames, to read a window's score."""
+
+import polars as pl
+
+from embstore.probes.fitting import Run
+from embstore.probes.models import is_acoustic, members
+from embstore.probes.tables import SAME_FRAMES, frame_table
+from embstore.schemas.errors import listing
+from embstore.schemas.recipe import Figure
+
+
+def hearing_note(run: Run) -> str:
+    """Empty where no frame has: clips, convolutions and acoustic features hear less."""
+    store = run.plan.store
+    models = dict.fromkeys(
+        name
+        for curve in run.probed
+        if any(isinstance(layer, int) for layer in curve.layers)
+        for name in members(store, curve.model)
+        if not is_acoustic(store, name) and store.sets(name)[0].context == "utterance"
+    )
+    if not models:
+        return ""
+    return (
+        f"Every frame of {listing(models)} has heard its whole utterance. A window's score shows "
+        "what can be read from its frames, and not that the cue lies in that stretch of audio."
+    )
+
+
+def figure_notes(spec: Figure, run: Run) -> list[str]:
+    """Windows that hold the same frames cannot differ, whatever their names suggest."""
+    names = [each.name for each in run.designs if each.experiment.name in spec.names]
+    frames = frame_table(run.plan).with_columns(before=pl.col("window").shift(1))
+    repeats = frames.filter(pl.col("experiment").is_in(names), pl.col(SAME_FRAMES) > 0)
+    return [
+        f"Of {rows['tokens'][0]:,} tokens, these have the same {rows['model'][0]} frames: "
+        + "; ".join(
+            f"{same:,} in {before} and {window}"
+            for before, window, same in rows.select("before", "window", SAME_FRAMES).rows()
+        )
+        + "."
+        for rows in repeats.partition_by("experiment", "model")
+    ]
