@@ -48,9 +48,8 @@ def probe_recipe(task: str, seed: int, **given: Any) -> Recipe:
 
 def with_confusion(plan: Plan) -> Plan:
     """Only the tokens tell whether the label has classes, and so a confusion matrix."""
-    names = tuple({each.experiment.name for each in plan.designs if each.label_type == "classes"})
-    figures = (
-        *plan.recipe.figure,
-        Figure(name="confusion", kind="confusion", experiments=(names,)),
-    )
-    return replace(plan, recipe=plan.recipe.model_copy(update={"figure": figures}))
+    if any(design.label_type == "number" for design in plan.designs):
+        return plan
+    figure = Figure(name="confusion", kind="confusion", experiments=((plan.recipe.name,),))
+    recipe = plan.recipe.model_copy(update={"figure": (*plan.recipe.figure, figure)})
+    return replace(plan, recipe=recipe)
