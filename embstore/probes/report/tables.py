@@ -4,7 +4,6 @@ from collections import Counter
 
 from embstore.probes.analysis import MODELS, WINDOWS, Analysis
 from embstore.probes.curve import Curve
-from embstore.probes.figures.panels import joint_baseline
 from embstore.probes.fitting import Run
 from embstore.probes.report import poolings
 from embstore.probes.report.findings import PAIRED, marked
@@ -56,7 +55,7 @@ def summary_table(analysis: Analysis) -> Table:
             analysis.main(curve).mean.text(),
             chosen_layers(curve),
             analysis.main(curve.best or curve).mean.text(),
-            analysis.main(joint_baseline(curve, analysis.run.curves)).mean.text(),
+            analysis.main(analysis.run.joint(curve)).mean.text(),
             marked(added) if (added := analysis.added(curve)) else "",
         ]
         for curve in analysis.run.curves
