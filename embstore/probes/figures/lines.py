@@ -103,6 +103,9 @@ def _looks(names: dict[Curve, str]) -> dict[Curve, _Look]:
 def _draw_layers(
     axes: Axes, encoder: str, looks: dict[Curve, _Look], metric: Metric, scores: panels.Scores
 ) -> None:
+    if not looks:
+        axes.set_xticks([0.5], ["not probed"])
+        return
     layers = panels.layers_of(list(looks), encoder)
     after = [name for name in (panels.CHOSEN, panels.BESIDE) if _any_has(looks, name)]
     step = max(1, len(layers) / 8)
