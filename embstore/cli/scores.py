@@ -85,7 +85,8 @@ def _print_recall(analysis: Analysis, design: Design) -> None:
 
     curves = analysis.run.probes_of(design)
     layer = ", in the chosen layer" if any(curve.best for curve in curves) else ""
-    click.echo(f"\nRecall by class in %{layer}, with the test tokens found and in all:")
+    layer += ", for the first seed" if design.experiment.poolings else ""
+    click.echo(f"\nRecall by class in %{layer}:")
     if len(design.classes) > _MOST_CLASSES:
         click.echo("See recall.csv.")
         return

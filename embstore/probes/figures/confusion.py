@@ -50,9 +50,9 @@ def draw(
         image = _draw_matrix(axes, source, row, points, with_counts=with_counts)
         axes.set_title(_title(curve, layer, curves, int(15 * inches)), fontsize=7)
         axes.set_xlabel("Predicted" if number > len(matrices) - across else "")
-        axes.set_ylabel("" if (number - 1) % across else "True")
+        axes.set_ylabel("" if (number - 1) % across else "Actual")
     bar = figure.colorbar(image, ax=figure.axes, shrink=0.7 / down**0.5, aspect=8 * inches)
-    bar.set_label("Share of the true class (%)")
+    bar.set_label("Share of the actual class (%)")
     panels.describe(figure, curves, more="Numbers count tokens." * with_counts)
 
 

@@ -37,7 +37,7 @@ def draw(
     margin = 1.4 + 0.07 * max(len(name) for own in names.values() for name in own)
     width = (0.37 if is_share(metric) else 0.5) * max(map(len, cells.values()))
     heights = [_ROW_INCHES * max(len(curves), 2) for curves in shown.values()]
-    figure.set_size_inches(margin + max(width, _NARROWEST_INCHES), sum(heights) + 1.2 * len(shown))
+    figure.set_size_inches(margin + max(width, _NARROWEST_INCHES), sum(heights) + 1.1 * len(shown))
     values = np.concatenate([each[0] for own in cells.values() for each in own.values()])
     scale = Normalize()
     scale.autoscale(np.ma.masked_invalid(values))
@@ -45,10 +45,15 @@ def draw(
     for (encoder, curves), axes in zip(shown.items(), grid, strict=True):
         image = _draw_cells(axes, cells[encoder], metric, scale)
         layers = panels.layers_of(curves, encoder)
-        panels.slant(axes, len(layers) if all(isinstance(k, int) for k in layers) else 0)
+        after = {
+            name.replace(JOINT, "baselines alone"): place
+            for place, name in enumerate(cells[encoder])
+            if place >= len(layers)
+        }
+        panels.label_layers(axes, layers, after, len(layers))
         axes.axvline(len(layers) - 0.5, color="white", lw=4)
         axes.set_yticks(range(len(curves)), names[encoder])
-        axes.set(title=fill(encoder, 40), xlabel="Layer", ylabel="Window")
+        axes.set(title=fill(encoder, 40), ylabel="Window")
     bar = figure.colorbar(image, ax=grid, pad=0.02, aspect=10 * sum(heights))
     bar.set_label(fill(metric_title(metric), int(16 * sum(heights))))
     panels.describe(figure, everything, "Small numbers")
@@ -93,7 +98,6 @@ def _draw_cells(axes: Axes, cells: _Cells, metric: Metric, scale: Normalize) -> 
             axes.text(
                 column, row, text, ha="center", va=place, size=size, color=colour, in_layout=False
             )
-    axes.set_xticks(range(len(cells)), [name.replace(JOINT, "baselines alone") for name in cells])
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
     return image

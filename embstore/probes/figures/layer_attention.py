@@ -16,7 +16,7 @@ from embstore.schemas import recipe
 LEGEND = (
     "Weights are averaged over features and then over the test tokens of each level, whose number "
     "is in brackets. Each panel shows the width that did best on development speakers, with the "
-    "first seed, and has a colour scale of its own: a narrow one means nearly even weights."
+    "first seed, and has a colour scale of its own."
 )
 
 
@@ -42,10 +42,13 @@ def draw(
 def _draw_panel(figure: Figure, axes: Axes, leader: PooledCurve, table: pl.DataFrame) -> None:
     groups = table.join(levels(leader.design), on="token").sort("rank").partition_by("rank")
     means = [np.mean(group["weights"].to_list(), axis=0) for group in groups]
-    image = axes.imshow(100 * np.array(means), cmap="cividis", aspect="auto")
+    weights, even = 100 * np.array(means), 100 / len(leader.layers)
+    # Weights that are nearly even must look it.
+    low, high = min(weights.min(), 0.9 * even), max(weights.max(), 1.1 * even)
+    image = axes.imshow(weights, cmap="cividis", aspect="auto", vmin=low, vmax=high)
     axes.set_yticks(range(len(groups)), [f"{each['level'][0]} ({len(each):,})" for each in groups])
-    panels.label_layers(axes, leader.layers, 25)
-    axes.set(xlabel="Layer", ylabel=leader.design.experiment.label)
+    panels.label_layers(axes, leader.layers, most=25)
+    axes.set_ylabel(leader.design.experiment.label)
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0, labelsize=7)
-    figure.colorbar(image, ax=axes, label=f"Weight (%; even is {100 / len(leader.layers):.1f})")
+    figure.colorbar(image, ax=axes, label=f"Weight (%; even is {even:.1f})")

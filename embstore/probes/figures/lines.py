@@ -1,8 +1,9 @@
 """A score against layers: a panel for each encoder, and a line for each experiment and window."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import chain, cycle
 from textwrap import fill
 
 import numpy as np
@@ -55,21 +56,33 @@ def draw(
             curves = panels.in_panel(row, encoder, columns)
             _draw_layers(axes, encoder, {curve: looks[curve] for curve in curves}, metric, scores)
         _draw_baselines(own, last, row, names, looks, metric, scores)
-        own[0].set_ylabel("\n".join(filter(None, [_heading(row), metric_title(metric)])))
+        own[0].set_ylabel("\n".join(filter(None, [_heading(row, rows), metric_title(metric)])))
         if explained != (explained := [topic, *dict.fromkeys(looks.values())]):
             _add_legend(last, topic, list(dict.fromkeys(looks.values())))
     for upper, lower in zip(grid[:-1].flat, grid[1:].flat, strict=True):
         if list(map(str, upper.get_xticklabels())) == list(map(str, lower.get_xticklabels())):
             upper.tick_params(labelbottom=False)
-            upper.set_xlabel("")
+            for text in upper.texts:
+                text.set_visible(False)
     for title, axes in zip([*columns, "Baselines"], grid[0], strict=True):
         axes.set_title(fill(title, 42))
     panels.describe(figure, [curve for row in rows for curve in row], "Bands and bars")
 
 
-def _heading(row: list[Curve]) -> str:
-    variants = ", ".join(row[0].design.variants)
-    return variants and fill(f"{variants} (n = {(row[0].folds > 0).sum():,})", 24)
+def _facts(curve: Curve) -> list[str]:
+    size = f"n\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{(curve.folds > 0).sum():,}"
+    return [curve.design.experiment.label, panels.classifier_name(curve), size]
+
+
+def _heading(row: list[Curve], rows: list[list[Curve]]) -> str:
+    """What its lines share, and some line of another row lacks."""
+
+    def shared(curves: Iterable[Curve]) -> set[str]:
+        return set.intersection(*(set(_facts(c)) for c in curves if not c.is_baseline))
+
+    own = shared(row) - shared(chain(*rows))
+    names = [*row[0].design.variants, *(fact for fact in _facts(row[0]) if fact in own)]
+    return fill(", ".join(dict.fromkeys(names)), 26)
 
 
 def _topic(row: list[Curve]) -> str:
@@ -83,11 +96,13 @@ def _names(row: list[Curve], topic: str) -> dict[Curve, str]:
     """What tells each curve from the others of its row."""
     probed = [curve for curve in row if not curve.is_baseline]
     windows = Counter(design for design, _ in {(curve.design, curve.window) for curve in probed})
+    facts = {curve: _facts(curve) for curve in probed}
     names = {}
     for curve in probed:
         title = curve.design.title.removeprefix(f"{topic}, ") if len(windows) > 1 else ""
         window = curve.window if windows[curve.design] > 1 or len(windows) == 1 else ""
-        words = filter(None, (panels.variant(curve) or title, window))
+        telling = [fact for fact in facts[curve] if not all(fact in own for own in facts.values())]
+        words = filter(None, (panels.variant(curve) or title, window, *telling))
         names[curve] = fill(", ".join(words), 26)
     return names
 
@@ -123,12 +138,9 @@ def _draw_layers(
         for name, each in panels.summaries(curve).items():
             place = places[name] + 0.7 * step * look.aside
             _draw_point(axes, place, panels.plotted(each, metric, scores)[:, 0], look)
-    panels.label_layers(axes, layers, 12)
-    ticks, labels = list(axes.get_xticks()), [each.get_text() for each in axes.get_xticklabels()]
-    axes.set_xticks([*ticks, *places.values()], [*labels, *places])
-    panels.slant(axes, len(ticks))
+    panels.label_layers(axes, layers, places)
     end = max([len(layers) - 1, *places.values()])
-    axes.set(xlim=(-step / 2, end + step / 2), xlabel="Layer")
+    axes.set_xlim(-step / 2, end + step / 2)
     if after:
         axes.axvline(len(layers) - 1 + 0.55 * step, color="0.85", lw=0.7, zorder=0)
 

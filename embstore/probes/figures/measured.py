@@ -41,7 +41,7 @@ def _lines(figure: Figure, measured: Measured, names: list[str]) -> None:
         if (chance := getattr(measured.kind, "CHANCE", None)) is not None:
             axes.axhline(chance, color="0.45", lw=0.9, label="chance")
         label_layers(axes, [measured.rows[row][1] for row in rows])
-        axes.set(title=fill(model, 36), xlabel="Layer")
+        axes.set_title(fill(model, 36))
     panels[0].set_ylabel(_title(measured))
     panels[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=7)
 

@@ -25,6 +25,7 @@ MARKERS = "os^Dv<PX"
 CHOSEN, BESIDE = "chosen layer", "with baselines"
 
 _MAX_TICKS = 13
+_FEWEST_UNDER_A_TITLE = 6
 _CHARACTERS_AN_INCH = 16.5
 _LINE_INCHES = 0.14
 
@@ -77,10 +78,25 @@ def variant(curve: Curve) -> str:
     return curve.model.removeprefix(curve.encoder or "").lstrip(":")
 
 
-def label_layers(axes: Axes, layers: Sequence[Layer], most: int = _MAX_TICKS) -> None:
-    step = 1 + (len(layers) - 1) // most
-    axes.set_xticks(range(0, len(layers), step), map(str, layers[::step]))
-    if any(isinstance(layer, str) for layer in layers):
+def label_layers(
+    axes: Axes, layers: Sequence[Layer], after: Mapping[str, float] = {}, most: int = _MAX_TICKS
+) -> None:
+    """Name the layers, at 0, 1, 2 and so on, and any places `after` them."""
+    places = range(0, len(layers), 1 + (len(layers) - 1) // most)
+    numbered = all(isinstance(layer, int) for layer in layers)
+    names = [str(layers[place]) for place in places]
+    if numbered and not after:
+        axes.set_xticks(places, names)
+        axes.set_xlabel("Layer")
+    elif numbered and len(layers) >= _FEWEST_UNDER_A_TITLE:
+        axes.set_xticks([*places, *after.values()], [*names, *after])
+        slant(axes, len(places))
+        # An axis's own title would stand below the slanted names, far from the numbers.
+        middle, below = ((len(layers) - 1) / 2, 0), axes.get_xaxis_transform()
+        axes.annotate("Layer", middle, (0, -25), below, "offset points", ha="center")
+    else:
+        names = [f"layer {name}" if name.isdigit() else name for name in names]
+        axes.set_xticks([*places, *after.values()], [*names, *after])
         slant(axes)
 
 
@@ -103,7 +119,7 @@ def describe(figure: Figure, curves: Sequence[Curve], band: str = "", more: str 
     head(
         figure,
         f"Label: {listing(labels, 8)}.",
-        f"Classifier: {listing(dict.fromkeys(map(_classifier, probed)))}.",
+        f"Classifier: {listing(dict.fromkeys(map(classifier_name, probed)))}.",
         f"Tested on {_span(list(map(len, tested)))} tokens from {_span(speakers)} held-out "
         f"speaker{'s' * (max(speakers) > 1)}.",
         band and intervals,
@@ -119,7 +135,7 @@ def head(figure: Figure, *sentences: str) -> None:
     figure.suptitle("\n".join(lines), x=0.06 / width, ha="left", size=7.5, color="0.25")
 
 
-def _classifier(curve: Curve) -> str:
+def classifier_name(curve: Curve) -> str:
     experiment = curve.design.experiment
     if experiment.poolings:
         return "a feed-forward head on each pooling"

@@ -89,6 +89,7 @@ def _draw_words(axes: Axes, words: pl.DataFrame) -> None:
     axes.axvline(1, color="0.45", lw=0.7)
     axes.set_yticks(range(words.height), names)
     axes.invert_yaxis()
+    axes.locator_params("x", nbins=3)
     axes.set_xlabel("Mean relative weight")
 
 
