@@ -60,7 +60,8 @@ def test_the_planted_layer_is_found_and_the_results_are_written(cli, store):
         assert row["accuracy"] == pytest.approx(accuracy_score(fit["label"], fit["predicted"]))
         balanced = balanced_accuracy_score(fit["label"], fit["predicted"])
         assert row["balanced_accuracy"] == pytest.approx(balanced)
-    assert Path("out/accuracy_by_layer.png").read_bytes().startswith(b"\x89PNG")
+    for figure in ("accuracy_by_layer", "confusion"):
+        assert Path(f"out/{figure}.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_number_of_folds_can_be_chosen(cli, store):

@@ -9,6 +9,7 @@ from embstore.probes.analysis import Analysis
 from embstore.probes.attentive.contrasts import contrast_table
 from embstore.probes.attentive.curve import training_table
 from embstore.probes.bootstrap import Estimates
+from embstore.probes.confusions import confusion_table, recall_table
 from embstore.probes.curve import ChosenCurve, Curve
 from embstore.probes.design import Design
 from embstore.probes.fitting import Run
@@ -26,6 +27,7 @@ MEAN = "mean"
 def result_tables(analysis: Analysis) -> dict[str, pl.DataFrame]:
     """Those that have rows, by file name."""
     run = analysis.run
+    confusions = confusion_table(each for each in run.families if not each.is_baseline)
     tables = {
         "scores": pl.concat(map(score_table, run.families), how="diagonal"),
         "intervals": _table(
@@ -47,6 +49,8 @@ def result_tables(analysis: Analysis) -> dict[str, pl.DataFrame]:
             for each in analysis.subgroups
             for row in _estimates(each.estimates, each.curve, "score")
         ),
+        "confusion": confusions,
+        "recall": recall_table(confusions),
         "folds": fold_table(run),
         "frames": frame_table(run.plan),
         "settings": settings_table(run),
