@@ -55,9 +55,9 @@ def test_other_files_are_split_at_each_speakers_pauses(tmp_path):
     write_aligned(tmp_path / "talk.wav", 4, tiers)
     corpus = read_corpus(tmp_path)
     assert corpus.utterances.drop("recording", "sample_rate").rows() == [
-        ("talk_Ann-Marie_0000000", "Ann-Marie", 0.0, 2.1),
-        ("talk_Ann-Marie_0002200", "Ann-Marie", 2.2, 3.1),
-        ("talk_Bob_0001400", "Bob", 1.4, 4.0),
+        ("talk_Ann-Marie_0000000", "Ann-Marie", 0.0, 2.1, True),
+        ("talk_Ann-Marie_0002200", "Ann-Marie", 2.2, 3.1, True),
+        ("talk_Bob_0001400", "Bob", 1.4, 4.0, True),
     ]
     assert corpus.phones.rows() == [("talk_Ann-Marie_0002200", 2.3, 3.0, "K")]
 
@@ -114,8 +114,8 @@ def test_a_table_keeps_its_rows_and_columns(tmp_path, name, text):
     write_audio(tmp_path / "a.wav", noise(2))
     (tmp_path / name).write_text(text)
     expected = [
-        ("a_007_0000500", "a", "007", 0.5, 1.5, 31.5, "Köln"),
-        ("a", "a", "08", 0, 2, None, None),
+        ("a_007_0000500", "a", "007", 0.5, 1.5, 31.5, "Köln", True),
+        ("a", "a", "08", 0, 2, None, None, True),
     ]
     assert read_corpus(tmp_path / name).utterances.drop("sample_rate").rows() == expected
     read_sheet(tmp_path / name).write_parquet(tmp_path / "t.parquet")

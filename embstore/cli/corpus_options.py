@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from embstore.ingest.corpora.corpus import Corpus
 
 # Spelt out, since the readers take a second to import and --help should not.
-FORMATS = "coraal textgrid elan timit buckeye transcript aligned kaldi lhotse table audio".split()
+FORMATS = """coraal textgrid elan timit buckeye chat tabbed whisperx subtitles transcript
+    aligned kaldi lhotse table audio""".split()
 
 _PARAMETERS = (
     click.argument("corpus", type=click.Path(exists=True, path_type=Path)),

@@ -7,9 +7,17 @@ from typing import Protocol
 from embstore.ingest.audio import AUDIO_SUFFIXES
 from embstore.ingest.corpora import aligned, kaldi, lhotse, table
 from embstore.ingest.corpora.corpus import Corpus
-from embstore.ingest.corpora.folder import FILE_FORMATS, annotation_files, has_times, read_folder
+from embstore.ingest.corpora.folder import (
+    FILE_FORMATS,
+    annotation_files,
+    has_times,
+    read_folder,
+    unread_notes,
+)
+from embstore.ingest.corpora.overlap import mark_overlaps
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.sound import with_sound
+from embstore.ingest.corpora.speaker_codes import with_codes
 from embstore.ingest.corpora.speakers import speakers_from_paths
 from embstore.ingest.corpora.tree import Tree
 from embstore.inputs.sheets import SHEET_SUFFIXES, require_unique
@@ -46,8 +54,8 @@ def read_corpus(path: Path, reading: Reading | None = None) -> Corpus:
     require_unique(corpus.utterances, "utterance", tree.root.name)
     corpus = with_sound(corpus, reading)
     if reading.speaker:
-        return speakers_from_paths(corpus, reading.speaker, tree.audio_root or tree.folder)
-    return corpus
+        corpus = speakers_from_paths(corpus, reading.speaker, tree.audio_root or tree.folder)
+    return mark_overlaps(with_codes(corpus))
 
 
 def _read(tree: Tree, reading: Reading) -> Corpus:
@@ -55,7 +63,11 @@ def _read(tree: Tree, reading: Reading) -> Corpus:
         raise InputError(f'There is no format "{reading.format}". Choose {listing(FORMATS, 20)}.')
     if found := _find_manifests(tree, reading.format):
         name, files = found
-        return MANIFEST_FORMATS[name].read(tree, files, reading)
+        corpus = MANIFEST_FORMATS[name].read(tree, files, reading)
+        if name != "aligned":
+            ours = {*files, *(kaldi.ctm_files(files[0].parent) if name == "kaldi" else ())}
+            corpus.notes.extend(unread_notes(tree, ours))
+        return corpus
     if reading.format in MANIFEST_FORMATS:
         raise InputError(f"{tree.root} has no files in the format {reading.format}.")
     if tree.root.is_file() and not (

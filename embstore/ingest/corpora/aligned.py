@@ -18,8 +18,9 @@ from embstore.ingest.corpora.alignment import (
 from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
 from embstore.ingest.corpora.naming import absolute
 from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.textgrid import read_textgrid
-from embstore.ingest.corpora.tiers import speakers_of
+from embstore.ingest.corpora.records import AnnotationFile
+from embstore.ingest.corpora.textgrid import end_time, parse_textgrid
+from embstore.ingest.corpora.tiers import TierReport, speakers_of
 from embstore.ingest.corpora.tree import ALIGNMENT_INDEX, Tree
 from embstore.inputs.sheets import read_sheet, require_columns
 from embstore.schemas.errors import InputError, counted, listing
@@ -46,13 +47,17 @@ def read(tree: Tree, found: list[Path], reading: Reading) -> Corpus:
     files = defaultdict(list)
     for row in index.select(*UTTERANCES, *BOOKKEEPING).with_row_index("row").iter_rows(named=True):
         files[row["_textgrid"]].append(row)
-    builder = CorpusBuilder(tree.folder)
+    builder, tiers = CorpusBuilder(tree.folder), TierReport()
     for name, rows in files.items():
         with builder.attempt(name):
             path = _locate(rows[0]["_audio"], tree)
             with builder.attempt(name, path):
                 recording = open_recording(rows[0]["recording"], path)
-                builder.add(recording, _read_file(tree.folder / name, recording, rows, reading))
+                file = AnnotationFile(tree.folder / name)
+                found_in_file = _read_file(file, recording, rows, reading, tiers)
+                if recording.mp3:
+                    recording = recording._replace(annotated_to=end_time(file))
+                builder.add(recording, found_in_file)
     corpus = builder.build()
     if corpus.utterances.is_empty():
         return corpus
@@ -73,6 +78,7 @@ def read(tree: Tree, found: list[Path], reading: Reading) -> Corpus:
             f"{counted(len(strays), 'TextGrid')} left out, as no part of the corpus that was last "
             f"aligned here: {listing(strays, 3)}."
         )
+    corpus.notes.extend(tiers.notes())
     return replace(corpus, utterances=utterances, audio=sources)
 
 
@@ -86,26 +92,33 @@ def _locate(written: str, tree: Tree) -> Path:
 
 
 def _read_file(
-    path: Path, recording: Recording, rows: list[_Row], reading: Reading
+    file: AnnotationFile,
+    recording: Recording,
+    rows: list[_Row],
+    reading: Reading,
+    report: TierReport,
 ) -> list[Utterance]:
-    if not path.exists():
-        raise InputError(f"{path.name} is missing. Run the aligner to its end.")
+    if not file.path.exists():
+        raise InputError(f"{file.name} is missing. Run the aligner to its end.")
     by_tier = defaultdict(list)
     for row in sorted(rows, key=lambda row: row["start"]):
         by_tier[row["_tier"]].append(row)
-    speakers = speakers_of(read_textgrid(path), recording, reading, path.name)
+    tiers, points = parse_textgrid(file)
+    speakers, taken = speakers_of(tiers, recording, reading, file.name, named=by_tier)
+    report.add(taken)
+    report.add({"ignored": points})
     if len(by_tier) == 1 == len(speakers):  # The tiers of a lone speaker need no name.
         speakers[0].speaker = rows[0]["_tier"]
     if strays := [each.speaker for each in speakers if each and each.speaker not in by_tier]:
         raise InputError(
-            f"{path.name} has tiers for {listing(strays)}, and was aligned for "
+            f"{file.name} has tiers for {listing(strays)}, and was aligned for "
             f"{listing(by_tier)}. Give the tiers their names back."
         )
     speech = {each.speaker: each for each in speakers}
     return [
         utterance
         for tier, own in by_tier.items()
-        for utterance in _utterances(recording, speech.get(tier, Speech(tier)), own, path.name)
+        for utterance in _utterances(recording, speech.get(tier, Speech(tier)), own, file.name)
     ]
 
 
@@ -120,10 +133,11 @@ def _utterances(
     for each in utterances:
         near = rows[bisect_right(ends, each.start) : bisect_left(starts, each.end)]
         if not near:
-            raise InputError(
+            each.fault = each.fault or (
                 f"{place}: the utterance at {each.start:.3f} s is new, so it has no metadata. "
                 "Add it to the corpus's transcript, and align again."
             )
+            continue
         row = max(near, key=lambda row: min(each.end, row["end"]) - max(each.start, row["start"]))
         if abs(each.start - row["start"]) + abs(each.end - row["end"]) < _SAME_SECONDS:
             each.start, each.end = row["start"], row["end"]

@@ -1,21 +1,19 @@
 """Buckeye's .words and .phones files, in which each line gives the time at which a label ends."""
 
 import re
-from collections.abc import Mapping
 from itertools import dropwhile
-from pathlib import Path
+from math import inf
 
 from embstore.ingest.corpora.alignment import (
+    Annotation,
+    Fault,
     Interval,
     Recording,
     Speech,
-    Utterance,
-    checked,
-    spoken,
     utterances_of,
 )
 from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.records import read_lines
+from embstore.ingest.corpora.records import AnnotationFile, Files, having
 from embstore.schemas.errors import InputError
 
 SUFFIXES = (".words", ".phones")
@@ -25,29 +23,40 @@ _FILE_NAME = re.compile(r"(s\d\d)\d\d[a-z]", re.IGNORECASE)
 _NOT_SPEECH = re.compile(r"[<{]?(SIL|IVER.*|(VOC)?NOISE|LAUGH|EXCLUDE.*|[BE]_TRANS)[>}]?")
 
 
-def claims(files: Mapping[str, Path]) -> bool:
-    return any(suffix in files for suffix in SUFFIXES)
+def claims(files: Files) -> Files:
+    return having(files, *SUFFIXES)
 
 
-def read(recording: Recording, files: Mapping[str, Path], reading: Reading) -> list[Utterance]:
+def read(recording: Recording, files: Files, reading: Reading) -> Annotation:
     named = _FILE_NAME.fullmatch(recording.path.stem)
     speech = Speech(named[1] if named else None)
-    for kind in ("words", "phones"):
-        if path := files.get(f".{kind}"):
-            intervals = spoken(_intervals(path), kind)
-            setattr(speech, kind, checked(intervals, recording.seconds, path.name))
-    return utterances_of(recording, [speech], (files.get(".words") or files[".phones"]).name)
+    for suffix, file in files.items():
+        intervals, faults = _intervals(file)
+        speech.take(suffix[1:], intervals, recording.seconds, file.name)
+        speech.faults += faults
+    return Annotation(utterances_of(recording, [speech], next(iter(files.values())).name))
 
 
-def _intervals(path: Path) -> list[Interval]:
-    lines = list(dropwhile(lambda line: line.text.strip() != "#", read_lines(path)))
+def _intervals(file: AnnotationFile) -> tuple[list[Interval], list[Fault]]:
+    """A time that is out of order leaves the labels on both its sides without bounds."""
+    lines = list(dropwhile(lambda line: line.text.strip() != "#", file.lines()))
     if not lines:
-        raise InputError(f'{path.name} is not in Buckeye\'s format: no line "#" ends its header.')
-    intervals, start = [], 0.0
-    for line in lines[1:]:
-        time, _, entry = line.fields("time colour [label]")
-        end, label = line.number(time), entry.partition(";")[0].strip()
-        if not _NOT_SPEECH.fullmatch(label):
+        raise InputError(f'{file.name} is not in Buckeye\'s format: no line "#" ends its header.')
+    entries = [line.fields("time colour [label]") for line in lines[1:]]
+    times = [line.number(entry[0]) for line, entry in zip(lines[1:], entries, strict=True)]
+    times += [inf, inf]
+    intervals, faults = [], []
+    start, cause, spoilt = 0.0, "", False
+    for at, (_, _, entry) in enumerate(entries):
+        end, label = times[at], entry.partition(";")[0].strip()
+        is_speech = label and not _NOT_SPEECH.fullmatch(label)
+        if end < start or start <= times[at + 1] <= times[at + 2] < end:
+            cause = cause or f"{lines[at + 1].place}: the time {end:.3f} s is out of order."
+            spoilt = spoilt or bool(is_speech)
+            continue
+        if cause and (spoilt or is_speech):
+            faults.append(Fault(start, end, cause))
+        elif is_speech:
             intervals.append(Interval(start, end, label))
-        start = end
-    return intervals
+        start, cause, spoilt = end, "", False
+    return intervals, faults + [Fault(start, start, cause)] * spoilt

@@ -1,30 +1,20 @@
 """The Corpus of Regional African American Language: its transcripts, markup and metadata."""
 
 import re
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
-from itertools import accumulate, dropwhile
-from pathlib import Path
+from itertools import dropwhile
 
 import polars as pl
 
-from embstore.ingest.corpora.alignment import (
-    OVERRUN_SECONDS,
-    Interval,
-    Recording,
-    Speech,
-    Tier,
-    Utterance,
-    split,
-)
+from embstore.ingest.corpora import textgrid
+from embstore.ingest.corpora.alignment import Annotation, Interval, Recording, Speech, Tier, split
 from embstore.ingest.corpora.corpus import Corpus
-from embstore.ingest.corpora.elan import read_eaf
+from embstore.ingest.corpora.elan import parse_eaf
 from embstore.ingest.corpora.metadata import CORAAL_KEYS, apply_metadata
 from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.records import read_lines
-from embstore.ingest.corpora.textgrid import read_textgrid
+from embstore.ingest.corpora.records import AnnotationFile, Files, having, opening_with
+from embstore.ingest.corpora.tier_names import could_be_speaker
 from embstore.ingest.corpora.tiers import speakers_of
 from embstore.ingest.corpora.tree import Tree
 from embstore.inputs.sheets import SHEET_SUFFIXES, read_sheet
@@ -33,49 +23,50 @@ from embstore.schemas.phones import UNKNOWN_WORD
 
 SUFFIXES = (".txt", ".textgrid", ".eaf")
 
-_FLAGS = ("interviewee", "overlapped", "redacted")
 _HEADER = "Line Spkr StTime Content EnTime"
-_FILE_NAME = re.compile(r"[A-Z]{3}_se\d_ag\d_[a-z]_\d+_\d+", re.IGNORECASE)
-_REDACTED = re.compile(r"/?\bRD-[A-Z]+(?:-\d+)?/?(?:'s)?", re.IGNORECASE)
+_OPENING = re.compile(r"Spkr\tStTime")
+_PARTICIPANT = r"[A-Z]{3}_se\d_ag\d_[a-z]_\d+"
+_FILE_NAME = re.compile(rf"{_PARTICIPANT}_\d+\.\w+", re.IGNORECASE)
+# The corpus's own alignments write rdx.
+_REDACTED = re.compile(r"/?\b(?:RD-[A-Z]+(?:-\d+)?|RDX\b)/?(?:'s)?", re.IGNORECASE)
 _UNINTELLIGIBLE = re.compile(r"/(?:\?+|unintelligible|inaudible)/", re.IGNORECASE)
 _NOT_SPOKEN = re.compile(r"<[^<>]*>|\([^()]*\)")
 
 
-def claims(files: Mapping[str, Path]) -> bool:
-    if any(_FILE_NAME.fullmatch(files[each].stem) for each in SUFFIXES if each in files):
-        return True
-    if ".txt" not in files or not files[".txt"].is_file():
-        return False
-    with files[".txt"].open("rb") as file:
-        return b"Spkr\tStTime" in file.read(64)
+def claims(files: Files) -> Files:
+    ours = preferred(files)
+    named = any(_FILE_NAME.fullmatch(each.name) for each in ours.values())
+    return ours if named or opening_with(ours, _OPENING, ".txt") else {}
 
 
-def read(recording: Recording, files: Mapping[str, Path], reading: Reading) -> list[Utterance]:
-    speakers = _speakers(recording, files, reading)
-    place = next(files[suffix].name for suffix in SUFFIXES if suffix in files)
+def preferred(files: Files) -> Files:
+    """The corpus has each transcript in three forms. Only a TextGrid may add to the first."""
+    return having(files, ".txt", ".textgrid") or having(files, ".eaf")
+
+
+def read(recording: Recording, files: Files, reading: Reading) -> Annotation:
+    speakers, tiers = _speakers(recording, files, reading)
+    place = " with ".join(file.name for file in files.values())
     interviewee = recording.path.stem.rpartition("_")[0].casefold()
     if all((each.speaker or "").casefold() != interviewee for each in speakers):
         raise InputError(
             f"{place} has no interviewee. CORAAL's is the file's name less its last field, and the "
             f"speakers are {listing(each.speaker for each in speakers)}. Rename the files."
         )
-    utterances = []
-    for speech in speakers:
-        others = _Talk([each for each in speakers if each is not speech])
-        for each in split(recording, speech, place):
-            text = str(each.columns.get("text") or " ".join(word.label for word in each.words))
-            heard = each.words or [Interval(each.start, each.end, text)]
-            each.columns |= {
-                "interviewee": (speech.speaker or "").casefold() == interviewee,
-                "overlapped": "[" in text or "]" in text or any(map(others.overlaps, heard)),
-                "redacted": _REDACTED.search(text) is not None,
-            }
-            utterances.append(each)
-    return sorted(utterances, key=lambda each: each.start)
+    utterances = [each for speech in speakers for each in split(recording, speech, place)]
+    for each in utterances:
+        line = str(each.columns.get("text", ""))
+        said = " ".join([line, *(word.label for word in each.words)])
+        each.columns |= {
+            "interviewee": (each.speaker or "").casefold() == interviewee,
+            "overlapped": "[" in line or "]" in line or None,  # Otherwise the times decide.
+            "redacted": _REDACTED.search(said) is not None,
+        }
+    return Annotation(sorted(utterances, key=lambda each: each.start), tiers)
 
 
 def is_coraal(utterances: pl.DataFrame) -> bool:
-    return all(flag in utterances for flag in _FLAGS)
+    return "interviewee" in utterances and "redacted" in utterances
 
 
 def without_markup(text: str) -> str:
@@ -96,44 +87,74 @@ def with_metadata(corpus: Corpus, tree: Tree) -> Corpus:
         if "metadata" in path.stem.lower() and path.suffix.lower() in (".txt", *SHEET_SUFFIXES)
     ]
     sheets = [each for each in sheets if all(key in each for key in CORAAL_KEYS)]
-    return apply_metadata(corpus, pl.concat(sheets, how="diagonal_relaxed")) if sheets else corpus
+    if not sheets:
+        return replace(corpus, notes=corpus.notes + _possible_interviewees(corpus.utterances))
+    return with_interviewees(apply_metadata(corpus, pl.concat(sheets, how="diagonal_relaxed")))
 
 
-def _speakers(recording: Recording, files: Mapping[str, Path], reading: Reading) -> list[Speech]:
+def with_interviewees(corpus: Corpus) -> Corpus:
+    """The metadata has a row for each of a file's interviewees, the primary one or not."""
+    utterances, speaker = corpus.utterances, pl.col("speaker")
+    if not is_coraal(utterances) or "Primary.Spkr" not in utterances:
+        return corpus
+    listed = pl.col("Primary.Spkr").is_not_null() & ~speaker.str.contains("_int_")
+    if "Interviewer.Code" in utterances:
+        listed &= speaker.ne_missing(pl.col("Interviewer.Code").cast(pl.String))
+    return replace(corpus, utterances=utterances.with_columns(pl.col("interviewee") | listed))
+
+
+def _possible_interviewees(utterances: pl.DataFrame) -> list[str]:
+    others = utterances.filter(~pl.col("interviewee"), pl.col("speaker").str.contains(_PARTICIPANT))
+    names = others.select(pl.format("{} in {}", "speaker", "recording")).to_series().unique().sort()
+    note = (
+        f"Only CORAAL's metadata tells whether these are interviewees too: {listing(names, 3)}. "
+        "Put its table in the corpus's folder."
+    )
+    return [note] if len(names) else []
+
+
+def _speakers(
+    recording: Recording, files: Files, reading: Reading
+) -> tuple[list[Speech], dict[str, list[str]]]:
     """Lines from the first file that has them, with words and phones if the TextGrid is aligned."""
-    reading = replace(reading, speaker_tiers=reading.speaker_tiers or ("*",))
-    readers = {".txt": _read_transcript, ".textgrid": read_textgrid, ".eaf": read_eaf}
-    present = [suffix for suffix in readers if suffix in files]
     speakers: dict[str | None, Speech] = {}
-    for suffix in [each for each in present if each != ".eaf"] or present:
-        path = files[suffix]
-        for found in speakers_of(readers[suffix](path), recording, reading, path.name):
-            lines = [each for each in found.lines if re.search(r"\w", without_markup(each.label))]
-            earlier = speakers.get(found.speaker)
-            speakers[found.speaker] = replace(found, lines=earlier.lines if earlier else lines)
-    return list(speakers.values())
+    names: dict[str, list[str]] = {}
+    for suffix, file in files.items():
+        tiers = _tiers(suffix, file)
+        people = tuple(each.name for each in tiers if could_be_speaker(each.name))
+        own = replace(reading, speaker_tiers=reading.speaker_tiers or people)
+        if suffix == ".txt":
+            own = replace(own, word_tier=None, phone_tier=None, transcript_tier=None)
+        found, taken = speakers_of(tiers, recording, own, file.name, is_wordless=_is_wordless)
+        names = names if suffix == ".txt" else taken
+        if len(found) == 1 == len(speakers):  # The tiers of a lone speaker need no name.
+            found[0].speaker = found[0].speaker or next(iter(speakers))
+        for each in found:
+            if each.speaker is None and speakers:
+                raise InputError(
+                    f'{file.name} does not say who speaks. Name its tiers "SPEAKER - words" and '
+                    '"SPEAKER - phones".'
+                )
+            first = speakers.setdefault(each.speaker, each)
+            if first is not each and (each.words or each.phones):
+                first.words, first.phones = each.words, each.phones
+                first.faults += each.faults
+    return list(speakers.values()), names
 
 
-def _read_transcript(path: Path) -> list[Tier]:
+def _is_wordless(line: str) -> bool:
+    return re.search(r"\w", without_markup(line)) is None
+
+
+def _tiers(suffix: str, file: AnnotationFile) -> list[Tier]:
+    if suffix != ".txt":
+        return parse_eaf(file) if suffix == ".eaf" else textgrid.parse_textgrid(file)[0]
     names = _HEADER.lower().split()
-    lines = list(dropwhile(lambda line: line.text.lower().split() != names, read_lines(path)))
+    lines = list(dropwhile(lambda line: line.text.lower().split() != names, file.lines()))
     if not lines:
-        raise InputError(f'{path.name} lacks the header of a CORAAL transcript, "{_HEADER}".')
+        raise InputError(f'{file.name} lacks the header of a CORAAL transcript, "{_HEADER}".')
     tiers = defaultdict(list)
     for line in lines[1:]:
         _, speaker, start, text, end = line.fields(_HEADER, "\t")
         tiers[speaker].append(Interval(line.number(start), line.number(end), text))
     return [Tier(speaker, sorted(intervals)) for speaker, intervals in tiers.items()]
-
-
-class _Talk:
-    """When any of some speakers is talking."""
-
-    def __init__(self, speakers: list[Speech]) -> None:
-        spans = sorted(span for each in speakers for span in each.words or each.lines)
-        self._starts = [span.start for span in spans]
-        self._reach = [0.0, *accumulate((span.end for span in spans), max)]
-
-    def overlaps(self, span: Interval) -> bool:
-        begun = bisect_left(self._starts, span.end - OVERRUN_SECONDS)
-        return self._reach[begun] > span.start + OVERRUN_SECONDS

@@ -71,6 +71,9 @@ class CorpusBuilder:
     def add(self, recording: Recording, utterances: Iterable[Utterance]) -> None:
         self._recordings[str(recording.path)] = recording
         for each in list(utterances):  # All of them, or none if making one fails.
+            if each.fault:
+                self.failures.append(Failure(each.name, each.fault))
+                continue
             speaker = each.speaker or folder_speaker(recording.path)
             channel = own_channel(recording, each.channel)
             self._utterances.extend([(each.name, recording.name, speaker, each.start, each.end)])

@@ -1,31 +1,35 @@
 """A folder of audio, in which each file may have annotation files of its own name."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Protocol
 
 from embstore.ingest.audio import AUDIO_SUFFIXES
 from embstore.ingest.corpora import buckeye, coraal, elan, textgrid, timit, transcript
-from embstore.ingest.corpora.alignment import Recording, Utterance
-from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
+from embstore.ingest.corpora.alignment import Annotation, Recording, Utterance
+from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, Failure, open_recording
+from embstore.ingest.corpora.formats import chat, l2arctic, subtitles, tabbed, whisperx
 from embstore.ingest.corpora.naming import recording_names, stem
+from embstore.ingest.corpora.overlap import mark_overlaps_of_faulty
 from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.corpora.records import AnnotationFile, Files
+from embstore.ingest.corpora.speaker_codes import with_codes_apart, without_shared_affix
+from embstore.ingest.corpora.tiers import TierReport
 from embstore.ingest.corpora.tree import Tree
 from embstore.schemas.errors import InputError, counted, listing
 
 
 class FileFormat(Protocol):
-    """A module that reads the annotation files of one recording, given by lower-case suffix."""
+    """A module that reads the annotation files of one recording."""
 
     @property
     def SUFFIXES(self) -> tuple[str, ...]: ...
 
-    def claims(self, files: Mapping[str, Path]) -> bool: ...
+    def claims(self, files: Files) -> Files:
+        """Those of the files that it would read."""
 
-    def read(
-        self, recording: Recording, files: Mapping[str, Path], reading: Reading
-    ) -> list[Utterance]: ...
+    def read(self, recording: Recording, files: Files, reading: Reading) -> Annotation: ...
 
 
 FILE_FORMATS: dict[str, FileFormat] = {
@@ -34,8 +38,30 @@ FILE_FORMATS: dict[str, FileFormat] = {
     "elan": elan,
     "timit": timit,
     "buckeye": buckeye,
+    "chat": chat,
+    "tabbed": tabbed,
+    "whisperx": whisperx,
+    "subtitles": subtitles,
     "transcript": transcript,
 }
+"""In order of precedence: an alignment often lies beside the transcript that it was made from."""
+
+_RIVALS = ("textgrid", "elan", "timit", "buckeye")
+"""These may all hold alignments, so none of them takes precedence."""
+
+_ALIGNMENTS = {suffix for name in _RIVALS for suffix in FILE_FORMATS[name].SUFFIXES} - {".txt"}
+_NEEDS_AUDIO = {*_ALIGNMENTS, ".cha", ".lab"}
+_FOREIGN = frozenset(
+    """.trs .exb .exs .flextext .par .ctm .stm .rttm .mlf .seg .lbl .ass .ssa .sbv .ttml .lrc
+    .antx .collection .cex .slt .syl .pho""".split()
+)
+"""Annotations wherever they lie."""
+_GENERAL = frozenset(
+    ".xml .csv .tsv .jsonl .docx .doc .rtf .odt .pdf .xlsx .trn .txt .json".split()
+)
+"""Annotations if they have a recording's name."""
+
+_FEW_FAULTS, _FAULTY_SHARE = 5, 0.2
 
 
 def annotation_files(tree: Tree, format: str | None) -> list[Path]:
@@ -50,8 +76,23 @@ def annotation_files(tree: Tree, format: str | None) -> list[Path]:
 
 
 def has_times(path: Path) -> bool:
-    """Plain text is no sign of a corpus's format, and no loss if it has no audio."""
-    return path.suffix.lower() not in transcript.SUFFIXES or coraal.claims({".txt": path})
+    """Transcripts and subtitles are no sign of a corpus's format: they lie beside any."""
+    suffix = path.suffix.lower()
+    return suffix in _ALIGNMENTS or bool(coraal.claims({suffix: AnnotationFile(path)}))
+
+
+def unread_notes(tree: Tree, read: Collection[Path]) -> Iterator[str]:
+    """Name the files that look like annotations, and are not among those that were read."""
+    known = {suffix for each in FILE_FORMATS.values() for suffix in each.SUFFIXES}
+    by_suffix = defaultdict(list)
+    for path in tree.files:
+        if path not in read and (suffix := path.suffix.lower()) not in AUDIO_SUFFIXES:
+            general = suffix in _GENERAL
+            if tree.names_a_sound(path) if general else suffix in known or suffix in _FOREIGN:
+                by_suffix[suffix].append(path)
+    if count := sum(map(len, by_suffix.values())):
+        kinds = (listing(map(tree.item, paths), 2) for paths in by_suffix.values())
+        yield f"Not read: {counted(count, 'annotation file')} ({'; '.join(kinds)})."
 
 
 def read_folder(tree: Tree, reading: Reading) -> Corpus:
@@ -60,8 +101,8 @@ def read_folder(tree: Tree, reading: Reading) -> Corpus:
             f"{tree.root} has no audio ({listing(sorted(AUDIO_SUFFIXES), 20)}). "
             "If it lies elsewhere, give its folder with --audio."
         )
-    builder = CorpusBuilder(tree.root)
-    annotations = _by_audio(tree, reading, builder)
+    builder, tiers = CorpusBuilder(tree.root), TierReport()
+    annotations, used = _by_audio(tree, reading, builder)
     if reading.format in FILE_FORMATS and not annotations:
         raise InputError(f"No audio in {tree.root} has files in the format {reading.format}.")
     copies = defaultdict(list)
@@ -69,6 +110,7 @@ def read_folder(tree: Tree, reading: Reading) -> Corpus:
         if tree.root.is_dir() or stem(path) == stem(tree.root):
             copies[path.parent, stem(path)].append(path)
     names = recording_names(paths[0] for paths in copies.values())
+    bare, affixes, in_chat = [], {}, []
     for path, *others in copies.values():
         with builder.attempt(tree.item(path), path):
             if others:
@@ -76,50 +118,82 @@ def read_folder(tree: Tree, reading: Reading) -> Corpus:
                     f"{listing(each.name for each in (path, *others))} have one name, so they may "
                     "be one recording. Keep one of them."
                 )
+            format, files = _choose(annotations.get(path, []), tree, reading)
+            used.update(file.path for file in files.values())
             recording = open_recording(names[path], path)
-            files = _by_suffix(annotations.get(path, []), tree)
-            builder.add(recording, _read_recording(recording, files, reading))
-    if annotations and (bare := [path.name for path in names if path not in annotations]):
+            if format is None:
+                bare.append(path.name)
+                builder.add(recording, [Utterance(recording.name, None, 0.0, recording.seconds)])
+                continue
+            annotation = format.read(recording, files, reading)
+            _require_few_faults(annotation.utterances)
+            if recording.mp3 and (grid := textgrid.claims(files)):
+                recording = recording._replace(annotated_to=textgrid.end_time(*grid.values()))
+            builder.add(recording, mark_overlaps_of_faulty(annotation.utterances))
+            tiers.add(annotation.tiers)
+            if format is chat:
+                in_chat.append(path)
+            if annotation.affix:
+                affixes[path] = annotation.affix
+    builder.notes += tiers.notes()
+    if reading.format != "audio":
+        builder.notes += unread_notes(tree, used)
+    if used and bare:
         builder.notes.append(
             f"No annotations, and so no words, for {counted(len(bare), 'file')}: {listing(bare)}."
         )
-    return coraal.with_metadata(builder.build(), tree)
+    corpus = without_shared_affix(builder.build(), affixes, reading)
+    return coraal.with_metadata(with_codes_apart(corpus, in_chat, reading), tree)
 
 
-def _by_audio(tree: Tree, reading: Reading, builder: CorpusBuilder) -> dict[Path, list[Path]]:
-    annotations = defaultdict(list)
+def _by_audio(
+    tree: Tree, reading: Reading, builder: CorpusBuilder
+) -> tuple[dict[Path, list[Path]], set[Path]]:
+    """Each sound's annotation files, and the files that fail for having no one sound."""
+    annotations, failed = defaultdict(list), set()
     for path in annotation_files(tree, reading.format):
-        with builder.attempt(tree.item(path)):
+        try:
             if sound := tree.audio_of(path):
                 annotations[sound].append(path)
-            elif has_times(path) or path.suffix.lower() == ".lab":
+            elif path.suffix.lower() in _NEEDS_AUDIO or has_times(path):
                 raise InputError(f"{path.name} has no audio file of the same name.")
-    return dict(annotations)
+        except InputError as error:
+            builder.failures.append(Failure(tree.item(path), str(error)))
+            failed.add(path)
+    return dict(annotations), failed
 
 
-def _by_suffix(paths: list[Path], tree: Tree) -> dict[str, Path]:
-    files: dict[str, Path] = {}
+def _choose(paths: list[Path], tree: Tree, reading: Reading) -> tuple[FileFormat | None, Files]:
+    """The format in which to read a recording, and the files that it takes."""
+    paths = l2arctic.without_partial_copies(paths)
+    files = {path.suffix.lower(): AnnotationFile(path) for path in paths}
+    for name in [reading.format] if reading.format else FILE_FORMATS:
+        if files and (claimed := FILE_FORMATS[name].claims(files)):
+            break
+    else:
+        if files and reading.format == "coraal":  # Its files have lost their usual names.
+            return coraal, coraal.preferred(files)
+        return None, {}
     for path in paths:
-        if (other := files.setdefault(path.suffix.lower(), path)) != path:
+        if (other := claimed.get(path.suffix.lower())) and other.path != path:
             raise InputError(
-                f"Both {tree.item(other)} and {tree.item(path)} annotate it. Name the folder of "
-                "the ones to use as the corpus, and the audio's folder with --audio."
+                f"Both {tree.item(path)} and {tree.item(other.path)} annotate it. Name the folder "
+                "of the ones to use as the corpus, and the audio's folder with --audio."
             )
-    return files
+    if name in _RIVALS and len(files) > len(claimed) and not reading.format:
+        rivals = [each for each in _RIVALS if FILE_FORMATS[each].claims(files)]
+        if len(rivals) > 1:
+            raise InputError(
+                f"It is annotated twice, in {listing(path.name for path in paths)}. "
+                f"Choose with --format {' or '.join(rivals)}."
+            )
+    return FILE_FORMATS[name], claimed
 
 
-def _read_recording(
-    recording: Recording, files: dict[str, Path], reading: Reading
-) -> list[Utterance]:
-    if not files:
-        return [Utterance(recording.name, None, 0.0, recording.seconds)]
-    if reading.format:
-        return FILE_FORMATS[reading.format].read(recording, files, reading)
-    # CORAAL comes as TextGrids and ELAN files too, and most formats come with a plain transcript.
-    first, *others = (name for name, each in FILE_FORMATS.items() if each.claims(files))
-    if first != "coraal" and (rivals := [name for name in others if name != "transcript"]):
+def _require_few_faults(utterances: Collection[Utterance]) -> None:
+    faults = [each.fault for each in utterances if each.fault]
+    if len(faults) > max(_FEW_FAULTS, _FAULTY_SHARE * len(utterances)):
         raise InputError(
-            f"It is annotated twice, in {listing(path.name for path in files.values())}. "
-            f"Choose with --format {' or '.join([first, *rivals])}."
+            f"{len(faults):,} of its {len(utterances):,} utterances have faults, so the "
+            f"annotations may be those of other audio. The first: {faults[0]}"
         )
-    return FILE_FORMATS[first].read(recording, files, reading)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from embstore.ingest.corpora.alignment import (
@@ -10,14 +11,16 @@ from embstore.ingest.corpora.alignment import (
     Utterance,
     checked,
     distribute,
+    spoil,
     spoken,
 )
-from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
+from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording, own_channel
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.records import Line, read_lines
 from embstore.ingest.corpora.tree import Tree
 from embstore.schemas.errors import InputError, counted, listing
 
+_OVERSHOOT_SECONDS = 0.5  # What Kaldi's extract-segments trims.
 _CHANNELS = {"A": 0, "B": 1, "1": 0, "2": 1}
 
 
@@ -30,12 +33,19 @@ def read(tree: Tree, found: list[Path], reading: Reading) -> Corpus:
     builder = CorpusBuilder(tree.root)
     for name, utterances in folder.utterances.items():
         with builder.attempt(name):
+            if name not in folder.sources:
+                raise InputError(f"segments has the recording {name}, and wav.scp lacks it.")
             path = _audio(name, folder.sources[name], tree, found[0].parent)
             with builder.attempt(name, path):
                 recording = open_recording(name, path)
                 builder.add(recording, folder.complete(recording, utterances))
     builder.notes += folder.notes()
     return builder.build()
+
+
+def ctm_files(folder: Path) -> list[Path]:
+    visible = (path for path in sorted(folder.iterdir()) if not path.name.startswith("."))
+    return [path for path in visible if "ctm" in path.name.lower().split(".")]
 
 
 def audio_for_command(name: str, place: str, tree: Tree) -> Path:
@@ -52,6 +62,14 @@ def _audio(name: str, source: str, tree: Tree, folder: Path) -> Path:
     if source.endswith("|"):
         return audio_for_command(name, "wav.scp", tree)
     return tree.locate(source, folder)
+
+
+@contextmanager
+def _costing(utterance: Utterance) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        utterance.fault = utterance.fault or str(error)
 
 
 class _Folder:
@@ -80,26 +98,39 @@ class _Folder:
     def complete(self, recording: Recording, utterances: list[Utterance]) -> list[Utterance]:
         """Settle the utterances' bounds against the audio, and give them their intervals."""
         for each in utterances:
-            span = Interval(
-                each.start, recording.seconds if each.end == -1 else each.end, each.name
-            )
-            each.start, each.end, _ = checked([span], recording.seconds, "segments")[0]
-            if recording.channels > 1 and each.channel is None and recording.name in self._sides:
-                each.channel = _CHANNELS.get(self._sides[recording.name][1])
-            if self._speakers and each.speaker is None:
-                raise InputError(f"utt2spk has no line for {each.name}. Add one.")
+            with _costing(each):
+                self._settle(each, recording)
         for kind, (place, by_name) in self._ctms.items():
             for each in utterances:  # A line that names an utterance counts from its start.
                 shifted = (
                     Interval(round(each.start + start, 9), round(each.start + end, 9), label)
                     for start, end, label in by_name.get(each.name, [])
                 )
-                distribute(shifted, kind, [each], place)
+                for fault in distribute(shifted, kind, [each], place):
+                    each.fault = each.fault or fault.cause
             if recording.name not in self._names:
-                distribute(by_name.get(recording.name, []), kind, utterances, place)
+                faults = distribute(by_name.get(recording.name, []), kind, utterances, place)
+                for stray in spoil(utterances, faults):
+                    stray.name = f"{recording.name} at {stray.start:.3f} s"
+                    utterances = [*utterances, stray]
             for each in utterances:
-                setattr(each, kind, checked(sorted(getattr(each, kind)), recording.seconds, place))
+                with _costing(each):
+                    intervals = checked(sorted(getattr(each, kind)), recording.seconds, place)
+                    setattr(each, kind, intervals)
         return utterances
+
+    def _settle(self, each: Utterance, recording: Recording) -> None:
+        if each.end == -1 or each.start < recording.seconds < each.end <= (
+            recording.seconds + _OVERSHOOT_SECONDS
+        ):
+            each.end = recording.seconds
+        span = Interval(each.start, each.end, each.name)
+        each.start, each.end, _ = checked([span], recording.seconds, "segments")[0]
+        if recording.channels > 1 and each.channel is None and recording.name in self._sides:
+            each.channel = _CHANNELS.get(self._sides[recording.name][1])
+        own_channel(recording, each.channel)
+        if self._speakers and each.speaker is None:
+            raise InputError(f"utt2spk has no line for {each.name}. Add one.")
 
     def notes(self) -> Iterator[str]:
         if self._speakers and all(name == speaker for name, speaker in self._speakers.items()):
@@ -114,10 +145,10 @@ class _Folder:
     def _segments(self) -> Iterator[tuple[str, Utterance]]:
         segments = self._keyed("segments", "utterance recording start end [channel]")
         for name, (line, (recording, start, end, channel)) in segments.items():
-            if recording not in self.sources:
-                raise InputError(f"{line.place}: wav.scp has no recording {recording}.")
-            utterance = self._utterance(name, line.number(start), line.number(end))
-            utterance.channel = int(line.number(channel)) if channel else None
+            utterance = self._utterance(name, 0.0, 0.0)
+            with _costing(utterance):
+                utterance.start, utterance.end = line.number(start), line.number(end)
+                utterance.channel = int(line.number(channel)) if channel else None
             yield recording, utterance
         if not segments:
             yield from ((name, self._utterance(name, 0.0, -1)) for name in self.sources)
@@ -131,10 +162,8 @@ class _Folder:
             return self._folder / name
         found = [
             path
-            for path in sorted(self._folder.iterdir())
-            if "ctm" in path.name.lower().split(".")
-            and not path.name.startswith(".")
-            and path.name not in chosen.values()
+            for path in ctm_files(self._folder)
+            if path.name not in chosen.values()
             and ("phon" in path.name.lower()) == (kind == "phones")
         ]
         if len(found) > 1:

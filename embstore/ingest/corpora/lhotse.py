@@ -192,5 +192,6 @@ def _utterance(
         items = alignment.get(chosen or kind[:-1]) or alignment.get(chosen or kind, [])
         timed = (Interval(time, round(time + length, 9), label) for label, time, length in items)
         intervals = checked(spoken(timed, kind), recording.seconds, f"{place}, {kind}")
-        distribute(intervals, kind, [utterance], place)
+        if faults := distribute(intervals, kind, [utterance], place):
+            raise InputError(faults[0].cause)
     return utterance

@@ -1,13 +1,19 @@
-"""Text files with a record on each line, as TIMIT, Buckeye, Kaldi and CORAAL have them."""
+"""Annotation files, and the lines of those that have a record on each."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from embstore.inputs.text import read_text
 from embstore.schemas.errors import InputError
 
+MAX_ANNOTATION_BYTES = 100 * 2**20
+"""For one recording. An hour's words and phones take 6 MiB as a TextGrid, or 12 in UTF-16."""
+
+_ALWAYS_UTF8 = (".eaf", ".json", ".vtt")
+_LINE = re.compile(r"(?=[\s\S])([^\r\n]*)(?:\r\n?|\n)?")
 _NUMBER = re.compile(r"[-+]?(\d{1,12}([.,]\d*)?|[.,]\d+)([eE][-+]?0?\d)?", re.ASCII)
 
 
@@ -33,9 +39,57 @@ class Line(NamedTuple):
             raise InputError(f'{self.place}: "{field[:80]}" is not a number.')
         return float(field.replace(",", "."))
 
+    def seconds(self, field: str) -> float:
+        """A time in seconds, or as a clock shows it: 1:02.5 or 00:01:02,500."""
+        parts = reversed(field.split(":", 2))
+        return round(sum(self.number(part) * 60**place for place, part in enumerate(parts)), 9)
+
+
+class AnnotationFile:
+    """A file about one recording. It is decoded once, however many formats look at it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.name = path, path.name
+
+    @cached_property
+    def text(self) -> str:
+        encoding = "utf-8" if self.name.lower().endswith(_ALWAYS_UTF8) else None
+        return read_text(self.path, encoding, max_bytes=MAX_ANNOTATION_BYTES)
+
+    @cached_property
+    def opening(self) -> str:
+        """Enough to tell its format by. A file that cannot be read fails only once it is needed."""
+        try:
+            return self.text[:4000]
+        except InputError:
+            return ""
+
+    def lines(self) -> Iterator[Line]:
+        return lines_of(self.text, self.name)
+
+
+Files = Mapping[str, AnnotationFile]
+"""A recording's annotation files, by their suffix in lower case."""
+
+
+def having(files: Files, *suffixes: str) -> Files:
+    return {suffix: files[suffix] for suffix in suffixes if suffix in files}
+
+
+def opening_with(files: Files, pattern: re.Pattern[str], *suffixes: str) -> Files:
+    """The first of these files whose opening has the pattern, whatever its suffix claims."""
+    for suffix in suffixes:
+        if suffix in files and pattern.search(files[suffix].opening):
+            return {suffix: files[suffix]}
+    return {}
+
 
 def read_lines(path: Path) -> Iterator[Line]:
+    return lines_of(read_text(path), path.name)
+
+
+def lines_of(text: str, file: str) -> Iterator[Line]:
     """The lines that are not blank."""
-    for position, text in enumerate(re.split(r"\r\n?|\n", read_text(path)), 1):
-        if text.strip():
-            yield Line(path.name, position, text)
+    for position, line in enumerate(_LINE.finditer(text), 1):
+        if line[1].strip():
+            yield Line(file, position, line[1])

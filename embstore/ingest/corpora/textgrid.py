@@ -1,15 +1,21 @@
 """Praat's TextGrid files, long and short."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
 
-from embstore.ingest.corpora.alignment import Interval, Recording, Tier, Utterance, utterances_of
+from embstore.ingest.corpora.alignment import Annotation, Interval, Recording, Tier
 from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.tiers import speakers_of
-from embstore.inputs.text import read_text
+from embstore.ingest.corpora.records import AnnotationFile, Files, having, opening_with
+from embstore.ingest.corpora.tiers import annotation_of
 from embstore.schemas.errors import InputError
 
+SUFFIXES = (".textgrid", ".txt")
+
+MAX_INTERVALS = 2_000_000
+
+_OPENING = re.compile(r'\A[^\n]*"ooTextFile')
 # Praat reads only strings and numbers, and the rest is comment. So one scan reads both forms.
 _VALUE = re.compile(
     r"""(?: [^"\d\[!.-]++ | \[[^\]\n"]*+\] | ![^\n]*+ )*+
@@ -18,31 +24,35 @@ _VALUE = re.compile(
 )
 
 
-SUFFIXES = (".textgrid",)
+def claims(files: Files) -> Files:
+    return having(files, ".textgrid") or opening_with(files, _OPENING, ".txt")
 
 
-def claims(files: Mapping[str, Path]) -> bool:
-    return ".textgrid" in files
-
-
-def read(recording: Recording, files: Mapping[str, Path], reading: Reading) -> list[Utterance]:
-    path = files[".textgrid"]
-    speakers = speakers_of(read_textgrid(path), recording, reading, path.name)
-    return utterances_of(recording, speakers, path.name)
+def read(recording: Recording, files: Files, reading: Reading) -> Annotation:
+    (file,) = files.values()
+    tiers, points = parse_textgrid(file)
+    return annotation_of(tiers, recording, reading, file.name, ignored=points)
 
 
 def read_textgrid(path: Path) -> list[Tier]:
     """The interval tiers of a file, in its order."""
-    values = iter(_VALUE.findall(read_text(path)))
-    tiers = []
+    return parse_textgrid(AnnotationFile(path))[0]
+
+
+def parse_textgrid(file: AnnotationFile) -> tuple[list[Tier], list[str]]:
+    """Its interval tiers, and the names of its point tiers."""
+    values = _values(file)
+    tiers, points, total = [], [], 0
     try:
-        if not _string(values).startswith("ooTextFile") or _string(values) != "TextGrid":
-            raise ValueError
-        float(next(values)), float(next(values))
+        _read_header(values)
         for _ in range(int(next(values) or 0)):
             kind, name = _string(values), _string(values)
             float(next(values)), float(next(values))
             count = int(next(values))
+            if (total := total + max(count, 100)) > MAX_INTERVALS:
+                raise InputError(
+                    f"{file.name} is over the limit of {MAX_INTERVALS:,} intervals. Split it."
+                )
             if kind == "IntervalTier":
                 intervals = [
                     Interval(float(next(values)), float(next(values)), _string(values))
@@ -50,27 +60,23 @@ def read_textgrid(path: Path) -> list[Tier]:
                 ]
                 tiers.append(Tier(name, intervals))
             else:
+                points.append(name)
                 for _ in range(count):
                     float(next(values)), _string(values)
         if any(values):
             raise ValueError
     except (StopIteration, ValueError):
         place = f' after the start of tier "{tiers[-1].name}"' if tiers else ""
-        raise InputError(
-            f"{path.name} is not a TextGrid, or is damaged{place}. "
-            "Open it in Praat and save it as a text file."
-        ) from None
-    return tiers
+        raise _damaged(file, place) from None
+    return tiers, points
 
 
-def end_time(path: Path) -> float:
+def end_time(file: AnnotationFile) -> float:
     """The file's own end, which is how long its maker took the audio to be."""
-    values = (match[1] for match in _VALUE.finditer(read_text(path)))
     try:
-        _string(values), _string(values), float(next(values))
-        return float(next(values))
+        return _read_header(_values(file))
     except (StopIteration, ValueError):
-        raise InputError(f"{path.name} is not a TextGrid, or is damaged.") from None
+        raise _damaged(file) from None
 
 
 def write_textgrid(path: Path, tiers: Sequence[Tier], duration: float) -> None:
@@ -92,6 +98,27 @@ def format_textgrid(tiers: Sequence[Tier], duration: float) -> bytes:
             lines.append(f"        intervals [{position}]:")
             lines += [f"            {line}" for line in fields]
     return "\n".join([*lines, ""]).encode()
+
+
+def _values(file: AnnotationFile) -> Iterator[str]:
+    if len(file.text) < 2**20:  # Faster, but it holds every value at once.
+        return iter(_VALUE.findall(file.text))
+    return map(itemgetter(1), _VALUE.finditer(file.text))
+
+
+def _read_header(values: Iterator[str]) -> float:
+    """Return the end time."""
+    if not _string(values).startswith("ooTextFile") or _string(values) != "TextGrid":
+        raise ValueError
+    float(next(values))
+    return float(next(values))
+
+
+def _damaged(file: AnnotationFile, place: str = "") -> InputError:
+    return InputError(
+        f"{file.name} is not a TextGrid, or is damaged{place}. "
+        "Open it in Praat and save it as a text file."
+    )
 
 
 def _string(values: Iterator[str]) -> str:

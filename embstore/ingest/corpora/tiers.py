@@ -1,44 +1,47 @@
-"""Which tiers hold whose words, phones and transcript lines."""
+"""From a file's tiers to each speaker's speech, and a report of what was taken."""
 
-import re
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
-from embstore.ingest.corpora.alignment import Recording, Speech, Tier, checked, spoken
+from embstore.ingest.corpora.alignment import Annotation, Recording, Speech, Tier, utterances_of
 from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.corpora.tier_roles import Role, roles_of
 from embstore.schemas.errors import InputError, counted, listing
 
-_USUAL_NAMES = {
-    "words": r"words?|ORT(?:-MAU)?",
-    "phones": r"phones?|MAU",
-    "lines": r"utterances?|transcript(?:ion)?",
-}
-_OPTIONS = {"words": "--word-tier", "phones": "--phone-tier", "lines": "--transcript-tier"}
+_USES = {"words": "for words", "phones": "for phones", "lines": "for utterances"}
 
-_Role = tuple[str | None, str]
-"""A speaker, if the tier names one, and the field of `Speech` that the tier fills."""
+
+def annotation_of(
+    tiers: Sequence[Tier],
+    recording: Recording,
+    reading: Reading,
+    place: str,
+    ignored: Sequence[str] = (),
+) -> Annotation:
+    """`ignored` names the file's tiers of other kinds."""
+    roles = roles_of(tiers, reading, place)
+    speakers = _speakers(roles, recording, reading, place)
+    talking = [each.speaker for each in speakers if each]
+    in_names_only = len(talking) == 1 and all(each.form for each in roles)
+    return Annotation(
+        utterances_of(recording, speakers, place),
+        _names(roles, tiers, ignored),
+        talking[0] if in_names_only else None,
+    )
 
 
 def speakers_of(
-    tiers: Sequence[Tier], recording: Recording, reading: Reading, place: str
-) -> list[Speech]:
-    """Each speaker's checked intervals, in the order of the tiers."""
-    roles = _roles(tiers, reading, place)
-    speakers = {speaker: Speech(speaker) for speaker, _ in roles}
-    for (speaker, kind), tier in roles.items():
-        intervals = spoken(tier.intervals, kind)
-        where = f'{place}, tier "{tier.name}"'
-        setattr(speakers[speaker], kind, checked(intervals, recording.seconds, where))
-    has_words = {speaker for speaker, kind in roles if kind == "words"}
-    for each in speakers.values():
-        if has_words and each.phones and each.speaker not in has_words:
-            raise InputError(
-                f'{place} has no word tier to go with "{roles[each.speaker, "phones"].name}". '
-                f'{_inventory(tiers)} Name each pair "SPEAKER - words" and "SPEAKER - phones".'
-            )
-    if reading.channel_per_speaker:
-        assign_channels(list(speakers.values()), recording, place)
-    return list(speakers.values())
+    tiers: Sequence[Tier],
+    recording: Recording,
+    reading: Reading,
+    place: str,
+    *,
+    named: Collection[str] = (),
+    is_wordless: Callable[[str], bool] | None = None,
+) -> tuple[list[Speech], dict[str, list[str]]]:
+    """Each speaker's speech in the order of the tiers, and the tiers' names by their use."""
+    roles = roles_of(tiers, reading, place, named)
+    return _speakers(roles, recording, reading, place, is_wordless), _names(roles, tiers)
 
 
 def assign_channels(speakers: list[Speech], recording: Recording, place: str) -> None:
@@ -53,75 +56,48 @@ def assign_channels(speakers: list[Speech], recording: Recording, place: str) ->
         each.channel = channel
 
 
-def _roles(tiers: Sequence[Tier], reading: Reading, place: str) -> dict[_Role, Tier]:
-    chosen = {
-        "words": reading.word_tier,
-        "phones": reading.phone_tier,
-        "lines": reading.transcript_tier,
-    }
-    found = [
-        (role, tier)
-        for number, tier in enumerate(tiers, 1)
-        if (role := _role(tier, number, chosen, reading.speaker_tiers))
-    ]
-    if not found and not reading.speaker_tiers:
-        found = [((each.speaker, "lines"), each) for each in tiers if _is_transcript(each)]
-    roles: dict[_Role, Tier] = {}
-    for role, tier in found:
-        if (other := roles.setdefault(role, tier)) is not tier:
-            raise InputError(
-                f'{place} has two tiers for one speaker\'s {role[1]}: "{other.name}" and '
-                f'"{tier.name}". {_inventory(tiers)} Choose one by name or number with '
-                f'{_OPTIONS[role[1]]}, or name each after its speaker, as in "Ann - words".'
-            )
-    for kind, name in chosen.items():
-        if name and all(kind != filled for _, filled in roles):
-            raise InputError(
-                f'{place} has no tier "{name}" for {_OPTIONS[kind]}. {_inventory(tiers)}'
-            )
-    if not roles:
-        raise InputError(
-            f"{place} has no word or phone tier. {_inventory(tiers)} Say what they hold with "
-            "--word-tier, --phone-tier or --transcript-tier, or with --speaker-tier '*' if each "
-            "is the transcript of the speaker whose name it has."
-        )
-    return roles
+class TierReport:
+    """Which tiers a corpus's files gave for what."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, dict[str, None]] = defaultdict(dict)
+
+    def add(self, tiers: Mapping[str, Sequence[str]]) -> None:
+        for use, names in tiers.items():
+            self._names[use].update(dict.fromkeys(names))
+
+    def notes(self) -> Iterator[str]:
+        shown = {use: [f'"{name}"' for name in names] for use, names in self._names.items()}
+        taken = [f"{listing(shown[use], 3)} {_USES[use]}" for use in _USES if shown.get(use)]
+        if taken:
+            ignored = f" Ignored: {listing(shown['ignored'], 20)}." if shown.get("ignored") else ""
+            yield f"Tiers taken: {'; '.join(taken)}.{ignored}"
 
 
-def _role(
-    tier: Tier, number: int, chosen: dict[str, str | None], speaker_tiers: Sequence[str]
-) -> _Role | None:
-    for kind, name in chosen.items():
-        if name == str(number):
-            return _named(tier, kind, _USUAL_NAMES[kind]) or (tier.speaker, kind)
-        if name and (role := _named(tier, kind, re.escape(name))):
-            return role
-    for kind, name in chosen.items():
-        if not name and (role := _named(tier, kind, _USUAL_NAMES[kind])):
-            return role
-    if any(tier.name == each or fnmatchcase(tier.name, each) for each in speaker_tiers):
-        return tier.speaker or tier.name, "lines"
-    return None
+def _speakers(
+    roles: Sequence[Role],
+    recording: Recording,
+    reading: Reading,
+    place: str,
+    is_wordless: Callable[[str], bool] | None = None,
+) -> list[Speech]:
+    speakers = {each.speaker: Speech(each.speaker) for each in roles}
+    for role in roles:
+        speech, intervals = speakers[role.speaker], role.tier.intervals
+        if is_wordless and role.kind == "lines":
+            speech.wordless = [each for each in intervals if each.label and is_wordless(each.label)]
+            intervals = [each for each in intervals if not is_wordless(each.label)]
+        speech.take(role.kind, intervals, recording.seconds, f'{place}, tier "{role.tier.name}"')
+    if reading.channel_per_speaker:
+        assign_channels(list(speakers.values()), recording, place)
+    return list(speakers.values())
 
 
-def _named(tier: Tier, kind: str, name: str) -> _Role | None:
-    """Takes `name`, the aligners' `SPEAKER - name`, and ELAN's `name@SPEAKER`."""
-    pattern = rf"(?:(?P<before>.+?)\s*-\s*)??(?:{name})(?:@(?P<after>.+))?"
-    match = re.fullmatch(pattern, tier.name, re.IGNORECASE)
-    if match is None or (name == _USUAL_NAMES["phones"] and _is_other_maus_tier(tier)):
-        return None
-    return tier.speaker or match["before"] or match["after"], kind
-
-
-def _is_other_maus_tier(tier: Tier) -> bool:
-    """KAN-MAU and its like are not the phones of a speaker called KAN."""
-    return re.fullmatch(r"[A-Z]{3}-MAU", tier.name) is not None
-
-
-def _is_transcript(tier: Tier) -> bool:
-    return tier.independent and tier.speaker is not None and bool(tier.intervals)
-
-
-def _inventory(tiers: Sequence[Tier]) -> str:
-    names = (f'"{tier.name}" ({number})' for number, tier in enumerate(tiers, 1))
-    return f"Its interval tiers are {listing(names, 12)}."
+def _names(
+    roles: Sequence[Role], tiers: Sequence[Tier], ignored: Sequence[str] = ()
+) -> dict[str, list[str]]:
+    uses = {id(each.tier): each.kind for each in roles}
+    names = defaultdict(list, ignored=list(ignored))
+    for tier in tiers:
+        names[uses.get(id(tier), "ignored")].append(tier.name)
+    return names

@@ -1,11 +1,15 @@
 """TIMIT's .phn, .wrd and .txt files, whose times are samples."""
 
-from collections.abc import Mapping
-from pathlib import Path
-
-from embstore.ingest.corpora.alignment import Interval, Recording, Utterance, checked, spoken
+from embstore.ingest.corpora.alignment import (
+    Annotation,
+    Interval,
+    Recording,
+    Utterance,
+    checked,
+    spoken,
+)
 from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.records import read_lines
+from embstore.ingest.corpora.records import AnnotationFile, Files, having
 from embstore.schemas.errors import InputError
 
 SUFFIXES = (".phn", ".wrd", ".txt")
@@ -13,11 +17,11 @@ SUFFIXES = (".phn", ".wrd", ".txt")
 _ORIGINAL_RATE = 16_000
 
 
-def claims(files: Mapping[str, Path]) -> bool:
-    return ".phn" in files or ".wrd" in files
+def claims(files: Files) -> Files:
+    return having(files, ".phn", ".wrd") and having(files, *SUFFIXES)
 
 
-def read(recording: Recording, files: Mapping[str, Path], reading: Reading) -> list[Utterance]:
+def read(recording: Recording, files: Files, reading: Reading) -> Annotation:
     counted = {suffix: _in_samples(files[suffix]) for suffix in (".phn", ".wrd") if suffix in files}
     # Copies of TIMIT at another rate often keep the original's label files.
     last = max((each.end for rows in counted.values() for each in rows), default=0)
@@ -34,14 +38,14 @@ def read(recording: Recording, files: Mapping[str, Path], reading: Reading) -> l
         place, may_overlap = files[suffix].name, kind == "words"
         setattr(whole, kind, checked(timed, recording.seconds, place, may_overlap=may_overlap))
     if ".txt" in files:
-        text = " ".join(line.text for line in read_lines(files[".txt"])).split()
+        text = files[".txt"].text.split()
         whole.columns["text"] = " ".join(text[2:] if "".join(text[:2]).isdigit() else text)
-    return [whole]
+    return Annotation([whole])
 
 
-def _in_samples(path: Path) -> list[Interval]:
+def _in_samples(file: AnnotationFile) -> list[Interval]:
     intervals = []
-    for line in read_lines(path):
+    for line in file.lines():
         start, end, label = line.fields("start end label")
         interval = Interval(line.number(start), line.number(end), label)
         if interval.start % 1 or interval.end % 1:

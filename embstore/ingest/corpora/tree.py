@@ -69,6 +69,8 @@ class Tree:
         namesakes = self._by_stem.get(stem(annotation), [])
         if annotation.parent in self._sound_folders:
             return self._by_place.get((annotation.parent, stem(annotation)))
+        scope = self._scope(annotation.parent)  # AAA/textgrid/1 is never BBB/wav/1.
+        namesakes = [each for each in namesakes if each.parts[: len(scope)] == scope]
         if annotation.parent.name in self._sound_folder_names:  # ann/sa1 is never bob/sa1.
             namesakes = [each for each in namesakes if each.parent.name == annotation.parent.name]
         nearest = _nearest(annotation, namesakes)
@@ -78,6 +80,10 @@ class Tree:
                 "Put it in a folder with the name of its audio's folder."
             )
         return nearest[0] if nearest else None
+
+    def names_a_sound(self, path: Path) -> bool:
+        """Also with more suffixes, as in a.en.txt."""
+        return any(name in self._by_stem for name in (stem(path), stem(Path(path.stem))))
 
     def outermost(self, files: Collection[Path]) -> list[Path]:
         """Those of the files that are nearest to the top, which must share a folder."""
@@ -107,6 +113,18 @@ class Tree:
     @cached_property
     def _sound_folder_names(self) -> set[str]:
         return {folder.name for folder in self._sound_folders}
+
+    @cached_property
+    def _sound_ancestors(self) -> set[tuple[str, ...]]:
+        folders = self._sound_folders
+        return {each.parts for folder in folders for each in (folder, *folder.parents)}
+
+    def _scope(self, folder: Path) -> tuple[str, ...]:
+        """The parts of the nearest folder, from this one upwards, that has audio below it."""
+        parts = folder.parts
+        while parts and parts not in self._sound_ancestors:
+            parts = parts[:-1]
+        return parts
 
     def _walk(self, top: Path) -> Iterator[Path]:
         """Every file that is not hidden, in order. Linked folders are followed, each once."""

@@ -1,0 +1,1 @@
+"""Readers of annotation formats, each in one file."""

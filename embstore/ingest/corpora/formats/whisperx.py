@@ -1,0 +1,75 @@
+"""The JSON of WhisperX and Whisper: segments, with words and speakers where they were asked for."""
+
+import re
+from collections import defaultdict
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from embstore.ingest.corpora.alignment import Annotation, Interval, Recording
+from embstore.ingest.corpora.formats.timed_text import from_lines
+from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.corpora.records import Files
+from embstore.inputs.text import composed
+from embstore.schemas.errors import InputError
+
+SUFFIXES = (".json",)
+
+_MOST_ENTRIES = 500_000
+_SEGMENTS = re.compile(r'"segments"\s*+:\s*+\[\s*+\{')
+_PUNCTUATION = ' .,;:!?"“”„«»¿¡…。，、！？'
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class _Word(_Entry):
+    word: str = ""
+    text: str = ""
+    start: float | None = None
+    end: float | None = None
+
+
+class _Segment(_Entry):
+    start: float
+    end: float
+    text: str
+    speaker: str | None = None
+    words: list[_Word] | None = None
+
+
+class _Result(_Entry):
+    segments: list[_Segment]
+
+
+def claims(files: Files) -> Files:
+    file = files.get(".json")
+    return {".json": file} if file and file.opening and _SEGMENTS.search(file.text) else {}
+
+
+def read(recording: Recording, files: Files, reading: Reading) -> Annotation:
+    file = files[".json"]
+    if file.text.count("{") > _MOST_ENTRIES:
+        raise InputError(f"{file.name} is over the limit of {_MOST_ENTRIES:,} entries. Split it.")
+    try:
+        segments = _Result.model_validate_json(file.text).segments
+    except ValidationError as error:
+        fault = error.errors()[0]
+        field = ".".join(map(str, fault["loc"])) or "the file"
+        raise InputError(
+            f"{file.name} does not fit WhisperX's format, in {field}: {fault['msg']}."
+        ) from error
+    lines, words = [], defaultdict(list)
+    for segment in segments:
+        speaker = composed(segment.speaker) if segment.speaker else None
+        # Numerals get no times from WhisperX. They stay in the text alone.
+        timed = [
+            Interval(each.start, each.end, composed(each.word or each.text).strip(_PUNCTUATION))
+            for each in segment.words or ()
+            if each.start is not None and each.end is not None
+        ]
+        words[speaker] += timed
+        lines.append(
+            (speaker, Interval(segment.start, segment.end, composed(segment.text).strip()))
+        )
+    return from_lines(lines, recording, reading, file.name, words)
