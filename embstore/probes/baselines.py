@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from embstore.probes.classifiers.fit import Targets
-from embstore.probes.curve import Curve
+from embstore.probes.curve import Curve, spread
 from embstore.probes.design import Design
 from embstore.probes.folds import Split
 from embstore.probes.joint import Covariates, Joint
@@ -31,30 +31,30 @@ _USUAL_COLUMNS = {
 _MAX_NUMERIC_LEVELS = 12
 _SHORTEST_SECONDS = 0.001
 
+_Guesser = Callable[[Split], Targets]
+"""Its guesses for a split's training tokens, and then for its test tokens."""
+
 
 def baseline_curves(
     design: Design, view: View, utterances: pl.DataFrame, joints: Sequence[Joint]
 ) -> list[Curve]:
     """`joints` has the joint baseline of each split."""
-    known = design.splits[0].train if len(design.splits) == 1 else view.test.rows
-    majority = _typical(design, design.targets[known])
     durations = [_log_durations(side, utterances) for side in (view.train, view.test)]
-    together = {id(split): each for split, each in zip(design.splits, joints, strict=True)}
-    guessers: dict[str, Callable[[Split], Targets | float]] = {
-        # One class for all splits, since several would go against the labels by accident.
-        CONSTANT[design.label_type]: design.origin
-        if design.label_type == "number"
-        else lambda split: majority,
+    guessers: dict[str, _Guesser] = {
+        CONSTANT[design.label_type]: partial(_constant, design, view),
         DURATION: partial(_from_number, design, *durations),
-        **{f"{title(name)} alone": _guesser(design, name) for name in columns(design)},
-        JOINT: lambda split: together[id(split)].predicted,
+        **{f"{column_title(name)} alone": _guesser(design, name) for name in columns(design)},
     }
+    guesses = {name: list(map(guess, design.splits)) for name, guess in guessers.items()}
+    guesses[JOINT] = [each.predicted for each in joints]
     curves = []
-    for name, guess in guessers.items():
-        predicted = np.full((1, design.tokens.height), np.nan)
-        for split in design.splits:
-            predicted[0, split.test] = guess(split)
-        curves.append(Curve(design, name, None, view.name, [], design.splits, predicted))
+    for name, by_split in guesses.items():
+        predicted, spreads = np.full((2, 1, design.tokens.height), np.nan)
+        for split, own in zip(design.splits, by_split, strict=True):
+            predicted[0, split.test] = own[split.train.sum() :]
+            spreads[0, split.test] = spread(own.astype(np.float64), design.origin(split))
+        place = (design, name, None, view.name, [], design.splits)
+        curves.append(Curve(*place, predicted, spreads=spreads))
     return curves
 
 
@@ -83,11 +83,11 @@ def columns(design: Design) -> list[str]:
     return [name for name in usual if name != "sample_rate" or tokens[name].n_unique() > 1]
 
 
-def title(column: str) -> str:
+def column_title(column: str) -> str:
     return _USUAL_COLUMNS.get(column, column)
 
 
-def _guesser(design: Design, name: str) -> Callable[[Split], Targets]:
+def _guesser(design: Design, name: str) -> _Guesser:
     if _is_continuous(column := design.tokens[name]):
         return partial(_from_number, design, _numbers(column), _numbers(column))
     return partial(_from_column, design, name)
@@ -102,6 +102,14 @@ def _numbers(column: pl.Series) -> NDArray[np.float64]:
     values = column.cast(pl.Float64).to_numpy()
     known = np.isfinite(values)
     return np.where(known, values, np.median(values[known]))[:, None]
+
+
+def _constant(design: Design, view: View, split: Split) -> Targets:
+    """One class for all splits, since several would go against the labels by accident."""
+    known = (
+        split.train if design.label_type == "number" or len(design.splits) == 1 else view.test.rows
+    )
+    return np.full(split.train.sum() + split.test.sum(), _typical(design, design.targets[known]))
 
 
 def _typical(design: Design, targets: Targets) -> float:
@@ -131,7 +139,7 @@ def _from_number(
     linear = Ridge() if design.label_type == "number" else LogisticRegression(max_iter=1000)
     model = make_pipeline(StandardScaler(), PolynomialFeatures(2, include_bias=False), linear)
     model.fit(train[split.train], design.targets[split.train])
-    return np.asarray(model.predict(test[split.test]))
+    return np.asarray(model.predict(np.vstack([train[split.train], test[split.test]])))
 
 
 def _from_column(design: Design, column: str, split: Split) -> Targets:
@@ -144,6 +152,6 @@ def _from_column(design: Design, column: str, split: Split) -> Targets:
         known = train.sort(
             pl.len().over("value", "target"), pl.len().over("target"), "target", descending=True
         ).unique("value", keep="first")
-    tested = table.filter(split.test).select("value")
+    tested = pl.concat([train, table.filter(split.test)]).select("value")
     guesses = tested.join(known, on="value", how="left", nulls_equal=True, maintain_order="left")
     return guesses["target"].fill_null(_typical(design, design.targets[split.train])).to_numpy()

@@ -14,6 +14,14 @@ from embstore.schemas.grid import Integers
 from embstore.schemas.layers import Layer
 
 
+def spread(guesses: NDArray[np.floating], origin: float = 0) -> NDArray[np.float64]:
+    """How far a fit's (..., token) guesses lie from its training mean, as (..., 1).
+
+    They must include other speakers than those of the test fold, which may have just one.
+    """
+    return np.sqrt(np.mean((guesses - origin) ** 2, axis=-1, keepdims=True, dtype=np.float64))
+
+
 @dataclass(frozen=True, eq=False)
 class Curve:
     design: Design
@@ -30,6 +38,8 @@ class Curve:
     """How many tokens were left out for a vector with an undefined value."""
     chosen: Sequence[dict[str, object]] = field(default=(), kw_only=True)
     """For each `layer` and `fold`, any settings that the classifier chose for itself."""
+    spreads: NDArray[np.float64] | None = field(default=None, kw_only=True)
+    """(layer, token): for a number, the `spread` of the fit that predicted it. None if alike."""
     best: "ChosenCurve | None" = field(default=None, kw_only=True)
     """Its predictions in the layer that each split's training speakers chose, of two or more."""
     beside: "ChosenCurve | None" = field(default=None, kw_only=True)
@@ -82,12 +92,20 @@ class Curve:
         return folds
 
     @cached_property
-    def origins(self) -> NDArray[np.float64]:
-        """For each tested token, the mean label of the tokens that trained its fit."""
-        origins = np.full(self.design.tokens.height, np.nan)
+    def departures(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Numbers and their (layer, token) predictions, on a scale that all folds share.
+
+        Holding out labels that go against the rest lowers a fit's intercept or steepens its slope,
+        and either would pull a pooled correlation below zero. So both are measured from the fit's
+        training mean, and predictions in units of their spread.
+        """
+        targets, origins = self.design.targets, np.full(self.design.tokens.height, np.nan)
         for split in self.splits:
             origins[split.test] = self.design.origin(split)
-        return origins
+        spreads = np.ones(1) * targets.std() if self.spreads is None else self.spreads
+        # A constant guess differs from the mean by rounding alone.
+        units = np.where(spreads > 1e-10 * targets.std(), spreads, np.inf)
+        return targets - origins, (self.predicted - origins) / units
 
     def predictions(self) -> pl.DataFrame:
         tested, design, keys = self.folds > 0, self.design, self.row_keys

@@ -16,7 +16,7 @@ from embstore.probes.attentive.fitting import run_pooled
 from embstore.probes.baselines import JOINT, baseline_curves, covariates
 from embstore.probes.beside import Beside, fit_beside
 from embstore.probes.classifiers.fit import Fit, GramFit, Outcome, Targets
-from embstore.probes.curve import ChosenCurve, Curve
+from embstore.probes.curve import ChosenCurve, Curve, spread
 from embstore.probes.design import Design, NotRun
 from embstore.probes.fit_cache import digest_of, fit_key, load_outcome, save_outcome
 from embstore.probes.folds import Mask, Split, TooLittleData
@@ -167,6 +167,8 @@ def _beside_job(
     centre, scale = _standardisation(design, split)
     seen = (joint.seen[split.train[whole.train]] - centre) / scale
     unseen = (joint.unseen[split.test[whole.test]] - centre) / scale
+    if design.label_type == "number":
+        unseen = np.concatenate([unseen, seen])
     inner = design.inner_splits(split)
     key = digest_of([fit_name, seen, unseen], _masks(inner))
     return _Job(key, Beside, partial(fit_beside, fit, inner, seen, unseen))
@@ -200,8 +202,12 @@ def _start(
         voices, seed = design.speakers[split.train], plan.recipe.seed
         if probe.classifier.takes_gram:
             gram, train_rows, test_rows = inputs.gram(layers[0], split)
+            if design.label_type == "number":
+                test_rows = np.concatenate([test_rows, train_rows])
             return GramFit(gram, train_rows, labels, voices, test_rows, seed)
         seen, unseen = inputs.vectors(layers, split)
+        if design.label_type == "number":  # Guesses on the training tokens give the fit's spread.
+            unseen = np.concatenate([unseen, seen], axis=1)
         return Fit(seen, labels, voices, unseen, seed, str(device))
 
     fits = ((layers, split, fit(layers, split)) for layers in stacks for split in splits)
@@ -218,14 +224,17 @@ def _standardisation(design: Design, split: Split) -> tuple[float, float]:
 
 def _curve(probe: Probe, started: _Started, done: dict[str, Any]) -> Curve:
     design, shape = probe.design, (len(probe.layers), probe.design.tokens.height)
-    predicted, together, errors, errors_alone = np.full((4, *shape), np.nan)
+    # The first two hold the predictions, and then their fits' spreads.
+    alone, together, (errors, errors_alone) = np.full((3, 2, *shape), np.nan)
     chosen, unconverged = [], 0
     for layers, split, *keys in started.fits:
         outcome, beside = (done[key] for key in keys)
         cells = np.ix_([probe.layers.index(layer) for layer in layers], split.test)
         centre, scale = _standardisation(design, split)
-        predicted[cells] = centre + scale * outcome.predicted.astype(np.float64)
-        together[cells] = centre + scale * beside.predicted
+        for (predicted, spreads), each in ((alone, outcome), (together, beside)):
+            guesses = scale * each.predicted.astype(np.float64)
+            predicted[cells] = centre + guesses[:, : split.test.sum()]
+            spreads[cells] = spread(guesses)
         errors[cells], errors_alone[cells] = beside.error[:, None], beside.error_alone[:, None]
         chosen += [
             {"layer": str(layer), "fold": split.fold} | json.loads(settings)
@@ -236,16 +245,18 @@ def _curve(probe: Probe, started: _Started, done: dict[str, Any]) -> Curve:
     def choice(name: str, rows: Floats, errors: Floats) -> ChosenCurve:
         """Each token's prediction from the layer with the least error in its own split."""
         least = errors.argmin(axis=0)
+        predicted, spreads = np.take_along_axis(rows, least[None, None], axis=1)
         return ChosenCurve(
-            *(design, name, probe.encoder, probe.view.name, [], started.splits),
-            np.take_along_axis(rows, least[None], axis=0),
+            *(design, name, probe.encoder, probe.view.name, [], started.splits, predicted),
+            spreads=spreads,
             picks=[probe.layers[least[split.test][0]] for split in started.splits],
         )
 
-    best = choice(f"{probe.model}, chosen layer", predicted, errors_alone)
+    best = choice(f"{probe.model}, chosen layer", alone, errors_alone)
     return Curve(
         *(design, probe.model, probe.encoder, probe.view.name, probe.layers),
-        *(started.splits, predicted, unconverged, started.undefined),
+        *(started.splits, alone[0], unconverged, started.undefined),
+        spreads=alone[1],
         chosen=chosen,
         best=best if len(probe.layers) > 1 else None,
         beside=choice(f"{probe.model} beside all baselines", together, errors),

@@ -38,6 +38,7 @@ class Covariates:
 @dataclass(frozen=True)
 class Joint:
     predicted: Floats
+    """For the training tokens, and then for the test tokens."""
     seen: Floats
     """(token, term): log chances or a number, for each training token from other speakers."""
     unseen: Floats
@@ -57,10 +58,11 @@ def fit_joint(covariates: Covariates, labels: Targets, inner: Sequence[Split]) -
                 break
             tried.append((least := loss, terms, penalty, held_out))
     _, terms, penalty, held_out = min(tried, key=lambda each: each[0])
-    guess = _guess(terms[:count], labels, np.ones(count, bool), terms[count:], penalty)
+    guess = _guess(terms[:count], labels, np.ones(count, bool), terms, penalty)
     if labels.dtype.kind == "f":
-        return Joint(guess[:, 0], held_out, guess)
-    return Joint(guess.argmax(axis=1).astype(np.float64), _evidence(held_out), _evidence(guess))
+        return Joint(guess[:, 0], held_out, guess[count:])
+    classes = guess.argmax(axis=1).astype(np.float64)
+    return Joint(classes, _evidence(held_out), _evidence(guess[count:]))
 
 
 def _terms(covariates: Covariates, trained: int) -> list[sparse.csr_array]:

@@ -51,15 +51,16 @@ def sums_by(curve: Curve, tokens: Mask, groups: Integers) -> Floats:
     """(group, layer, statistic) over these tokens, whose groups are numbered from 0."""
     truth, count = curve.design.targets[tokens], int(groups.max()) + 1
     layers = []
-    for guess in curve.predicted[:, tokens]:
+    for row, guess in enumerate(curve.predicted[:, tokens]):
         if curve.design.label_type == "classes":
             classes = len(curve.design.classes)
             cells = groups * classes + truth.astype(np.int64)
             sums = [np.bincount(cells, each, count * classes) for each in (None, guess == truth)]
             layers.append(np.hstack([each.reshape(count, classes) for each in sums]))
         else:
-            # Holding out high labels lowers a fit's intercept, which would pull r below zero.
-            x, y = truth - curve.origins[tokens], guess - curve.origins[tokens]
+            x, y = curve.departures[0][tokens], curve.departures[1][row, tokens]
+            # Measured from a value of their own, constants have a variance of exactly 0.
+            x, y = x - x[0], y - y[0]
             terms = (np.ones(len(x)), x, y, x * x, y * y, x * y, (truth - guess) ** 2)
             layers.append(np.stack([np.bincount(groups, each, count) for each in terms], axis=1))
     return np.stack(layers, axis=1).astype(np.float64)
@@ -76,7 +77,7 @@ def score(metric: Metric, sums: Floats) -> Floats:
         x, y, xx, yy, xy, error = np.moveaxis(sums[..., 1:] / sums[..., :1], -1, 0)
         if metric == "mse":
             return np.asarray(error)
-        varies = (xx - x * x > 1e-12 * xx) & (yy - y * y > 1e-12 * yy + 1e-20 * xx)
+        varies = (xx - x * x > 1e-12 * xx) & (yy - y * y > 1e-12 * yy)
         return np.where(varies, (xy - x * y) / np.sqrt((xx - x * x) * (yy - y * y)), np.nan)
 
 

@@ -18,7 +18,7 @@ from embstore.probes.attentive.sequences import Sequences, read_sequences
 from embstore.probes.attentive.training import Task, Trained, train
 from embstore.probes.attentive.weights import attention_table
 from embstore.probes.classifiers.fit import Fit
-from embstore.probes.curve import Curve
+from embstore.probes.curve import Curve, spread
 from embstore.probes.fit_cache import digest_of, load_outcome, save_outcome
 from embstore.probes.plan import Plan, Probe
 from embstore.probes.views import distinct_spans, span_rows
@@ -192,11 +192,15 @@ def _linear_baseline(plan: Plan, probe: Probe, means: Sequences, rows: Integers)
     """On the mean over layers and time, from the poolings' own training tokens."""
     design = probe.design
     vectors = means.context[:, : means.features].cpu().numpy()[None, rows]
-    predicted = np.full((1, design.tokens.height), np.nan)
+    predicted, spreads = np.full((2, 1, design.tokens.height), np.nan)
     for split in design.splits:
-        train, test = vectors[:, split.train], vectors[:, split.test]
+        train = vectors[:, split.train]
+        test = np.concatenate([train, vectors[:, split.test]], axis=1)
         labels = design.targets[split.train]
         fit = Fit(train, labels, design.speakers[split.train], test, plan.recipe.seed, "cpu")
-        predicted[:, split.test] = probe.classifier(fit).predicted
+        guesses = probe.classifier(fit).predicted.astype(np.float64)
+        predicted[:, split.test] = guesses[:, len(labels) :]
+        spreads[:, split.test] = spread(guesses, design.origin(split))
     name = f"{probe.classifier.module.NAME} on {probe.model}"
-    return Curve(design, name, probe.model, probe.view.name, [], design.splits, predicted)
+    place = (design, name, probe.model, probe.view.name, [], design.splits)
+    return Curve(*place, predicted, spreads=spreads)

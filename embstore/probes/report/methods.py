@@ -5,7 +5,7 @@ from importlib.metadata import version
 from itertools import groupby
 
 from embstore.probes.attentive.curve import leaders
-from embstore.probes.baselines import DURATION
+from embstore.probes.baselines import DURATION, JOINT, column_title, columns
 from embstore.probes.bootstrap import MIN_SPEAKERS, RESAMPLES, SHARED_TRAINING
 from embstore.probes.design import Design
 from embstore.probes.fitting import Run
@@ -15,6 +15,7 @@ from embstore.probes.sampling import describe_step
 from embstore.schemas.errors import counted
 from embstore.schemas.layers import format_layers
 from embstore.schemas.recipe import Folds
+from embstore.store.speakers import describe_origins, speaker_origins
 
 Paragraph = tuple[str, str]
 """A lead-in and its text."""
@@ -60,12 +61,13 @@ def _shared(run: Run) -> Iterator[str]:
         f"The corpus had {counted(store.utterances.height, 'utterance')} from "
         f"{counted(store.utterances['speaker'].n_unique(), 'speaker')} ({hours:.2f} hours)."
     )
+    yield from filter(None, [describe_origins(speaker_origins(store.manifest))])
     samples = [design.sample for design in run.designs]
     yield from dict.fromkeys(text for s in samples for text in (s.description, s.caveat) if text)
     yield f"Features came from {'; '.join(_models(run))}."
     if any(curve.by_layer for curve in run.curves):
         yield "A token's vector was the mean of the frames in its window, unless said below."
-        yield "One probe was trained for each layer and fold. Figures show means over folds."
+        yield "One probe was trained for each layer and fold."
     yield from poolings.shared_methods(leaders(run.curves))
     if any(design.experiment.sample for design in run.designs):
         yield "In sampling, every speaker gave one token of a group before any gave a second."
@@ -76,9 +78,26 @@ def _shared(run: Run) -> Iterator[str]:
     yield (
         "Folds were stratified and shared no "
         f"speaker. Baselines used the same folds: the best constant guess; {DURATION}, a "
-        "regression on the log duration of the window's part and its square; and for a column, "
-        "the label typical of the training tokens with the same value. "
-        "Scores in the text and tables pool the test tokens of all folds. Their 95% "
+        "regression on the log duration of the window's part and its square; for a column, "
+        f"the label typical of the training tokens with the same value; and {JOINT}, a penalised "
+        "regression on all of these, with classes weighted alike, whose penalty and use of "
+        "interactions were chosen on held-out training speakers."
+    )
+    if any(curve.beside for curve in run.probed):
+        yield (
+            "What a model adds is the gain over that baseline when its prediction and a layer's "
+            "vectors were given together to a linear probe: discriminant analysis for classes, "
+            "ridge regression for numbers. That probe's layer and penalty were chosen in each fold "
+            "on held-out training speakers. Without the baseline, it picked the chosen layer in "
+            "the same way."
+        )
+    if any(each.label_type == "number" and len(each.splits) > 1 for each in run.designs):
+        yield (
+            "For Pearson's r, labels and predictions were measured from the mean of each fit's "
+            "training labels, and predictions were divided by that fit's spread."
+        )
+    yield (
+        "Scores in the text, tables and figures pool the test tokens of all folds. Their 95% "
         f"intervals are expanded percentile intervals from {RESAMPLES:,} resamples of speakers "
         f"(none under {MIN_SPEAKERS} speakers), with the fitted probes held fixed."
     )
@@ -121,6 +140,7 @@ def _experiment(run: Run, design: Design) -> Iterator[str]:
             f"The {probe.classifier.module.NAME} predicted {experiment.label} ({kind}) from "
             f"{', '.join(experiment.windows)}, in {_folds(experiment.folds)}."
         )
+    yield f"Its baselines were {', '.join(['duration', *map(column_title, columns(design))])}."
     if experiment.statistic != "mean":
         yield f"A token's vector was {_STATISTICS[experiment.statistic]}."
     if experiment.normalise == "speaker":
