@@ -162,7 +162,7 @@ def test_the_report_stands_alone_in_a_browser_and_keeps_text_as_text(results, cl
         assert sections == ["Findings", "Not run", "Figures", "Tables", "Methods"]
         assert "an aligner (made-up aligner)" in page.inner_text("#findings")
         assert "can answer by knowing the word" in page.inner_text("#findings")
-        assert "heard the whole utterance" in page.locator("figcaption").nth(1).inner_text()
+        assert "has heard its whole utterance" in page.inner_text("#findings")
         assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 6
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         assert page.locator("td", has_text=MARKUP).count()

@@ -87,9 +87,12 @@ def _taken(spec: recipe.Figure, curves: list[Curve]) -> list[Curve]:
 
 
 def _rows(names: tuple[str, ...], curves: list[Curve]) -> list[list[Curve]]:
-    """An experiment has a row for each of its `labels`, and each value of its `each`."""
+    """An experiment has a row for each of its `labels`, and each value of its `each`.
+
+    Classes and numbers have no metric in common, and so no row.
+    """
     rows: dict[object, list[Curve]] = {}
     for name in names:
         for curve in (each for each in curves if each.design.experiment.name == name):
-            rows.setdefault(curve.design.variants, []).append(curve)
+            rows.setdefault((curve.design.variants, curve.design.label_type), []).append(curve)
     return [row for row in rows.values() if not all(curve.is_baseline for curve in row)]

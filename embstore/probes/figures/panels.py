@@ -119,6 +119,7 @@ def describe(figure: Figure, curves: Sequence[Curve], band: str = "", more: str 
     head(
         figure,
         f"Label: {listing(labels, 8)}.",
+        f"Window: {listing(dict.fromkeys(curve.window for curve in probed), 8)}.",
         f"Classifier: {listing(dict.fromkeys(map(classifier_name, probed)))}.",
         f"Tested on {_span(list(map(len, tested)))} tokens from {_span(speakers)} held-out "
         f"speaker{'s' * (max(speakers) > 1)}.",

@@ -1,9 +1,10 @@
-"""What a reader must know of frames, to read a window's score."""
+"""What a reader must know to read a window's score, or a figure."""
 
 import polars as pl
 
 from embstore.probes.fitting import Run
 from embstore.probes.models import is_acoustic, members
+from embstore.probes.scores import METRIC_NAMES, METRICS
 from embstore.probes.tables import SAME_FRAMES, frame_table
 from embstore.schemas.errors import listing
 from embstore.schemas.recipe import Figure
@@ -28,6 +29,13 @@ def hearing_note(run: Run) -> str:
 
 
 def figure_notes(spec: Figure, run: Run) -> list[str]:
+    if spec.metric is None or spec.metric in (main for main, _ in METRICS.values()):
+        return _same_frames(spec, run)
+    other = f"It shows {METRIC_NAMES[spec.metric]}, which is not the metric of the findings."
+    return [other, *_same_frames(spec, run)]
+
+
+def _same_frames(spec: Figure, run: Run) -> list[str]:
     """Windows that hold the same frames cannot differ, whatever their names suggest."""
     names = [each.name for each in run.designs if each.experiment.name in spec.names]
     frames = frame_table(run.plan).with_columns(before=pl.col("window").shift(1))
