@@ -1,8 +1,12 @@
+import time
+
 import numpy as np
 import pytest
 import torch
 from sklearn.neural_network import MLPClassifier
 
+from embstore.compute.lanes import lanes
+from embstore.compute.stopping import Abandoned
 from embstore.probes.classifiers import mlp
 
 
@@ -49,3 +53,13 @@ def test_the_float32_kernels_follow_scikit_learn():
     reference = MLPClassifier((200,), max_iter=1000, random_state=7).fit(inputs[0], labels)
     assert networks.epochs == [reference.n_iter_]
     assert_equal_weights(networks, 0, reference, 1e-3)
+
+
+def test_ctrl_c_ends_a_running_fit(monkeypatch):
+    monkeypatch.setattr(mlp, "PATIENCE", 10**6)
+    with pytest.raises(KeyboardInterrupt), lanes(torch.device("cpu")) as pool:
+        fit = pool.submit(mlp.train, torch.ones(1, 50, 4), torch.arange(50) % 2, 0, 5000)
+        while not fit.running():
+            time.sleep(0.001)
+        raise KeyboardInterrupt
+    assert isinstance(fit.exception(), Abandoned)

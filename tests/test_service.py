@@ -1,5 +1,6 @@
 """`embstore serve`, from Python, curl and plain HTTP."""
 
+import asyncio
 import io
 import os
 import pickle
@@ -8,9 +9,12 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from threading import Event
 from types import SimpleNamespace
 
 import cloudpickle
@@ -22,6 +26,7 @@ import pytest
 import embstore
 from embstore import StoreError
 from embstore.store import pooling
+from embstore.store.array import read_ahead
 from embstore.store.service import protocol
 from embstore.store.service.app import create_app
 from embstore.store.service.guard import Access
@@ -128,13 +133,69 @@ def test_a_bad_request_is_told_why(service, body, query, status, message):
         ({"counts": [1, 1]}, 400),
         ({"counts": [2**40], "longest": 2**40}, 413),
         ({"statistic": "frames", "longest": 2**30}, 413),
-        ({"starts": [30_000]}, 500),
+        ({"starts": [30_000]}, 400),
+        ({"set": "none"}, 400),
     ],
 )
 def test_spans_must_name_rows_that_exist(service, changes, status):
     request = {"set": service.http.get("/").json()["sets"][0]["id"], "statistic": "mean"}
     request |= {"columns": [0], "starts": [0], "counts": [1], "longest": 1}
     assert service.http.post("/spans", json=request | changes).status_code == status
+
+
+def connect(service, sent):
+    client = socket.create_connection((servers.LOOPBACK, httpx.URL(service.url).port), timeout=10)
+    client.sendall(sent.encode())
+    return client
+
+
+POOL = (
+    f"POST /pool?model={MODEL} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(SHEET)}\r\n\r\n"
+)
+
+
+def test_a_request_whose_client_has_gone_is_not_finished(service, monkeypatch):
+    started, ended, slabs = Event(), Event(), []
+
+    def many_slow_slabs(*_):
+        try:
+            for _ in read_ahead(slabs.append, range(1000)):
+                started.set()
+                time.sleep(0.01)
+        finally:
+            ended.set()
+        return []
+
+    monkeypatch.setattr(pooling, "read_ahead", many_slow_slabs)
+    with connect(service, POOL + SHEET):
+        assert started.wait(10)
+    assert ended.wait(30) and len(slabs) < 1000
+
+
+@pytest.mark.parametrize("sent", ["", POOL[:20], POOL + "utter"], ids=["nothing", "head", "body"])
+def test_a_stalled_request_is_closed(service, monkeypatch, sent):
+    monkeypatch.setattr(protocol, "MAX_STALL_SECONDS", 0.05)
+    with connect(service, sent) as client, suppress(ConnectionResetError):
+        assert client.recv(1) == b""
+
+
+def test_a_client_may_wait_long_for_its_answer_but_not_leave_it(monkeypatch):
+    monkeypatch.setattr(protocol, "MAX_STALL_SECONDS", 0.2)
+    ended = Event()
+
+    async def slow_and_long(scope, receive, send):
+        await asyncio.sleep(0.5)
+        await send({"type": "http.response.start", "status": 200})
+        for _ in range(64):
+            await send({"type": "http.response.body", "body": bytes(2**20), "more_body": True})
+        ended.set()
+
+    with (
+        servers.running(slow_and_long) as url,
+        connect(SimpleNamespace(url=url), "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n") as client,
+    ):
+        assert client.recv(12) == b"HTTP/1.1 200"
+        assert ended.wait(10)
 
 
 def test_only_the_stores_own_files_are_served(service):

@@ -1,10 +1,17 @@
+import tracemalloc
+from threading import Event
+
 import numpy as np
 import pytest
+import torch
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.svm import SVC
 
+from embstore.compute import lanes
 from embstore.probes import gram
-from embstore.probes.svm_grid import grid_scores, make_grid
+from embstore.probes.classifiers import svm
+from embstore.probes.classifiers.fit import GramFit
+from embstore.probes.svm_grid import classify, grid_scores, make_grid
 
 GRID = {"C": [0.5, 2, 5], "gamma": ["scale", "auto"], "kernel": ["linear", "poly", "rbf"]}
 
@@ -16,8 +23,11 @@ def make_data(classes):
     return (0.5 * vectors + 0.3).astype(np.float32), labels, speakers
 
 
-@pytest.mark.parametrize("classes", [2, 3])
-def test_the_grids_scores_equal_grid_search_cvs(classes, monkeypatch):
+@pytest.mark.parametrize(("classes", "large"), [(2, False), (3, False), (3, True)])
+def test_the_grids_scores_equal_grid_search_cvs(classes, large, monkeypatch):
+    if large:
+        monkeypatch.setattr(gram, "_SMALL_BYTES", 0)
+        monkeypatch.setattr(gram, "_NARROW", 1)
     monkeypatch.setattr(gram, "_BLOCK_BYTES", 8 * 90 * 7)
     vectors, labels, speakers = make_data(classes)
     splits = list(GroupKFold(5).split(vectors, labels, speakers))
@@ -28,3 +38,51 @@ def test_the_grids_scores_equal_grid_search_cvs(classes, monkeypatch):
     for shape in ("ovr", "ovo"):
         theirs = results["mean_test_score"][results["param_decision_function_shape"] == shape]
         np.testing.assert_allclose(ours, theirs)
+
+
+def test_a_large_fit_holds_one_kernel_and_no_more(monkeypatch):
+    monkeypatch.setattr(gram, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(gram, "_BLOCK_BYTES", 2**16)
+    labels = np.arange(800) % 2
+    vectors = np.random.default_rng(0).standard_normal((800, 4), np.float32) + 3 * labels[:, None]
+    rows = np.arange(800)
+    tracemalloc.start()
+    try:
+        fit = GramFit(
+            gram.Gram.of(vectors), rows[:600], labels[:600], rows[:600] // 60, rows[600:], 0
+        )
+        outcome = svm.predict(fit, C=(1,), kernel=("poly", "rbf"), inner_folds=2)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert fit.gram.matrix is None and peak < 1.3 * 8 * 600**2
+    assert (outcome.predicted == labels[600:]).mean() > 0.95
+
+
+def test_large_fits_do_not_run_side_by_side(monkeypatch):
+    monkeypatch.setattr(lanes, "cores", lambda: 4)
+    assert [lanes.within_memory(16, 8 * n**2) for n in (0, 1000, 8000, 15_000)] == [16, 16, 3, 0]
+
+
+def test_ctrl_c_does_not_wait_for_libsvm(monkeypatch):
+    started, released, ended = Event(), Event(), Event()
+
+    def fit(*_):
+        started.set()
+        released.wait(5)
+        ended.set()
+
+    monkeypatch.setattr(SVC, "fit", fit)
+    vectors, labels, _ = make_data(2)
+    task = (
+        gram.Gram.of(vectors),
+        labels,
+        make_grid([1], ["auto"], ["rbf"]),
+        *np.split(np.arange(90), 2),
+    )
+    with pytest.raises(KeyboardInterrupt), lanes.lanes(torch.device("cpu")) as pool:
+        pool.submit(classify, *task)
+        started.wait()
+        raise KeyboardInterrupt
+    assert not ended.is_set()
+    released.set()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from functools import partial
+from threading import Event
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
@@ -11,6 +12,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
 from embstore.compute.devices import cores, current_client
+from embstore.compute.stopping import heed
 from embstore.compute.threads import thread_pool
 
 if TYPE_CHECKING:
@@ -20,6 +22,8 @@ _Result = TypeVar("_Result")
 
 _GPU_LANES = 3
 _MAX_CPU_LANES = 4
+_LEAST_BUDGET_BYTES = 2**31
+_BUDGET_BYTES_PER_CORE = 2**29
 
 
 def lane_count(device: torch.device) -> int:
@@ -31,13 +35,23 @@ def lanes(device: torch.device, share: int | None = None) -> Iterator[Executor]:
     """Threads that each work on their own share of the cores, or on their own CUDA stream.
 
     Whole tasks side by side keep a device busier than one task spread over it. Together they
-    use `share` cores, by default all.
+    use `share` cores, by default all. After an error or Ctrl-C, running tasks are abandoned.
     """
     threads_before, share = torch.get_num_threads(), share or cores()
     count = lane_count(device) if device.type == "cuda" else min(lane_count(device), share)
+    abandoned = Event()
+
+    def start() -> None:
+        heed(abandoned)
+        _start_lane(device, max(1, share // count))
+
     try:
-        with thread_pool(count, lambda: _start_lane(device, max(1, share // count))) as pool:
-            yield pool
+        with thread_pool(count, start) as pool:
+            try:
+                yield pool
+            except BaseException:
+                abandoned.set()
+                raise
     finally:
         torch.set_num_threads(threads_before)
 
@@ -65,6 +79,14 @@ def fit_workers(device: torch.device) -> Iterator[tuple[Executor, int]]:
         yield processes, cores()
     finally:
         processes.shutdown(kill_workers=True)
+
+
+def within_memory(ahead: int, task_bytes: int) -> int:
+    """`map_ahead`'s `ahead`, lowered until the tasks under way fit this machine's budget."""
+    if current_client():
+        return ahead
+    budget = max(_LEAST_BUDGET_BYTES, _BUDGET_BYTES_PER_CORE * cores())
+    return min(ahead, max(0, budget // max(1, task_bytes) - 1))
 
 
 @contextmanager

@@ -6,6 +6,8 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
+from embstore.compute.stopping import stop_if_abandoned
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -29,6 +31,7 @@ def map_ahead(
     pending: deque[Future[_Result]] = deque()
     try:
         for item in items:
+            stop_if_abandoned()
             pending.append(pool.submit(function, item))
             if len(pending) > ahead:
                 yield pending.popleft().result()

@@ -46,7 +46,10 @@ def _layers(fit: Fit | GramFit) -> Iterator[tuple[Floats, Floats]]:
     if isinstance(fit, Fit):
         yield from map(standardised, fit.train, fit.test)
         return
-    products = (fit.gram.products[np.ix_(rows, fit.train)] for rows in (fit.train, fit.test))
-    train, test = coordinates(*products)
+    if fit.gram.vectors is None:
+        products = (fit.gram.products(rows, fit.train) for rows in (fit.train, fit.test))
+        train, test = coordinates(*products)
+    else:
+        train, test = map(fit.gram.vectors_of, (fit.train, fit.test))
     spread = np.sqrt(train.var(axis=0).sum() / fit.gram.features) or 1
     yield train / spread, test / spread

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from embstore.compute.lanes import fit_workers, one_blas_thread
+from embstore.compute.lanes import fit_workers, one_blas_thread, within_memory
 from embstore.compute.threads import map_ahead
 from embstore.probes.attentive.fitting import run_pooled
 from embstore.probes.baselines import JOINT, baseline_curves, covariates
@@ -131,8 +131,9 @@ def run_plan(
 
     pooled, linear, new_fits = run_pooled(plan, device, cache, advance)
     with fit_workers(device) as (pool, workers):
+        ahead = within_memory(4 * workers, max(map(_kernel_bytes, by_layer), default=0))
         for stage in (joint_jobs(), probe_jobs()):
-            for key, outcome, fits in map_ahead(pool, _run_job, undone(stage), 4 * workers):
+            for key, outcome, fits in map_ahead(pool, _run_job, undone(stage), ahead):
                 save_outcome(cache, key, outcome)
                 done[key] = outcome
                 new_fits += fits
@@ -146,6 +147,11 @@ def run_plan(
         for design, view in dict.fromkeys((probe.design, probe.view) for probe in probes):
             curves += baseline_curves(design, view, plan.store.utterances, joints(design, view))
     return Run(plan, curves, not_run, str(device), new_fits)
+
+
+def _kernel_bytes(probe: Probe) -> int:
+    tokens = max(int(split.train.sum()) for split in probe.design.splits)
+    return 8 * tokens**2 if probe.classifier.takes_gram else 0
 
 
 def _run_job(job: _Job) -> tuple[str, Any, int]:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 from sklearn.preprocessing import StandardScaler
 
+from embstore.compute.stopping import stop_if_abandoned
 from embstore.probes.classifiers.fit import Targets
 from embstore.probes.folds import Split
 
@@ -48,6 +49,7 @@ def predictions(train: Floats, labels: Targets, test: Floats, penalties: Floats)
         train, wanted = train - means[members], means.T
     products, rows = train.T @ train, []
     for penalty in penalties:
+        stop_if_abandoned()
         penalised = products + np.diag(penalty + _JITTER * len(train))
         weights = linalg.cho_solve(linalg.cho_factor(penalised, check_finite=False), wanted)
         if is_number:

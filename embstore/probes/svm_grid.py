@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Literal
 
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
-from embstore.probes.gram import Gram
+from embstore.compute.stopping import left_if_abandoned, stop_if_abandoned
+from embstore.probes.gram import Gram, blocks
 from embstore.schemas.grid import Integers
 
 KernelName = Literal["linear", "poly", "rbf"]
@@ -20,6 +22,7 @@ Gamma = Literal["scale", "auto"]
 
 _DEGREE = 3
 _MAX_ITERATIONS = 1_000_000
+_unchecked = partial(sklearn.config_context, assume_finite=True, skip_parameter_validation=True)
 
 
 @dataclass(frozen=True)
@@ -65,28 +68,39 @@ def classify(
     ]
     outcomes = {}
     for name, gamma in dict.fromkeys((each.kernel, each.gamma) for each in distinct):
-        kernel = _kernel(gram, name, gamma, np.concatenate([train, test]), train)
-        for setting in {each for each in distinct if (each.kernel, each.gamma) == (name, gamma)}:
-            model = SVC(C=setting.C, kernel="precomputed", max_iter=_MAX_ITERATIONS)
-            with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-                model.fit(kernel[: len(train)], labels[train])
-                outcomes[setting] = model.predict(kernel[len(train) :]), not model.fit_status_
+        settings = list({each for each in distinct if (each.kernel, each.gamma) == (name, gamma)})
+        # One kernel at a time is held, which takes gigabytes.
+        kernel = _kernel(gram, name, gamma, train, train)
+        models = [left_if_abandoned(partial(_fit, e.C, kernel, labels[train])) for e in settings]
+        del kernel
+        kernel = _kernel(gram, name, gamma, test, train)
+        with _unchecked():
+            for setting, model in zip(settings, models, strict=True):
+                stop_if_abandoned()
+                outcomes[setting] = model.predict(kernel), not model.fit_status_
+        del kernel
     return [outcomes[each] for each in distinct]
+
+
+def _fit(penalty: float, kernel: NDArray[np.float64], labels: Integers) -> SVC:
+    with _unchecked():
+        return SVC(C=penalty, kernel="precomputed", max_iter=_MAX_ITERATIONS).fit(kernel, labels)
 
 
 def _kernel(
     gram: Gram, name: KernelName, gamma: Gamma, rows: Integers, train: Integers
 ) -> NDArray[np.float64]:
-    products = gram.products[np.ix_(rows, train)]
+    kernel = gram.products(rows, train)
     if name == "linear":
-        return products
+        return kernel
     variance = gram.variance(train)
     factor = 1 / gram.features
     if gamma == "scale":
         factor = factor / variance if variance > 0 else 1.0
-    if name == "poly":
-        return (factor * products) ** _DEGREE
-    squares = gram.products.diagonal()
-    distances = squares[rows, None] + squares[train] - 2 * products
-    similarity: NDArray[np.float64] = np.exp(-factor * distances)
-    return similarity
+    for block in blocks(*kernel.shape):
+        if name == "poly":
+            kernel[block] = (factor * kernel[block]) ** _DEGREE
+        else:
+            distances = gram.squares[rows[block], None] + gram.squares[train] - 2 * kernel[block]
+            kernel[block] = np.exp(-factor * distances)
+    return kernel

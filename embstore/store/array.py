@@ -63,6 +63,10 @@ class HiddenArray:
         positions = pl.Series(np.unique(_cut(starts, counts, size)[1] // size))
         return replace(self, shards=self.shards.filter(among("position", positions)))
 
+    def holds(self, starts: Integers, counts: Integers) -> bool:
+        _, firsts, lengths = _cut(starts, counts, self.feature_set.shard_frames)
+        return self._unrecorded(firsts + lengths - 1) is None
+
     def slabs(
         self, starts: Integers, counts: Integers
     ) -> Iterator[tuple[Integers, Integers, Rows]]:
@@ -76,7 +80,8 @@ class HiddenArray:
         """Spans of rows as stored, end to end. Each chunk that they touch is fetched once."""
         feature_set = self.feature_set
         _, firsts, lengths = _cut(starts, counts, feature_set.chunk_frames)
-        self._require_recorded(firsts + lengths - 1)
+        if (position := self._unrecorded(firsts + lengths - 1)) is not None:
+            raise self.files.damage(layout.shard_path(feature_set, position), "missing")
         numbers, skipped = np.divmod(firsts, feature_set.chunk_frames)
         places = np.cumsum(lengths) - lengths
         pieces = sorted(np.stack([numbers, skipped, lengths, places], axis=1).tolist())
@@ -94,12 +99,13 @@ class HiddenArray:
         shards = {position: Shard(*rest) for position, *rest in records}
         return ChunkReader(self.files, self.feature_set, shards)
 
-    def _require_recorded(self, rows: Integers) -> None:
-        """Any other row is padding, or is not part of this snapshot."""
+    def _unrecorded(self, rows: Integers) -> int | None:
+        """The shard of the first row that is padding, or is not part of this snapshot."""
         size, shards = self.feature_set.shard_frames, self._reader.shards
         for row in rows.tolist():
             if (position := row // size) not in shards or row % size >= shards[position].frames:
-                raise self.files.damage(layout.shard_path(self.feature_set, position), "missing")
+                return int(position)
+        return None
 
 
 def read_ahead(read: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:

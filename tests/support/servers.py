@@ -19,6 +19,8 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
+from embstore.store.service.stalls import Impatient
+
 LOOPBACK = "127.0.0.1"
 KEY, SECRET = "made-up-key", "made-up-secret"
 
@@ -26,7 +28,8 @@ KEY, SECRET = "made-up-key", "made-up-secret"
 @contextmanager
 def running(app):
     """The URL of an ASGI application that runs on a thread."""
-    server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off", ws="none"))
+    config = uvicorn.Config(app, log_level="error", lifespan="off", http=Impatient, ws="none")
+    server = uvicorn.Server(config)
     with socket.create_server((LOOPBACK, 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         thread = threading.Thread(target=server.run, args=([listener],))

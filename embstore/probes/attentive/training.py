@@ -13,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from embstore.compute.stopping import stop_if_abandoned
 from embstore.probes.attentive.batch import Batch
 from embstore.probes.attentive.network import Network
 from embstore.probes.attentive.sequences import Sequences
@@ -64,6 +65,7 @@ def train(
         order = random.permutation(len(task.train))
         targets = objective.targets(task.train_labels[order])
         for places, batch in sequences.batches(task.train[order], training.batch_size):
+            stop_if_abandoned()
             for learner in active:
                 learner.step(batch, targets[places.tolist()])
             advance(len(active) * len(places) / (len(order) * training.max_epochs))

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from embstore.compute.onednn import has_onednn, onednn_linear
+from embstore.compute.stopping import stop_if_abandoned
 from embstore.probes.classifiers.fit import Fit, Outcome
 
 NAME = "MLP"
@@ -142,6 +143,7 @@ def _epoch(
     targets = targets[order]
     outputs, squares = [], []
     for rows, truth in zip(order.split(BATCH_SIZE), targets.split(BATCH_SIZE), strict=True):
+        stop_if_abandoned()
         batch = inputs.index_select(1, rows)
         hidden, logits = _forward(adam.parameters, batch)
         outputs.append(logits if regression else _chances(logits))

@@ -1,12 +1,13 @@
 """The service's routes. See docs/sharing.md."""
 
+import asyncio
 import os
 import re
 import tempfile
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from threading import Lock
+from threading import Event, Lock
 from typing import IO
 
 from anyio import CapacityLimiter, to_thread
@@ -17,6 +18,7 @@ from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from embstore.compute.stopping import Abandoned, heed, stop_if_abandoned
 from embstore.schemas.errors import EmbstoreError, InputError
 from embstore.store import layout
 from embstore.store.reader import Store
@@ -40,7 +42,9 @@ def create_app(root: Path, access: Access) -> Starlette:
             Route("/{path:path}", service.file),
         ],
         middleware=[Middleware(Guard, access)],
-        exception_handlers={EmbstoreError: service.explain, ClientDisconnect: service.explain},
+        exception_handlers=dict.fromkeys(
+            (EmbstoreError, ClientDisconnect, Abandoned), service.explain
+        ),
     )
 
 
@@ -64,7 +68,9 @@ class _Service:
         return PlainTextResponse("The store has no such file. To pool, POST to /pool.\n", 404)
 
     def endpoint(self, pool: _Pool) -> Callable[[Request], Awaitable[Response]]:
-        def answer(query: Mapping[str, str], body: bytes) -> Response:
+        def answer(query: Mapping[str, str], body: bytes, abandoned: Event) -> Response:
+            heed(abandoned)
+            stop_if_abandoned()
             # The whole result is made first, so an error has its status, and waits on the disk,
             # so a slow client costs no memory.
             with ExitStack() as on_failure:
@@ -76,7 +82,14 @@ class _Service:
 
         async def handle(request: Request) -> Response:
             query, body = dict(request.query_params), await _read_body(request)
-            return await to_thread.run_sync(answer, query, body, limiter=self._turns)
+            abandoned = Event()
+            # With the body read, the next message says that the client has gone.
+            leaving = asyncio.ensure_future(request.receive())
+            leaving.add_done_callback(lambda _: abandoned.set())
+            try:
+                return await to_thread.run_sync(answer, query, body, abandoned, limiter=self._turns)
+            finally:
+                leaving.cancel()
 
         return handle
 

@@ -19,6 +19,7 @@ MAX_VECTOR_BYTES = 16 * 2**20
 """Of one token's result."""
 MAX_RESULT_BYTES = 256 * 2**20
 MAX_READ_BYTES = 16 * 2**30
+MAX_STALL_SECONDS = 20.0
 
 _Natural = Annotated[int, Field(ge=0, le=2**40)]
 

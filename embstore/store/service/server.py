@@ -12,6 +12,7 @@ import uvicorn
 from embstore.schemas.errors import InputError
 from embstore.store.service.app import create_app
 from embstore.store.service.guard import Access
+from embstore.store.service.stalls import Impatient
 
 _M_ARENA_MAX = -8
 
@@ -35,6 +36,7 @@ def run_service(
         log_level="warning",
         access_log=False,  # A client's mistake could put its token into a URL.
         server_header=False,
+        http=Impatient,
         ws="none",
         timeout_graceful_shutdown=5,
     )

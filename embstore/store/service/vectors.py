@@ -8,7 +8,7 @@ import polars as pl
 from dask.local import get_sync
 from pydantic import ValidationError
 
-from embstore.schemas.errors import InputError, StoreError, listing
+from embstore.schemas.errors import InputError, listing
 from embstore.store import export
 from embstore.store.array import runs
 from embstore.store.pooling import Pooling
@@ -57,7 +57,10 @@ def pool_spans(store: Store, query: Mapping[str, str], body: bytes, out: IO[byte
         raise InputError(f"The request is malformed at {first['loc']}: {first['msg']}.") from error
     feature_set = next((each for each in store.manifest.sets if each.id == request.set), None)
     if feature_set is None:
-        raise StoreError("That model was removed after the store was opened. Open it again.")
+        raise InputError(
+            "The store has no such feature set. If its model was removed after the store was "
+            "opened, open it again."
+        )
     if max(request.columns) >= len(feature_set.layers):
         raise InputError(f"The feature set has only {len(feature_set.layers)} columns.")
     starts, counts = np.array(request.starts), np.array(request.counts)
@@ -70,6 +73,11 @@ def pool_spans(store: Store, query: Mapping[str, str], body: bytes, out: IO[byte
         request.longest,
     )
     _require_within_limits([pooling])
+    if not pooling.array.holds(starts, counts):
+        raise InputError(
+            "The feature set has no such rows. If something was removed after the store was "
+            "opened, open it again."
+        )
     batches = runs(np.full(len(starts), pooling.vector_bytes), _BATCH_BYTES)
     export.write_blocks(pooling.shape, (pooling.take(spans).compute() for spans in batches), out)
     return _FORMATS["npy"][1]

@@ -1,0 +1,46 @@
+"""Ending work on a thread once nobody waits for it. Ctrl-C reaches only the main thread."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextvars import ContextVar
+from threading import Event, Thread
+from typing import TypeVar
+
+_Result = TypeVar("_Result")
+
+_POLL_SECONDS = 0.1
+_abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
+
+
+class Abandoned(Exception):
+    """Nobody waits for the result."""
+
+
+def heed(abandoned: Event) -> None:
+    """Once this is set, the work of the calling thread ends at its next `stop_if_abandoned`."""
+    _abandoned.set(abandoned)
+
+
+def stop_if_abandoned() -> None:
+    if (abandoned := _abandoned.get()) and abandoned.is_set():
+        raise Abandoned
+
+
+def left_if_abandoned(call: Callable[[], _Result]) -> _Result:
+    """For a long call into C that releases the interpreter's lock, and cannot be stopped.
+
+    It runs on a thread for which neither the caller nor the end of the program has to wait.
+    """
+    future: Future[_Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    stop_if_abandoned()
+    Thread(target=run, daemon=True).start()
+    while not wait([future], _POLL_SECONDS).done:
+        stop_if_abandoned()
+    return future.result()
