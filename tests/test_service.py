@@ -80,6 +80,13 @@ def test_a_table_as_r_or_excel_saves_it_gets_the_same(service):
     assert post(service, text, format="npy").content == post(service, format="npy").content
 
 
+def test_a_table_under_other_headers_gets_the_same(service):
+    names = {"start": "Tmin", "end": "End time"}
+    saved = vowels().select(pl.col("utterance").alias("File") + ".wav", *names).rename(names)
+    text = saved.write_csv(separator=";", decimal_comma=True)
+    assert post(service, text, format="npy").content == post(service, format="npy").content
+
+
 def test_pool_fetches_vectors_in_batches_that_fit_and_no_frames(service, monkeypatch):
     monkeypatch.setattr(protocol, "MAX_RESULT_BYTES", 2**14)
     monkeypatch.setattr(pooling, "_REQUEST_BYTES", 2**13)
@@ -106,10 +113,10 @@ def test_a_window_past_the_limits_is_read_by_range(service, monkeypatch):
         (SHEET, {"layers": "7"}, 400, "has layers 0-2"),
         (SHEET, {"format": "xml"}, 400, "The formats are"),
         ("", {}, 400, "The body must be"),
-        (b"\xff\xfe", {}, 400, "UTF-8"),
+        (b"\xff\xfd", {}, 400, "UTF-8"),
         (SHEET.replace("\n", "")[:200], {}, 400, "--data-binary"),
         (SHEET.replace("\n", ""), {}, 413, "--data-binary"),
-        (SHEET.replace(",", ";"), {}, 400, "comma-separated"),
+        ("name,start,end\nu0001,0,1", {}, 400, "no column recording or utterance"),
         ("utterance,start,end\nu0001,soon,0.2", {}, 400, "Give times in seconds"),
         ("utterance,start,end\nu0001,50,51", {}, 400, "outside its utterance"),
         ("utterance,start,end\nnobody,0,1", {}, 400, "does not have: nobody"),

@@ -2,16 +2,19 @@
 
 import csv
 import io
+from datetime import time, timedelta
 from pathlib import Path
 
 import openpyxl
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from embstore import InputError
-from embstore.inputs.sheets import read_sheet
+from embstore.inputs.sheets import read_sheet, write_csv
 from embstore.inputs.text import assumed_encoding, composed, read_text
+from embstore.inputs.tokens import read_tokens
 from tests.support.formats import write
 
 HEADER = ["Speaker", "start", "code", "score", "town"]
@@ -123,3 +126,60 @@ def test_unicode_is_never_taken_for_another_encoding(tmp_path_factory, text, enc
 def test_utf_16_without_its_mark_is_refused():
     with pytest.raises(InputError, match="Save it as UTF-8"):
         read_text(write(Path("t.txt"), "test", "utf-16-le"))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("łąka", "cp1250"), ("José", "mac-roman"), ("音声", "shift-jis")]
+)
+def test_another_encoding_must_be_named(text, encoding):
+    path = write(Path("t.txt"), f"one\r\ntwo\r\n{text}", encoding)
+    with pytest.raises(InputError, match=r"t.txt, line 3: .* --encoding"):
+        read_text(path)
+    with assumed_encoding(encoding):
+        assert read_text(path).endswith(text)
+        assert read_text(write(Path("marked.txt"), "ʃ ə ŋ", "utf-16")) == "ʃ ə ŋ"
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        ("tap NA nan", ["tap", None, "nan"]),
+        ("--undefined-- 337.5 nan", [None, 337.5, None]),
+        ("1.1 1.10 1.2", ["1.1", "1.10", "1.2"]),
+        ("2 2.0 2.50", [2, 2, 2.5]),
+        ("0.5 0.50 0.05", [0.5, 0.5, 0.05]),
+    ],
+)
+def test_cells_are_missing_numbers_or_text(cells, values):
+    rows = "".join(f"ann,{cell}\n" for cell in cells.split())
+    assert read_sheet(write(Path("t.csv"), f"speaker,v\n{rows}"))["v"].to_list() == values
+
+
+@given(st.lists(st.sampled_from([*"@=+-'\",a", "NA", "a\nb"]), min_size=1, max_size=4).map("".join))
+def test_what_is_written_is_read_back(tmp_path_factory, text):
+    table = pl.DataFrame({"speaker": [text, "ann"], f"={text}": ["x", text]})
+    write_csv(table, path := tmp_path_factory.getbasetemp() / "written.csv")
+    assert read_sheet(path).to_dicts() == table.to_dicts()
+
+
+def test_a_list_is_written_as_json():
+    write_csv(pl.DataFrame({"speaker": "ann", "said": [["é", "b"]]}), Path("t.csv"))
+    assert read_sheet(Path("t.csv"))["said"].to_list() == ['["é", "b"]']
+
+
+def test_a_workbooks_clock_times_are_seconds():
+    book = openpyxl.Workbook()
+    for row in [["file", "start", "end"], ["a", time(0, 1, 2, 500_000), timedelta(seconds=63)]]:
+        book.active.append(row)
+    book.save("t.xlsx")
+    assert read_tokens(Path("t.xlsx")).rows() == [("a", 62.5, 63)]
+
+
+def test_rows_on_a_second_worksheet_are_not_passed_over():
+    book = openpyxl.Workbook()
+    for sheet in (book.active, book.create_sheet("day 2")):
+        sheet.append(HEADER)
+        sheet.append(ROWS[0])
+    book.save("t.xlsx")
+    with pytest.raises(InputError, match='"day 2" has the columns of the first'):
+        read_sheet(Path("t.xlsx"))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 # Spelt out, since the readers take a second to import and --help should not.
 FORMATS = """coraal textgrid elan timit buckeye chat tabbed whisperx subtitles transcript
-    aligned kaldi lhotse table audio""".split()
+    aligned kaldi lhotse common-voice audiofolder table audio""".split()
 
 _PARAMETERS = (
     click.argument("corpus", type=click.Path(exists=True, path_type=Path)),
@@ -36,6 +36,7 @@ _PARAMETERS = (
         metavar="REGEX",
         help="Take speakers from the audio's path: '([^/_]+)_' finds ann in ann_01.wav.",
     ),
+    options.case("--speaker-case", "speakers"),
     click.option("--word-tier", metavar="NAME", help="The tier of words, by name or number."),
     click.option("--phone-tier", metavar="NAME", help="The tier of phones."),
     click.option("--transcript-tier", metavar="NAME", help="The tier of whole utterances."),

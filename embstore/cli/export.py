@@ -37,10 +37,9 @@ def _check_suffix(path: Path) -> Path:
 @options.encoding()
 @click.option(
     "--window",
-    required=True,
     callback=options.parsed_with(_check_window),
     metavar="WINDOW",
-    help="Such as CC, C1:50%, C1:25-75% or C1:30ms.",
+    help="Such as CC, C1:50%, C1:25-75% or C1:30ms. Default: the whole token.",
 )
 @click.option(
     "--model",
@@ -72,7 +71,7 @@ def export(
     find: dict[str, str],
     corrections: str | None,
     all_speakers: bool,
-    window: str,
+    window: str | None,
     models: tuple[str, ...],
     layers: tuple[Layer, ...] | None,
     statistic: str,
@@ -81,6 +80,7 @@ def export(
 ) -> None:
     """Write tokens with the vectors of their windows, for R, pandas or numpy."""
     from embstore.probes.candidates import find_candidates
+    from embstore.probes.finders import default_window
     from embstore.probes.models import select_vectors
     from embstore.schemas.sql import holds
     from embstore.store.export import Export, export_to
@@ -99,6 +99,7 @@ def export(
     print_dropped(found.dropped)
     if not (total := found.tokens.height):
         raise InputError("There are no tokens to export. Check --tokens, --find and --where.")
+    window = window or default_window(tokens)
     selection = select_vectors(store, model, found.tokens, window, layers, statistic)
     with progress(" tokens/s") as advance:
         advance("export", 0, total)

@@ -51,6 +51,14 @@ def layers(default: str) -> Callable[[Any], Any]:
     )
 
 
+def case(option: str, names: str) -> Callable[[Any], Any]:
+    return click.option(
+        option,
+        type=click.Choice(["merge", "keep"]),
+        help=f"Whether {names} that differ only in case are one. Default: stop and ask.",
+    )
+
+
 def encoding(*, passed_on: bool = False) -> Callable[[Any], Any]:
     """Adds --encoding, which holds for the text that is read while the command runs."""
 

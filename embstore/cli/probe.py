@@ -45,6 +45,8 @@ def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...] | None:
     type=click.Choice(["classes", "number"]),
     help="Default: number for a numeric column with over two values.",
 )
+@options.case("--label-case", "classes")
+@options.case("--speaker-case", "speakers")
 @options.layers("all but 0")
 @click.option("--statistic", metavar="NAME", help="mean, the default, std, max, centre or frames.")
 @click.option(
@@ -96,6 +98,7 @@ def probe(
 
 
 def _print_samples(plan: Plan) -> None:
+    from embstore.probes.labels import class_counts
     from embstore.probes.tables import frame_table
 
     for design in plan.designs:
@@ -103,8 +106,11 @@ def _print_samples(plan: Plan) -> None:
         speakers = counted(design.tokens["speaker"].n_unique(), "speaker")
         click.echo(
             f"{design.name}: {design.experiment.label} ({kind}) in "
-            f"{counted(design.tokens.height, 'token')} from {speakers}\n"
+            f"{counted(design.tokens.height, 'token')} from {speakers}"
         )
+        if design.label_type == "classes":
+            click.echo(f"Classes: {class_counts(design.labels)}")
+        click.echo()
         print_dropped(design.sample.dropped)
     frames = frame_table(plan).drop("tokens")[:, len(plan.designs) == 1 : -1]
     click.echo("Tokens whose frames are:")

@@ -3,15 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from typing import Literal
 
 import polars as pl
 
 from embstore.inputs.text import composed
 from embstore.schemas.errors import InputError, listing
-
-Case = Literal["merge", "keep"]
-"""What to do with names that differ only in case."""
 
 _EXTENSION = re.compile(
     r"(?i)\.(aif[cf]?|flac|m4a|mkv|mov|mp[34]|og[ag]|opus|sph|wave?|webm|textgrid|eaf)$"

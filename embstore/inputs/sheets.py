@@ -73,6 +73,17 @@ class Sheet:
         for header in filter(None, map(self.header, names)):
             require_filled(self.column(header, as_text=True).to_frame(), header, self.place)
 
+    def refuse_corrections(self) -> None:
+        """For a sheet of no tokens, which nothing corrects."""
+        corrections = {f"corrected{key(each)}" for each in self.cells.columns}
+        for header in self.cells.columns:
+            if key(header) in corrections and len(values := self.column(header).drop_nulls()):
+                raise InputError(
+                    f'{self.place}: "{header}" looks like a correction, with values such as '
+                    f"{values[0]}, and only tokens take those. Put them in the column itself, or "
+                    "rename it."
+                )
+
     def with_cells(self, cells: pl.DataFrame) -> Self:
         return replace(self, cells=cells)
 
@@ -85,8 +96,9 @@ class Sheet:
 
 
 def read_sheet(path: Path, *, as_text: Collection[str] = ()) -> pl.DataFrame:
-    """Read a table. Identifiers are text; other columns are numbers where every cell is one."""
+    """Read metadata: further columns for whole utterances, recordings or speakers."""
     sheet = open_sheet(path)
+    sheet.refuse_corrections()
     table = sheet.table(as_text=as_text)
     sheet.require_filled(*[name for name in KEYS[1:] if name in table][:1])
     return table

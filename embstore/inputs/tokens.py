@@ -58,6 +58,8 @@ def require_part(tokens: pl.DataFrame, part: str) -> None:
 def complete_tokens(tokens: pl.DataFrame, utterances: pl.DataFrame) -> pl.DataFrame:
     """Give a user's table `token`, `utterance` and `speaker`, keeping its rows in their order."""
     if {"start", "end"} <= set(tokens.columns) and "token" not in parts(tokens):
+        if lone := {"token_start", "token_end"} & set(tokens.columns):
+            raise InputError(f"{_PLACE} has {lone.pop()} beside start and end. Rename it.")
         tokens = tokens.rename({"start": "token_start", "end": "token_end"})
     times = [f"{part}_{edge}" for part in parts(tokens)[:-1] for edge in ("start", "end")]
     names = [name for name in ("utterance", "recording", "speaker") if name in tokens.columns]

@@ -30,6 +30,7 @@ from embstore.probes.folds import (
     require_enough,
     usable_splits,
 )
+from embstore.probes.labels import settled
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import Integers
 from embstore.schemas.recipe import Experiment, LabelType, Recipe
@@ -135,7 +136,8 @@ def design_study(annotations: Annotations, recipe: Recipe) -> tuple[list[Design]
             )
             if repr(source) not in candidates:
                 candidates[repr(source)] = find_candidates(annotations, *source)
-            eligible = _eligible(candidates[repr(source)], experiment)
+            found = settled(candidates[repr(source)], experiment, annotations)
+            eligible = _eligible(found, experiment)
             sample = eligible
             for step in experiment.sample:
                 sample = sampling.take_step(sample, step, recipe.seed)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from embstore.probes.finders import finders
+from embstore.probes.finders import default_window
 from embstore.probes.plan import Plan
 from embstore.probes.recipes import check_recipe, load_recipe
 from embstore.schemas.errors import InputError, listing
@@ -33,8 +33,8 @@ def probe_recipe(task: str, seed: int, **given: Any) -> Recipe:
         changes["labels"] = [changes.pop("label")]
     if any(changes.get(key, own[key]) != own[key] for key in ("tokens", "label")):
         own = {"name": "probe", "tokens": own["tokens"]}
-        finder = finders().get(changes.get("tokens", own["tokens"]))
-        own["windows"] = [getattr(finder, "PART", "token")]
+        if "windows" not in changes:
+            own["windows"] = [default_window(changes.get("tokens", own["tokens"]))]
     if own.get("where") and "where" in changes:
         changes["where"] = f"({own['where']}) AND ({changes['where']})"
     if "folds" in changes:

@@ -100,6 +100,9 @@ class Experiment(_Section, frozen=True):
     labels: Names = ()
     """In place of `label`: a design for each, all with the same speakers in each fold."""
     label_type: LabelType | None = None
+    label_case: Literal["merge", "keep"] | None = None
+    speaker_case: Literal["merge", "keep"] | None = None
+    """What to do with classes, or speakers, that differ only in case. By default, stop."""
     scramble: str | None = None
     train: str | None = None
     test: str | None = None

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import xarray as xr
 from numpy.typing import NDArray
 
-from embstore.inputs.sheets import write_csv
+from embstore.inputs.sheets import flattened, write_csv
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import Integers
 from embstore.store.outputs import output_file
@@ -49,8 +49,7 @@ class Export:
             while renamed in tokens.columns:
                 renamed = f"own_{renamed}"
             tokens = tokens.rename({name: renamed})
-        if nested := cs.expand_selector(tokens, cs.nested() | cs.duration() | cs.binary()):
-            raise InputError(f"The column {listing(nested)} is neither numbers nor text. Drop it.")
+        tokens = flattened(tokens)
         return tokens.with_columns((~(cs.integer() | cs.float() | cs.boolean())).cast(pl.String))
 
     @property

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from embstore.ingest.audio import AUDIO_SUFFIXES
-from embstore.ingest.corpora import aligned, kaldi, lhotse, table
+from embstore.ingest.corpora import aligned, audiofolder, common_voice, kaldi, lhotse, table
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.folder import (
     FILE_FORMATS,
@@ -20,6 +20,7 @@ from embstore.ingest.corpora.sound import with_sound
 from embstore.ingest.corpora.speaker_codes import with_codes
 from embstore.ingest.corpora.speakers import speakers_from_paths
 from embstore.ingest.corpora.tree import Tree
+from embstore.inputs.names import settle_case
 from embstore.inputs.sheets import SHEET_SUFFIXES, require_unique
 from embstore.inputs.text import assumed_encoding
 from embstore.schemas.errors import InputError, listing
@@ -37,6 +38,8 @@ MANIFEST_FORMATS: dict[str, ManifestFormat] = {
     "aligned": aligned,
     "kaldi": kaldi,
     "lhotse": lhotse,
+    "common-voice": common_voice,
+    "audiofolder": audiofolder,
     "table": table,
 }
 FORMATS = (*FILE_FORMATS, *MANIFEST_FORMATS, "audio")
@@ -55,7 +58,13 @@ def read_corpus(path: Path, reading: Reading | None = None) -> Corpus:
     corpus = with_sound(corpus, reading)
     if reading.speaker:
         corpus = speakers_from_paths(corpus, reading.speaker, tree.audio_root or tree.folder)
-    return mark_overlaps(with_codes(corpus))
+    return mark_overlaps(with_settled_case(with_codes(corpus), reading))
+
+
+def with_settled_case(corpus: Corpus, reading: Reading) -> Corpus:
+    """One voice under two spellings would be on both sides of a fold."""
+    speakers = settle_case(corpus.utterances["speaker"], reading.speaker_case, "--speaker-case")
+    return replace(corpus, utterances=corpus.utterances.with_columns(speakers))
 
 
 def _read(tree: Tree, reading: Reading) -> Corpus:
@@ -92,10 +101,13 @@ def _find_manifests(tree: Tree, format: str | None) -> tuple[str, list[Path]] | 
         return None
     if format or "aligned" in found or any(tree.root in files for files in found.values()):
         return next(iter(found.items()))
+    if "common-voice" in found or {*found.get("table", ())} <= {*found.get("audiofolder", ())}:
+        found.pop("table", None)  # Their tables list audio too.
     depth = min(len(files[0].parts) for files in found.values())
     rivals = [name for name, files in found.items() if len(files[0].parts) == depth]
     if any(map(has_times, annotation_files(tree, None))):
-        if rivals == ["table"]:  # Beside annotation files, a table is their metadata.
+        # Beside annotation files, a table is their metadata.
+        if rivals in (["table"], ["audiofolder"]):
             return None
         rivals.append("that of the annotation files")
     if len(rivals) > 1:

@@ -22,7 +22,7 @@ from embstore.ingest.corpora.records import AnnotationFile
 from embstore.ingest.corpora.textgrid import end_time, parse_textgrid
 from embstore.ingest.corpora.tiers import TierReport, speakers_of
 from embstore.ingest.corpora.tree import ALIGNMENT_INDEX, Tree
-from embstore.inputs.sheets import read_sheet, require_columns
+from embstore.inputs.sheets import read_parquet, require_columns
 from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.tables import UTTERANCES
 
@@ -42,7 +42,7 @@ def manifests(tree: Tree) -> list[Path]:
 
 
 def read(tree: Tree, found: list[Path], reading: Reading) -> Corpus:
-    index = read_sheet(found[0])
+    index = read_parquet(found[0])
     require_columns(index, [*UTTERANCES, *BOOKKEEPING], ALIGNMENT_INDEX)
     files = defaultdict(list)
     for row in index.select(*UTTERANCES, *BOOKKEEPING).with_row_index("row").iter_rows(named=True):

@@ -12,6 +12,7 @@ class Reading:
     audio: Path | None = None
     encoding: str | None = None
     speaker: str | None = None
+    speaker_case: str | None = None
     word_tier: str | None = None
     phone_tier: str | None = None
     transcript_tier: str | None = None

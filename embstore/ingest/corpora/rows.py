@@ -44,6 +44,7 @@ def read_rows(written: Sheet, root: Path, tree: Tree, folder: Path) -> Corpus:
     place, written = written.place, _with_audio(written)
     timed = with_span(written)
     written.require_filled(*_NAMES)
+    written.refuse_corrections()
     _require_whole_spans(written, timed)
     sheet = timed.table([*_NAMES, "text", "channel"])
 

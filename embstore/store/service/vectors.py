@@ -8,6 +8,10 @@ import polars as pl
 from dask.local import get_sync
 from pydantic import ValidationError
 
+from embstore.inputs.grids import Limits, OverLimit
+from embstore.inputs.sheets import NoRows, parse_sheet
+from embstore.inputs.text import decode
+from embstore.inputs.tokens import token_table
 from embstore.schemas.errors import InputError, listing
 from embstore.store import export
 from embstore.store.array import runs
@@ -17,6 +21,7 @@ from embstore.store.service import protocol
 
 _BATCH_BYTES = 8 * 2**20
 _MAX_TEXT = 500
+_MAX_CELLS = 5_000_000
 _FORMATS = {
     "arrow": (export.write_arrow, "application/vnd.apache.arrow.stream"),
     "npy": (export.write_npy, "application/octet-stream"),
@@ -86,26 +91,23 @@ def pool_spans(store: Store, query: Mapping[str, str], body: bytes, out: IO[byte
 def _read_tokens(body: bytes) -> pl.DataFrame:
     """Only the columns that place a token: the client has the rest, and each layer repeats them."""
     try:
-        text = body.decode("utf-8-sig")
-        if next(iter(text.strip().splitlines()), "").count(",") >= _MAX_TEXT:
-            raise TooLarge(f"The table may have {_MAX_TEXT} columns. {_CURL}")
-        # With a known first line, the body cannot pass for a compressed file of any size.
-        table = pl.read_csv(
-            f"\n{text.strip()}".encode(),
-            skip_lines=1,
-            infer_schema=False,
-            null_values="NA",
-            n_rows=protocol.MAX_TOKENS + 1,
-        )
-    except (UnicodeDecodeError, pl.exceptions.PolarsError) as error:
-        raise InputError("The body must be a table of tokens: UTF-8 CSV with a header.") from error
-    if table.is_empty() or not {"utterance", "recording"} & set(table.columns):
+        text = decode(body, "The body", "utf-8")
+        sheet = parse_sheet(text, "The body", Limits(_MAX_TEXT, _MAX_CELLS))
+    except OverLimit as error:
+        raise TooLarge(
+            f"The table may have {_MAX_TEXT} columns and {_MAX_CELLS:,} cells. {_CURL}"
+        ) from error
+    except NoRows as error:
         raise InputError(
-            "The body must be comma-separated, with a column utterance or recording, and a line "
-            f"for each token. {_CURL}"
-        )
-    table = table.select(pl.col("^(token|utterance|recording|speaker|(.+_)?(start|end))$"))
-    if any((column.str.len_bytes() > _MAX_TEXT).any() for column in table):
+            f"The body must be a table with a header, and a line for each token. {_CURL}"
+        ) from error
+    if sheet.cells.height > protocol.MAX_TOKENS:
+        raise TooLarge(f"A request may have {protocol.MAX_TOKENS:,} tokens. Send fewer at a time.")
+    table = token_table(sheet)
+    table = table.select(
+        pl.col("^(token|utterance|recording|speaker|mp3_clock|(.+_)?(start|end))$")
+    )
+    if any((column.cast(pl.String).str.len_bytes() > _MAX_TEXT).any() for column in table):
         raise TooLarge(f"A name or a time may take {_MAX_TEXT} bytes at most.")
     return table
 

@@ -1,0 +1,42 @@
+"""Labels and speakers as people typed them."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from embstore.inputs.names import settle_case
+from embstore.probes.finders import finders
+from embstore.probes.finders.found import Found
+from embstore.schemas.errors import listing
+from embstore.schemas.recipe import Experiment
+from embstore.schemas.tables import Annotations
+
+
+def settled(found: Found, experiment: Experiment, annotations: Annotations) -> Found:
+    """With one spelling for each class and speaker, or an error that asks whether two are one."""
+    tokens = found.tokens
+    is_finders_own = experiment.tokens in finders() and experiment.corrections is None
+    for name in dict.fromkeys(experiment.labels or [experiment.label]):
+        labels = tokens.get_column(name, default=None)
+        if labels is None or labels.dtype != pl.String or name == "speaker":
+            continue
+        numbers = labels.cast(pl.Float64, strict=False)
+        if experiment.label_type == "number" and numbers.count() == labels.count():
+            tokens = tokens.with_columns(numbers)  # 1.5 beside 1.50 was read as a code.
+        elif not is_finders_own or name in annotations.utterances:
+            # SAMPA's s and S are two phones.
+            phones = set(annotations.phones["label"].unique())
+            tokens = tokens.with_columns(
+                settle_case(labels, experiment.label_case, "--label-case", phones)
+            )
+    # Ingest has asked about the corpus's own.
+    known = set(annotations.utterances["speaker"].unique())
+    speakers = settle_case(tokens["speaker"], experiment.speaker_case, "--speaker-case", known)
+    return replace(found, tokens=tokens.with_columns(speakers))
+
+
+def class_counts(labels: pl.Series) -> str:
+    """Such as "tap (16), trill (8)"."""
+    counts = labels.cast(pl.String).alias("name").value_counts()
+    ordered = counts.sort("count", "name", descending=[True, False])
+    return listing((f"{name} ({count:,})" for name, count in ordered.rows()), 100)
