@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import parselmouth
 import polars as pl
 import pytest
 import soundfile
@@ -13,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import embstore
-from benchmarks.align import boundary_errors, paired_labels
+from benchmarks.align import boundary_errors, paired_labels, phone_errors
 from embstore import InputError
 from embstore.ingest.align import sphinx, workers
 from embstore.ingest.align.dictionary import build_dictionary, listed, read_dictionary
@@ -147,7 +148,6 @@ def test_an_interview_goes_from_the_manual_to_the_store(cli, interview, tiny_mod
 
 
 def test_praat_opens_the_textgrids_and_its_copies_read_the_same(cli, interview):
-    parselmouth = pytest.importorskip("parselmouth")
     call = parselmouth.praat.call
     cli("align", interview, "--out", "aligned")
     before, path = read_corpus(Path("aligned")), f"aligned/{INTERVIEW}.TextGrid"
@@ -159,6 +159,20 @@ def test_praat_opens_the_textgrids_and_its_copies_read_the_same(cli, interview):
     call(grid, "Save as short text file", str(Path(path).resolve()))
     after = read_corpus(Path("aligned"))
     assert after.utterances.equals(before.utterances) and after.phones.equals(before.phones)
+
+
+def test_an_mp3s_textgrid_sits_right_in_praat(cli, takes):
+    take = takes[0]
+    heard = parselmouth.Sound(str(write_audio(Path("corpus/a.mp3"), take.wave)))
+    write_audio(Path("corpus/b.wav"), heard.values[0].astype(np.float32))
+    for name in "ab":
+        Path(f"corpus/{name}.lab").write_text(SAID[take.name])
+    cli("align", "corpus", "--out", "aligned")
+    assert parselmouth.read("aligned/a.TextGrid").xmax == pytest.approx(heard.duration, abs=1e-9)
+    words = read_corpus(Path("aligned")).words
+    mp3, wav = (words.filter(utterance=name).select("start", "end") for name in "ab")
+    assert mp3.height == 3
+    np.testing.assert_allclose(mp3, wav, atol=0.011)
 
 
 def test_corrections_are_kept_and_encode_only_new_bounds(cli, interview, tiny_model):
@@ -361,5 +375,6 @@ def test_timit_aligns_as_its_transcribers_heard_it(cli, test_data):
     assert "Aligned 127 of 127" in cli("align", test_data / "timit", "--out", "aligned").stdout
     theirs, ours = read_corpus(test_data / "timit"), read_corpus(Path("aligned"))
     assert (boundary_errors(theirs, ours) <= 0.05).mean() >= 0.88
+    assert (phone_errors(theirs, ours).to_numpy() <= 0.025).mean() >= 0.8
     labels = paired_labels(theirs, ours)
     assert (labels["reduced"] == labels["reduced_right"]).mean() >= 0.8

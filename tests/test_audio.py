@@ -73,6 +73,14 @@ def test_a_span_of_webm_is_exact_although_its_times_are_rounded():
         np.testing.assert_allclose(read_span(path, start, stop), whole[start:stop], atol=1e-5)
 
 
+@pytest.mark.parametrize(("name", "codec"), [("a.webm", "libopus"), ("a.aac", "aac")])
+def test_a_late_span_of_a_lossy_stream_is_where_the_whole_has_it(name, codec):
+    path = write_encoded(Path(name), chirp(48_000, 8), 48_000, codec)
+    whole = read_span(path, 0, 128_000)
+    for start in (9400, 13_000, 100_003):
+        assert (read_span(path, start, start + 5000) - whole[start : start + 5000]).std() < 0.003
+
+
 @pytest.mark.parametrize(
     ("codec", "format"),
     [("aac", "mp4"), ("libopus", "webm"), ("libmp3lame", "mp3"), ("pcm_s16le", "wav")],

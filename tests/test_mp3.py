@@ -16,6 +16,7 @@ from embstore.ingest.corpora import read_corpus
 from embstore.ingest.corpora.alignment import Interval, Tier
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.textgrid import write_textgrid
+from embstore.store.writer import open_writer
 from tests.support.corpora import noise, write_audio, write_encoded
 
 KINDS = ("lame", "ffmpeg", "no header", "variable, no header", "tagged at the end")
@@ -106,6 +107,41 @@ def test_times_that_tell_no_clock_are_refused_until_it_is_given():
         assert utterances.select("start", "end").row(0) == pytest.approx((0.3 + lag, 0.9 + lag))
     pl.DataFrame({"audio": "a.mp3"}).write_csv("a.csv")
     assert read_corpus(Path("a.csv")).utterances["end"][0] == header(path).seconds
+
+
+def test_a_token_sheet_says_its_clock_where_annotations_were_moved(cli):
+    path = write_mp3(Path("a.mp3"), click(16_000), 16_000, "no header")
+    times = [annotate(path, 16_000, maker) for maker in ("praat", "soundfile.read")]
+    pl.DataFrame({"audio": "a.mp3", "start": 0.05, "end": 0.9}).write_csv("a.csv")
+    cli("ingest", "a.csv", "--model", "mfcc", "--mp3-clock", "libsndfile")
+    tokens = pl.DataFrame({"recording": "a", "start": times}).with_columns(
+        end=pl.col("start") + 0.02
+    )
+    with pytest.raises(InputError, match="column mp3_clock"):
+        embstore.open().pool("mfcc", tokens, "token")
+    tokens = tokens.with_columns(
+        mp3_clock=pl.Series(["praat", "libsndfile"]), token=pl.Series(["p", "l"])
+    )
+    np.testing.assert_array_equal(*embstore.open().pool("mfcc", tokens, "token").values)
+
+
+def test_features_that_were_stored_on_libsndfiles_clock_are_dropped(cli):
+    path = write_mp3(Path("corpus/a.mp3"), click(16_000), 16_000, "lame")
+    annotate(path, 16_000, "praat")
+    cli("ingest", "corpus", "--model", "mfcc")
+    with open_writer(Path("store")) as writer:  # As format 1 keyed them.
+        store, unmarked = writer.store, pl.col("audio").str.strip_suffix(":praat")
+        (features,) = store.manifest.sets
+        sources = store.table("sources").with_columns(unmarked)
+        writer.put_tables({"utterances": store.utterances, "sources": sources})
+        writer.keep(
+            features.id, store.index(features).with_columns(unmarked), store.shards(features)
+        )
+        writer.commit()
+    assert embstore.open().hidden("mfcc", "a").size
+    cli("ingest", "corpus", "--model", "logmel")
+    with pytest.raises(InputError, match="mfcc has no features"):
+        embstore.open().hidden("mfcc", "a")
 
 
 def test_a_file_with_fewer_frames_than_its_header_counts_is_cut_off():

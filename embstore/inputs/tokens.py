@@ -9,7 +9,7 @@ from embstore.inputs.names import as_known
 from embstore.inputs.sheets import Sheet, open_sheet, require_columns, require_filled
 from embstore.inputs.times import with_parts, with_span
 from embstore.schemas.errors import InputError, counted, listing
-from embstore.schemas.tables import among
+from embstore.schemas.tables import MP3_CLOCKS, MP3_SHIFT, among
 
 ROUNDING_SECONDS = 0.005
 """How far a part may pass its utterance's edge, as times that were rounded for a sheet do."""
@@ -68,6 +68,7 @@ def complete_tokens(tokens: pl.DataFrame, utterances: pl.DataFrame) -> pl.DataFr
         *(as_known(tokens[name], utterances[name]) for name in names),
     )
     if "utterance" not in names and "recording" in names and times:
+        tokens = _on_praats_clock(tokens, utterances, times)
         tokens = tokens.with_columns(_enclosing_utterance(tokens, utterances, times))
     require_columns(tokens, ["utterance"], _PLACE)
     require_filled(tokens, "utterance", _PLACE)
@@ -102,6 +103,27 @@ def reject_rows(tokens: pl.DataFrame, wrong: pl.Series, cause: str, remedy: str)
         ids = tokens.get_column("token", default=None)
         named = (f"row {row + 1}" + ("" if ids is None else f" ({ids[row]})") for row in rows)
         raise InputError(f"{cause} for {counted(len(rows), 'token')}: {listing(named)}. {remedy}")
+
+
+def _on_praats_clock(
+    tokens: pl.DataFrame, utterances: pl.DataFrame, times: list[str]
+) -> pl.DataFrame:
+    """Where an MP3's annotations were moved, a sheet's times could be theirs or Praat's."""
+    if MP3_SHIFT not in utterances:
+        return tokens
+    shifts = utterances.group_by("recording").agg(pl.col(MP3_SHIFT).first().fill_null(0))
+    placed = tokens.select("recording").join(shifts, "recording", "left", maintain_order="left")
+    shift = placed[MP3_SHIFT].fill_null(0)
+    clock = tokens.get_column("mp3_clock", default=pl.repeat("", tokens.height, eager=True))
+    clock = clock.cast(pl.String).str.to_lowercase().fill_null("")
+    reject_rows(
+        tokens,
+        (shift != 0) & ~clock.is_in(MP3_CLOCKS),
+        "The times could be on either clock of an MP3 file",
+        'Add a column mp3_clock that says "libsndfile" if they come from its annotations, '
+        'or "praat" if they were read off its sound in Praat.',
+    )
+    return tokens.with_columns(pl.col(times) + shift * (clock == "libsndfile"))
 
 
 def _enclosing_utterance(

@@ -13,6 +13,9 @@ UTTERANCES = pl.Schema(
         "end": pl.Float64,
     }
 )
+MP3_CLOCKS = ("praat", "libsndfile")
+MP3_SHIFT = "mp3_shift"
+"""A column of `utterances` where annotations were moved to Praat's clock: the seconds added."""
 INTERVALS = pl.Schema(
     {"utterance": pl.String, "start": pl.Float64, "end": pl.Float64, "label": pl.String}
 )

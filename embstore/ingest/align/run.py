@@ -69,11 +69,12 @@ def _tasks(prepared: Prepared) -> Iterator[tuple[str, str, Task]]:
     method = (version("pocketsphinx"), sphinx.SETTINGS, sphinx.WORST_SCORE)
     words = {label: Word(label, variants) for label, variants in prepared.dictionary.items()}
     for lines in prepared.files.values():
-        status = Path(lines[0].path).stat()
+        path = Path(lines[0].path)
+        status, clocks = path.stat(), audio.header(path).mp3 or ()
         for line in lines:
             said = [words[label] for label in line.words]
             task = Task(line.path, line.channel, line.first, line.stop, said)
-            inputs = (method, task, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            inputs = (method, task, status.st_size, status.st_mtime_ns, status.st_ctime_ns, *clocks)
             yield line.utterance, hashlib.sha256(ascii(inputs).encode()).hexdigest()[:32], task
 
 

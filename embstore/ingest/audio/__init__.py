@@ -1,7 +1,7 @@
 """Audio files as mono 16 kHz samples on Praat's clock. A file's content chooses its decoder."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from math import gcd
 from pathlib import Path
 from typing import NamedTuple
@@ -97,12 +97,17 @@ def _mix(channels: Wave, name: str) -> Wave:
 def _open(path: Path) -> Iterator[Sound]:
     try:
         # Opened here because libsndfile reports every such failure as "System error".
-        with path.open("rb", buffering=0) as raw, ExitStack() as stack:
-            yield (
-                open_mp3(raw, path)
-                or stack.enter_context(open_plain(raw, path))
-                or stack.enter_context(open_container(raw, path))
-            )
+        with path.open("rb", buffering=0) as raw:
+            head = raw.read(1024)
+            if mp3 := open_mp3(raw, head, path):
+                yield mp3
+                return
+            with open_plain(raw, head, path) as plain:
+                if plain:
+                    yield plain
+                    return
+            with open_container(raw, path) as other:
+                yield other
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         raise InputError(f"{path.name} cannot be read: {cause}.") from error

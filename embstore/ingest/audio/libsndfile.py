@@ -24,7 +24,7 @@ _TAIL_BYTES = 1024  # Others fill up the last block.
 
 
 @contextmanager
-def open_plain(raw: BinaryIO, path: Path) -> Iterator[Sound | None]:
+def open_plain(raw: BinaryIO, head: bytes, path: Path) -> Iterator[Sound | None]:
     """None if libsndfile does not know the format, or cannot tell the length."""
 
     def read(first: int, count: int) -> Wave:
@@ -36,8 +36,6 @@ def open_plain(raw: BinaryIO, path: Path) -> Iterator[Sound | None]:
             raise InputError(f"{path.name} cannot be decoded: {error.error_string}") from error
         return samples
 
-    raw.seek(0)
-    head = raw.read(1024)
     if b"embedded-shorten" in head:
         raise InputError(
             f"{path.name} cannot be decoded: it is compressed with Shorten. "
@@ -76,8 +74,11 @@ def _share_held(raw: BinaryIO, head: bytes, path: Path) -> float:
     order, wanted = _CHUNKED[head[:4]]
     position, end = 12, os.fstat(raw.fileno()).st_size
     while True:
-        raw.seek(position)
-        name, size = raw.read(4), int.from_bytes(raw.read(4), order)
+        chunk = head[position : position + 8]
+        if len(chunk) < 8:
+            raw.seek(position)
+            chunk = raw.read(8)
+        name, size = chunk[:4], int.from_bytes(chunk[4:], order)
         position += 8
         if name == wanted:
             break
@@ -90,9 +91,10 @@ def _share_held(raw: BinaryIO, head: bytes, path: Path) -> float:
         if end == position:
             raise InputError(f"{path.name} is cut off after its header. Copy it again.")
         return (end - position) / size
+    if tail <= _TAIL_BYTES:
+        return 1.0
     raw.seek(position + size)
-    after = raw.read(_TAIL_BYTES)
-    if tail > _TAIL_BYTES and not _is_chunk(after, tail, order):
+    if not _is_chunk(raw.read(16), tail, order):
         raise InputError(
             f"The header of {path.name} counts {size:,} bytes of sound, and {size + tail:,} follow "
             "it, as when a recorder is stopped before it has closed the file. Mend it with: "
@@ -102,7 +104,7 @@ def _share_held(raw: BinaryIO, head: bytes, path: Path) -> float:
 
 
 def _is_name(name: bytes) -> bool:
-    return bool(re.fullmatch(rb"[ -~]{4}", name))
+    return len(name) == 4 and name.isascii() and name.decode().isprintable()
 
 
 def _is_chunk(data: bytes, room: int, order: Literal["little", "big"]) -> bool:

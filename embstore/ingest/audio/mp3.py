@@ -1,7 +1,6 @@
 """MP3 on Praat's clock. The format has no length and no index, so its frames are counted."""
 
 import re
-from array import array
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -63,9 +62,8 @@ class _Stream(NamedTuple):
     clocks: Mp3Clocks
 
 
-def open_mp3(raw: BinaryIO, path: Path) -> Sound | None:
+def open_mp3(raw: BinaryIO, head: bytes, path: Path) -> Sound | None:
     """None if the file is something else."""
-    head = raw.read(4)
     if not (head.startswith((b"ID3", b"\0\0\0\0")) or head[:3] in _FRAMES):
         return None
     if (stream := _scan(path, version(raw))) is None:
@@ -99,9 +97,10 @@ def _decode(raw: BinaryIO, stream: _Stream, first: int, count: int, name: str) -
     return frames.reshape(-1, stream.channels)[first - lead * size :][:count]
 
 
-@lru_cache(64)
+@lru_cache(16)
 def _scan(path: Path, version: object) -> _Stream | None:
-    data = path.read_bytes()
+    with path.open("rb", buffering=0) as raw:
+        data = raw.read()
     start = _after_tags(data, 0)
     if data.startswith(b"fLaC", start) or (position := _next_frame(data, start)) is None:
         return None
@@ -109,7 +108,7 @@ def _scan(path: Path, version: object) -> _Stream | None:
     if len(data[start:position].strip(b"\0")) > 4096:
         return None
     kind = _FRAMES[data[position : position + 3]][0]
-    lengths, offsets, end = _LENGTHS[kind], array("q"), position
+    lengths, offsets, end = _LENGTHS[kind], [], position
     while position is not None:
         if data[position : position + 3] not in lengths:
             raise InputError(f"{path.name} changes its sample rate on the way. Convert it to WAV.")

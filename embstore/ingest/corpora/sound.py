@@ -10,9 +10,7 @@ from embstore.ingest.corpora.alignment import Recording
 from embstore.ingest.corpora.corpus import Corpus, own_channel
 from embstore.ingest.corpora.reading import Reading
 from embstore.schemas.errors import InputError, counted, listing
-from embstore.schemas.tables import among
-
-CLOCKS = ("praat", "libsndfile")
+from embstore.schemas.tables import MP3_CLOCKS, MP3_SHIFT, among
 
 _SAME_SECONDS = 0.001
 _ROUNDED_SECONDS = 0.0051  # Some aligners write hundredths.
@@ -58,8 +56,8 @@ def _on_channel(corpus: Corpus, channel: int) -> Corpus:
 
 def _on_praats_clock(corpus: Corpus, told: str | None) -> Corpus:
     """Move the times that were made on another reading of an MP3 file."""
-    if told not in (None, *CLOCKS):
-        raise InputError(f'There is no MP3 clock "{told}". Choose {" or ".join(CLOCKS)}.')
+    if told not in (None, *MP3_CLOCKS):
+        raise InputError(f'There is no MP3 clock "{told}". Choose {" or ".join(MP3_CLOCKS)}.')
     mp3s = {path: (each, each.mp3) for path, each in corpus.recordings.items() if each.mp3}
     if not mp3s:
         return corpus
@@ -133,9 +131,11 @@ def _moved(corpus: Corpus, moves: pl.DataFrame) -> Corpus:
         start=pl.when(pl.col("start") == 0).then(0.0).otherwise(moved("start")),
         end=pl.when(pl.col("end") == pl.col("seconds")).then("limit").otherwise(moved("end")),
     )
+    # By this, a token sheet that may be on the annotations' own clock is told from the rest.
+    shift = [by_row["lag"].fill_null(0.0).alias(MP3_SHIFT)] if (moves["lag"] != 0).any() else []
     return replace(
         corpus,
-        utterances=corpus.utterances.with_columns(bounds),
+        utterances=corpus.utterances.with_columns(*bounds, *shift),
         words=intervals(corpus.words),
         phones=intervals(corpus.phones),
     )

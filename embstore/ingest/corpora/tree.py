@@ -46,8 +46,8 @@ class Tree:
     def item(self, path: Path) -> str:
         """How messages name a file. They go into the store, so it is never an absolute path."""
         for top in (self.audio_root, self.folder):
-            if top and path.is_relative_to(top):
-                return path.relative_to(top).as_posix()
+            if top and path.parts[: len(top.parts)] == top.parts:  # relative_to is far slower.
+                return "/".join(path.parts[len(top.parts) :]) or "."
         return path.name
 
     def locate(self, written: str, folder: Path) -> Path:
