@@ -21,7 +21,6 @@ from benchmarks._plain_ingest import encode
 from benchmarks.harness import report, timed, timed_alone
 from embstore.compute.onednn import has_onednn, onednn_linear, pack_for_onednn
 from embstore.ingest.calibration import ERROR_BOUNDS
-from embstore.ingest.corpora import read_corpus
 from embstore.ingest.encoders import find_encoder
 from embstore.ingest.plan import plan_ingest
 from embstore.ingest.run import run_ingest
@@ -98,7 +97,7 @@ def _write_corpus(folder: Path, count: int) -> np.ndarray:
 
 
 def _ingest(model: Path, corpus: Path, store: Path, device: torch.device) -> None:
-    plan = plan_ingest(read_corpus(corpus), store, [find_encoder(str(model))])
+    plan = plan_ingest(corpus, store, [find_encoder(str(model))])
     assert run_ingest(plan, device).is_empty()
 
 

@@ -15,7 +15,6 @@ import torch
 
 import embstore
 from embstore.compute.devices import pick_devices
-from embstore.ingest.corpora import read_corpus
 from embstore.ingest.encoders import find_encoder
 from embstore.ingest.encoders.spectral import Acoustic
 from embstore.ingest.pipeline import Pipeline
@@ -157,7 +156,7 @@ def test_several_devices_share_the_parts(cli, monkeypatch):
     cli("ingest", corpus, "--model", "mfcc", "--store", "alone")
     run, used = Pipeline.run, set()
     monkeypatch.setattr(Pipeline, "run", lambda own, part: used.add(id(own)) or run(own, part))
-    plan = plan_ingest(read_corpus(corpus), Path("store"), [find_encoder("mfcc")])
+    plan = plan_ingest(corpus, Path("store"), [find_encoder("mfcc")])
     assert run_ingest(plan, [torch.device("cpu")] * 2).is_empty()
     assert len(used) == 2
     assert contents(embstore.open()) == contents(embstore.open("alone"))

@@ -19,6 +19,7 @@ from tests.support.stores import (
     DAMAGE,
     SPEAKERS,
     contents,
+    every_byte,
     flip_a_bit,
     use_small_parts,
     write_speakers,
@@ -60,13 +61,6 @@ def ingest(cli, original):
 
 def files(root):
     return {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
-
-
-def every_byte(root):
-    """Of every name and file, in the manifest or not, with the tables unpacked."""
-    tables = (pl.read_parquet(path).write_csv().encode() for path in root.glob("tables/*"))
-    names = (bytes(path.relative_to(root)) for path in root.rglob("*"))
-    return b"\n".join([*files(root).values(), *tables, *names])
 
 
 def clips(store, speakers=SPEAKERS):

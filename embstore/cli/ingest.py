@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from embstore.cli import options
-from embstore.cli.corpus_options import corpus_options, read
+from embstore.cli.corpus_options import corpus_options
 from embstore.cli.terminal import print_failures, print_table, progress, say
 from embstore.schemas.errors import counted
 from embstore.schemas.layers import Layer, format_layers
@@ -49,6 +49,17 @@ DEFAULT_MODELS = ("facebook/wav2vec2-base", "openai/whisper-small")
     "--metadata", type=options.EXISTING_FILE, help="A table of speakers or other columns."
 )
 @click.option(
+    "--same-speakers",
+    is_flag=True,
+    help="Its speakers are those of the same names in the store's other corpora.",
+)
+@click.option(
+    "--forget",
+    multiple=True,
+    metavar="OPTION",
+    help="Stop reading CORPUS with an option of an earlier run, such as speaker or metadata.",
+)
+@click.option(
     "--precision",
     type=click.Choice(["float16", "int8"]),
     help="int8 takes half the space, at up to 1% error. Default: as stored, else float16.",
@@ -67,6 +78,7 @@ DEFAULT_MODELS = ("facebook/wav2vec2-base", "openai/whisper-small")
 )
 @click.option("--dry-run", is_flag=True, help="Say what would be written, and stop.")
 def ingest(
+    corpus: Path,
     location: str,
     models: tuple[str, ...],
     layers: tuple[Layer, ...] | None,
@@ -75,6 +87,8 @@ def ingest(
     windows: tuple[str, ...],
     where: str | None,
     metadata: Path | None,
+    same_speakers: bool,
+    forget: tuple[str, ...],
     precision: str | None,
     compress: bool,
     device: str,
@@ -88,6 +102,8 @@ def ingest(
     CORPUS is a folder of audio, with or without TextGrids, or a table with an audio column.
     """
     from embstore.compute.devices import pick_devices
+    from embstore.ingest.catalog.request import Request
+    from embstore.ingest.corpora.reading import Reading
     from embstore.ingest.encoders import find_encoder
     from embstore.ingest.plan import plan_ingest
     from embstore.ingest.run import run_ingest
@@ -103,17 +119,23 @@ def ingest(
     storage: dict[str, Any] = {"precision": precision} if precision else {}
     root = folder_of(location)
     devices = pick_devices(device)
+    request = Request(
+        Reading(**reading),
+        metadata=read_sheet(metadata) if metadata else None,
+        tokens=read_sheet(Path(tokens)) if tokens and Path(tokens).is_file() else None,
+        same_speakers=same_speakers,
+        forget=forget,
+        prune=prune,
+        readmit=readmit,
+    )
     plan = plan_ingest(
-        read(**reading),
+        corpus,
         root,
         [] if study or tokens else [find_encoder(model) for model in named],
         needs=partial(_needs, study, tokens, windows, named),
-        sheet=read_sheet(Path(tokens)) if tokens and Path(tokens).is_file() else None,
+        request=request,
         layers=layers,
         where=where,
-        metadata=read_sheet(metadata) if metadata else None,
-        prune=prune,
-        readmit=readmit,
         compress=compress,
         **storage,
     )
@@ -163,7 +185,7 @@ def _needs(
 
 
 def _print_plan(plan: Plan) -> None:
-    utterances = plan.update.corpus.utterances
+    utterances = plan.update.utterances
     hours = float((utterances["end"] - utterances["start"]).sum()) / 3600
     speakers = counted(utterances["speaker"].n_unique(), "speaker")
     click.echo(f"Corpus: {counted(utterances.height, 'utterance')}, {speakers}, {hours:,.2f} hours")

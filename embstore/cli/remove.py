@@ -10,7 +10,11 @@ from embstore.schemas.errors import counted
     "--model", "models", multiple=True, metavar="NAME", help="A model, with its variants."
 )
 @click.option(
-    "--speaker", "speakers", multiple=True, metavar="ID", help="A speaker who withdrew consent."
+    "--speaker",
+    "speakers",
+    multiple=True,
+    metavar="ID",
+    help="A speaker who withdrew consent. CORPUS/ID says which of two namesakes.",
 )
 @click.option("--superseded", is_flag=True, help="Only reclaim what later ingests replaced.")
 def remove(

@@ -84,6 +84,7 @@ def plan_jobs(store: Store, demand: Demand, **storage: Any) -> Iterator[Job]:
             )
             missing = tasks.filter(~among("audio", store.index(feature_set)["audio"]))
             todo, too_short = missing.filter(pl.col("count") > 0), missing.filter(count=0)
+            todo = todo.unique("audio", keep="first", maintain_order=True)
             present = tasks.height - missing.height
             yield Job(encoder, feature_set, todo, too_short, present, _samples(demand, todo))
 

@@ -8,12 +8,11 @@ from typing import Any
 
 import polars as pl
 
-from embstore.ingest.corpora.corpus import Corpus
+from embstore.ingest.catalog.request import Request
+from embstore.ingest.catalog.update import CorpusUpdate, corpus_update
 from embstore.ingest.encoders import find_encoder
 from embstore.ingest.encoders.encoder import Encoder
-from embstore.ingest.excerpts import around_tokens, refuse_token_sheet
 from embstore.ingest.jobs import Demand, Job, plan_jobs, with_voices
-from embstore.ingest.update import CorpusUpdate, corpus_update
 from embstore.inputs.tokens import complete_tokens
 from embstore.schemas.errors import InputError, StoreError, counted, listing
 from embstore.schemas.grid import SAMPLE_RATE
@@ -66,31 +65,22 @@ class _Tables:
 
 
 def plan_ingest(
-    corpus: Corpus,
+    corpus: Path,
     root: Path,
     encoders: Sequence[Encoder] = (),
     *,
+    request: Request | None = None,
     needs: Callable[[Annotations], Sequence[Need]] = lambda annotations: (),
-    sheet: pl.DataFrame | None = None,
     layers: Sequence[Layer] | None = None,
     where: str | None = None,
-    metadata: pl.DataFrame | None = None,
-    prune: bool = False,
-    readmit: Sequence[str] = (),
     **storage: Any,
 ) -> Plan:
-    """Plan for `encoders` on every utterance, and for whatever `needs` finds in the tables.
-
-    `sheet` has tokens to which long recordings without annotations are cut down.
-    """
+    """Plan for `encoders` on every utterance, and for whatever `needs` finds in the tables."""
     root = root.expanduser().resolve()
     require_store_or_empty(root)
     store = Store(Files(root), Files(root).read_manifest() or Manifest())
-    refuse_token_sheet(corpus)
-    if sheet is not None:
-        corpus = around_tokens(corpus, sheet, store.utterances)
-    update = corpus_update(store, corpus, metadata, prune=prune, readmit=readmit)
-    selected = update.tasks.filter(holds(update.corpus.utterances, where))
+    update = corpus_update(store, corpus, request or Request())
+    selected = update.tasks.filter(holds(update.utterances, where))
     if selected.is_empty():
         raise InputError(f'"{where}" keeps none of the {update.tasks.height:,} utterances.')
 
@@ -109,7 +99,7 @@ def plan_ingest(
     notes = update.notes + _superseded(store, update) + _elsewhere(needed, tables, update)
     notes += [note for demand in demands for note in _check_name(store, demand.encoder)]
 
-    demands = [with_voices(each, update.tables, update.tasks) for each in demands]
+    demands = [with_voices(each, update.tables, update.readable) for each in demands]
     jobs = [job for demand in demands for job in plan_jobs(store, demand, **storage)]
     failures = pl.concat([update.failures, *map(_too_short, jobs)])
     failures = failures.unique(["item", "model"], maintain_order=True)
@@ -147,8 +137,8 @@ def _elsewhere(needs: Sequence[Need], tables: _Tables, update: CorpusUpdate) -> 
     if not others:
         return []
     return [
-        f"Tokens also lie in {counted(len(others), 'utterance')} of other corpora in this store. "
-        "Run the same command on those."
+        f"Tokens also lie in {counted(len(others), 'utterance')} elsewhere in this store. "
+        "Run the same command on their corpora."
     ]
 
 

@@ -20,6 +20,8 @@ from embstore.ingest.workers import Workers, local_workers
 from embstore.schemas.errors import EmbstoreError, StoreError
 from embstore.schemas.manifest import Manifest
 from embstore.schemas.tables import FAILURES, WITHDRAWN_TABLE
+from embstore.store.holdings import whole_table
+from embstore.store.sweep import sweep_personal
 from embstore.store.withdrawal import others_failures
 from embstore.store.writer import Writer, open_writer
 
@@ -42,15 +44,19 @@ def run_ingest(
         if writer.manifest.replace(commit=0) != Manifest() and writer.manifest != plan.based_on:
             raise StoreError(f"{plan.root} changed while this ingest was planned. Run it again.")
         writer.put_tables(plan.update.tables)
+        writer.put_catalog(plan.update.corpora, plan.update.sheets)
         known = pl.concat([plan.earlier_failures, plan.failures])
-        known = others_failures(known, writer.store.table(WITHDRAWN_TABLE))
+        known = others_failures(known, whole_table(writer.store, WITHDRAWN_TABLE))
+        sources = plan.update.tables["sources"]
         failures = FAILURES.to_frame()
 
         def commit() -> None:
             writer.put_tables({"failures": _each_once(known, failures)})
             writer.commit()
 
+        writer.relink(sources)
         commit()
+        sweep_personal(plan.root, writer.store)
         for job in plan.jobs:
             name = job.feature_set.model.name
             runs = (
@@ -59,6 +65,9 @@ def run_ingest(
             for causes in chain.from_iterable(runs):
                 rows = [(None, utterance, name, cause) for utterance, cause in causes.items()]
                 failures = failures.vstack(pl.DataFrame(rows, FAILURES, orient="row"))
+                commit()
+            if job.todo.height and sources["audio"].is_duplicated().any():
+                writer.relink(sources)  # Utterances with the same audio share what was encoded.
                 commit()
             if job.todo.height and job.feature_set.model.kind != "acoustic":
                 release_memory()

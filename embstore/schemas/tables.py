@@ -29,9 +29,7 @@ SOURCES = pl.Schema(
         "audio": pl.String,
     }
 )
-PROVENANCE = pl.Schema(
-    {"trail": pl.List(pl.String), "speaker_origin": pl.String, "qualified": pl.Boolean}
-)
+PROVENANCE = pl.Schema({"trail": pl.String, "speaker_origin": pl.String, "qualified": pl.Boolean})
 """Further columns of `sources`. They are null or absent for what was ingested in format 1."""
 EXCERPTS = pl.Schema(
     dict.fromkeys(("utterance", "corpus", "recording", "content"), pl.String)

@@ -9,18 +9,14 @@ import polars as pl
 
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.manifest import FeatureSet
-from embstore.schemas.tables import WITHDRAWN_TABLE, among
+from embstore.schemas.tables import among
 from embstore.store.array import runs
+from embstore.store.holdings import current_sheets, holdings, known_corpora
 from embstore.store.reader import Store
 from embstore.store.spans import shards_of
 from embstore.store.staging import StagedPart, Stager
 from embstore.store.sweep import sweep_shards, sweep_tables, sweep_uncommitted
-from embstore.store.withdrawal import (
-    others_failures,
-    speaker_digest,
-    withdrawn_rows,
-    without_withdrawn,
-)
+from embstore.store.withdrawing import withdraw
 from embstore.store.writer import Writer, open_writer, private_folder
 
 _REWRITE_BYTES = 2**30
@@ -43,8 +39,11 @@ def remove(root: Path, *, models: Sequence[str] = (), speakers: Sequence[str] = 
         dropped = {each.id for each in sets}
         # Models go last, since a command that names one cannot be run again once it is gone.
         if speakers:
-            _withdraw(writer, speakers)
+            withdraw(writer, speakers)
             _reclaim(writer, but=dropped)
+        elif "sources" in before.manifest.tables:  # Format 1 kept sheets whole, and for ever.
+            corpora = known_corpora(before)
+            writer.put_catalog(corpora, current_sheets(before, holdings(before), corpora))
         writer.drop_sets(dropped)
         _reclaim(writer)
         old, new = before.manifest, writer.manifest
@@ -72,41 +71,6 @@ def _with_variants(store: Store, model: str) -> list[FeatureSet]:
         raise InputError(
             f'The store has no model "{model}". It has {listing(names, 20)}.'
         ) from None
-
-
-def _withdraw(writer: Writer, speakers: Sequence[str]) -> None:
-    store = writer.store
-    present, earlier = store.utterances["speaker"], store.table(WITHDRAWN_TABLE)
-    for speaker in speakers:
-        if speaker not in present and speaker_digest(speaker) not in earlier["speaker"]:
-            raise InputError(
-                f'The store has no speaker "{speaker}". '
-                f"It has {listing(present.unique().sort(), 20)}."
-            )
-    theirs = pl.col("speaker").is_in(list(speakers))
-    gone, kept = store.utterances.filter(theirs), store.utterances.filter(~theirs)
-    withdrawn = pl.concat(
-        [earlier, withdrawn_rows(speakers, gone, store.table("sources"))], how="diagonal"
-    )
-    withdrawn = withdrawn.unique(maintain_order=True)
-
-    stays = ~among("utterance", gone["utterance"])
-    tables = {WITHDRAWN_TABLE: withdrawn}
-    for name in store.manifest.tables.keys() - tables.keys():
-        table = store.table(name)
-        if name == "failures":
-            tables[name] = others_failures(
-                table.filter(~among("item", gone["utterance"])), withdrawn
-            )
-        elif name.startswith("metadata"):
-            tables[name] = without_withdrawn(table, withdrawn, gone, kept)
-        else:
-            tables[name] = table.filter(stays)
-    for feature_set in store.manifest.sets:
-        # Features that lost their annotations in a repair go too, since they might be theirs.
-        index = store.index(feature_set).filter(among("utterance", kept["utterance"]))
-        writer.keep(feature_set.id, index, store.shards(feature_set))
-    writer.put_tables(tables)
 
 
 def _reclaim(writer: Writer, but: Collection[str] = ()) -> None:

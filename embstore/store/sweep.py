@@ -5,6 +5,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+import polars as pl
+
 from embstore.schemas.manifest import FeatureSet, Manifest
 from embstore.store import layout
 from embstore.store.durable import UNFINISHED
@@ -38,6 +40,22 @@ def sweep_tables(root: Path, manifest: Manifest) -> None:
     for path in (root / layout.TABLES).iterdir():
         name = f"{layout.TABLES}/{path.name}"
         if re.fullmatch(layout.TABLE_PATH, name.removesuffix(UNFINISHED)) and name not in live:
+            path.unlink()
+
+
+def sweep_personal(root: Path, store: Store) -> None:
+    """Replaced tables with names or cells that the store has dropped. Readers may want the rest."""
+    live = {root / file.path for file in store.manifest.files}
+    for path in set((root / layout.TABLES).glob("metadata-*")) - live:
+        path.unlink()
+    for path in set((root / layout.TABLES).glob("utterances-*")) - live:
+        try:
+            old = pl.read_parquet(path, glob=False).drop("utterance", "recording", "start", "end")
+            rest = old.join(store.utterances, on=old.columns, how="anti", nulls_equal=True)
+            is_covered = rest.is_empty()
+        except pl.exceptions.PolarsError:  # It has other columns, or is damaged.
+            is_covered = False
+        if not is_covered:
             path.unlink()
 
 

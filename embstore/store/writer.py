@@ -14,6 +14,7 @@ from embstore.schemas.manifest import (
     FORMAT_VERSION,
     MANIFEST,
     AccuracyCheck,
+    CorpusEntry,
     FeatureSet,
     Manifest,
     TableFile,
@@ -86,6 +87,15 @@ class Writer:
                 speaker_origins=count_origins(utterances, tables.get("sources")),
                 seconds=float((utterances["end"] - utterances["start"]).sum()),
             )
+
+    def put_catalog(
+        self, corpora: Sequence[CorpusEntry], sheets: Mapping[str, pl.DataFrame]
+    ) -> None:
+        """Replace the list of corpora, and all their metadata sheets."""
+        stored = (name for name in self.manifest.tables if name.startswith("metadata"))
+        self.drop_tables([name for name in stored if name not in sheets])
+        self.put_tables(sheets)
+        self.manifest = self.manifest.replace(corpora=tuple(corpora))
 
     def relink(self, sources: pl.DataFrame, utterances: pl.DataFrame | None = None) -> None:
         """Give each of these utterances the features of its audio, in every set."""

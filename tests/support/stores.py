@@ -104,6 +104,14 @@ def contents(store):
     return found
 
 
+def every_byte(root):
+    """Of every name and file, in the manifest or not, with the tables unpacked."""
+    paths = list(root.rglob("*"))
+    tables = (pl.read_parquet(path).write_csv().encode() for path in root.glob("tables/*"))
+    files = (path.read_bytes() for path in paths if path.is_file())
+    return b"\n".join([*files, *tables, *(bytes(path.relative_to(root)) for path in paths)])
+
+
 def flip_a_bit(path, position=100):
     data = bytearray(path.read_bytes())
     data[position] ^= 1

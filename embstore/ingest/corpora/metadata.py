@@ -15,7 +15,7 @@ _PLACE = "The metadata"
 CORAAL_KEYS = {"CORAAL.File": "recording", "CORAAL.Spkr": "speaker"}
 
 
-def apply_metadata(corpus: Corpus, sheet: pl.DataFrame) -> Corpus:
+def apply_metadata(corpus: Corpus, sheet: pl.DataFrame, *, must_match: bool = True) -> Corpus:
     """Add the sheet's columns. It may name speakers that would otherwise come from folders."""
     sheet, key = _keyed(sheet)
     utterances, from_folder = corpus.utterances, corpus.audio["speaker_from_folder"]
@@ -29,7 +29,7 @@ def apply_metadata(corpus: Corpus, sheet: pl.DataFrame) -> Corpus:
         raise InputError(f"{_PLACE} has rows that disagree for {key} {listing(twice)}. Keep one.")
     row_name = pl.concat_str(keys[::-1], separator=" in ")  # Such as "Ann in talk".
     unused = sheet.join(utterances, on=keys, how="anti").select(row_name).to_series().sort()
-    if len(unused) == sheet.height:
+    if must_match and len(unused) == sheet.height:
         present = utterances.select(row_name).to_series().unique(maintain_order=True)
         raise InputError(
             f"{_PLACE} matches nothing. It has rows for {keys[-1]} {listing(unused, 3)}, and the "
@@ -61,7 +61,12 @@ def apply_metadata(corpus: Corpus, sheet: pl.DataFrame) -> Corpus:
     return replace(corpus, utterances=utterances, audio=sources, notes=corpus.notes + notes)
 
 
-def without_paths(sheet: pl.DataFrame) -> pl.DataFrame:
+def as_stored(sheet: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
+    """With one column to match on, and each row once."""
+    return _keyed(_without_paths(sheet))[0].unique(maintain_order=True)
+
+
+def _without_paths(sheet: pl.DataFrame) -> pl.DataFrame:
     """The sheet with recording names in place of an `audio` column, which a store must not hold."""
     sheet = _with_our_keys(sheet)  # By these, the rows of a speaker who withdraws are found.
     if "audio" in sheet and "recording" not in sheet and "utterance" not in sheet:

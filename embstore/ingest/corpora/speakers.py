@@ -1,33 +1,26 @@
 """Speakers for the utterances whose files do not name one."""
 
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from embstore.ingest.corpora.corpus import Corpus
+from embstore.inputs.patterns import first_groups
+from embstore.inputs.text import composed
 from embstore.schemas.errors import InputError, counted, listing
 
 
 def speakers_from_paths(corpus: Corpus, pattern: str, top: Path) -> Corpus:
     """Take each from the first group of a regular expression, found in its path below `top`."""
-    try:
-        expression = re.compile(pattern)
-    except re.error as error:
-        raise InputError(f"--speaker {pattern} is not a regular expression: {error}.") from error
     unnamed = corpus.audio["speaker_from_folder"]
     if not unnamed.any():
         raise InputError("The corpus names all its speakers itself. Leave out --speaker.")
-    speakers, unmatched = {}, []
-    for path in corpus.audio.filter(unnamed)["path"].unique(maintain_order=True):
-        shown = Path(os.path.relpath(path, top)).as_posix()
-        match = expression.search(shown)
-        speakers[path] = match and match[min(1, expression.groups)]
-        if not speakers[path]:
-            unmatched.append(shown)
-    if unmatched:
+    paths = corpus.audio.filter(unnamed)["path"].unique(maintain_order=True)
+    shown = [composed(Path(os.path.relpath(path, top)).as_posix()) for path in paths]
+    speakers = dict(zip(paths, first_groups(pattern, shown, "--speaker"), strict=True))
+    if unmatched := [each for each, name in zip(shown, speakers.values(), strict=True) if not name]:
         raise InputError(
             f"--speaker {pattern} finds no speaker in {listing(unmatched)}. It is a regular "
             "expression whose first group is the speaker, such as '([^/_]+)_' for ann_01.wav."
@@ -39,7 +32,9 @@ def speakers_from_paths(corpus: Corpus, pattern: str, top: Path) -> Corpus:
         utterances=corpus.utterances.with_columns(
             speaker=found.zip_with(unnamed, corpus.utterances["speaker"])
         ),
-        audio=corpus.audio.with_columns(speaker_from_folder=False),
+        audio=corpus.audio.with_columns(
+            speaker_from_folder=False, speaker_origin=pl.when(unnamed).then(pl.lit("pattern"))
+        ),
         notes=[
             *corpus.notes,
             f"--speaker finds {counted(len(names), 'speaker')}: {listing(names)}.",
