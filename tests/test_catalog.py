@@ -183,7 +183,7 @@ def test_a_tokens_vector_does_not_depend_on_other_sheets(ingest, tiny_model):
 
 def test_a_forgotten_option_costs_no_features(ingest):
     record("audio", "ann/talk", seconds=35)
-    tiers = {"Ann - words": [(0.1, 0.4, "a")], "Bob - words": [(0.5, 0.9, "b")]}
+    tiers = {"Cy - words": [(0.1, 0.4, "a")], "Bob - words": [(0.5, 0.9, "b")]}
     path = write_aligned(Path("audio/pair.wav"), 1, tiers)
     write_audio(path, np.stack([noise(1, 1), noise(1, 2)], axis=1))
     ingest("audio", "--tokens", code("one.csv", 10), "--channel-per-speaker")

@@ -108,6 +108,7 @@ def ingest(
     from embstore.ingest.plan import plan_ingest
     from embstore.ingest.run import run_ingest
     from embstore.inputs.sheets import read_sheet
+    from embstore.inputs.tokens import read_tokens
     from embstore.schemas.grid import SAMPLE_RATE
     from embstore.store.files import folder_of
 
@@ -122,7 +123,7 @@ def ingest(
     request = Request(
         Reading(**reading),
         metadata=read_sheet(metadata) if metadata else None,
-        tokens=read_sheet(Path(tokens)) if tokens and Path(tokens).is_file() else None,
+        tokens=read_tokens(Path(tokens)) if tokens and Path(tokens).is_file() else None,
         same_speakers=same_speakers,
         forget=forget,
         prune=prune,

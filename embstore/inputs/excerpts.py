@@ -9,7 +9,7 @@ _STEP_SECONDS = 2.0
 _SLACK_SECONDS = 0.5
 
 
-def excerpt(times: list[str]) -> pl.Expr:
+def excerpt(times: list[str]) -> dict[str, pl.Expr]:
     """`utterance, first, last` for tokens with a `recording`. `last` may pass the audio's end."""
     step = (pl.min_horizontal(times) / _STEP_SECONDS).floor() * _STEP_SECONDS
     reach = (pl.max_horizontal(times) / _SLACK_SECONDS).ceil() * _SLACK_SECONDS
@@ -20,7 +20,7 @@ def excerpt(times: list[str]) -> pl.Expr:
         for edge in (first, last)
     )
     name = pl.format("{}_around_{}-{}", "recording", *edges)
-    return pl.struct(utterance=name, first=first, last=last).struct.unnest()
+    return {"utterance": name, "first": first, "last": last}
 
 
 def is_excerpt() -> pl.Expr:

@@ -5,6 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from embstore.inputs.cells import seconds
+from embstore.inputs.excerpts import excerpt, is_excerpt
 from embstore.inputs.names import as_known
 from embstore.inputs.sheets import Sheet, open_sheet, require_columns, require_filled
 from embstore.inputs.times import with_parts, with_span
@@ -69,7 +70,7 @@ def complete_tokens(tokens: pl.DataFrame, utterances: pl.DataFrame) -> pl.DataFr
     )
     if "utterance" not in names and "recording" in names and times:
         tokens = _on_praats_clock(tokens, utterances, times)
-        tokens = tokens.with_columns(_enclosing_utterance(tokens, utterances, times))
+        tokens = tokens.with_columns(_utterance_of(tokens, utterances, times))
     require_columns(tokens, ["utterance"], _PLACE)
     require_filled(tokens, "utterance", _PLACE)
 
@@ -83,6 +84,12 @@ def complete_tokens(tokens: pl.DataFrame, utterances: pl.DataFrame) -> pl.DataFr
     if "speaker" not in names:
         speakers = utterances.select("utterance", "speaker")
         tokens = tokens.join(speakers, on="utterance", how="left", maintain_order="left")
+    else:  # A sheet's 01 is north/01 where the store tells two corpora's namesakes apart.
+        stored = pl.col("utterance").replace_strict(
+            utterances["utterance"], utterances["speaker"], return_dtype=pl.String
+        )
+        is_namesake = stored.str.ends_with("/" + pl.col("speaker"))
+        tokens = tokens.with_columns(speaker=pl.when(is_namesake).then(stored).otherwise("speaker"))
     if "token" not in tokens.columns:
         start = pl.min_horizontal(times) if times else None
         tokens = tokens.with_columns(
@@ -126,11 +133,11 @@ def _on_praats_clock(
     return tokens.with_columns(pl.col(times) + shift * (clock == "libsndfile"))
 
 
-def _enclosing_utterance(
-    tokens: pl.DataFrame, utterances: pl.DataFrame, times: list[str]
-) -> pl.Series:
+def _utterance_of(tokens: pl.DataFrame, utterances: pl.DataFrame, times: list[str]) -> pl.Series:
+    """A token's own excerpt, and never another's, or else the utterance that encloses it."""
     spans = tokens.select(
         "recording",
+        own=excerpt(times)["utterance"],
         row=pl.int_range(pl.len()),
         first=pl.min_horizontal(times) + ROUNDING_SECONDS,
         last=pl.max_horizontal(times) - ROUNDING_SECONDS,
@@ -140,6 +147,7 @@ def _enclosing_utterance(
     lane = ["recording", "speaker"]
     reaching = (
         utterances.select("utterance", *lane, "start", "end")
+        .filter(~is_excerpt())
         .sort("start")
         .filter(pl.col("end") == pl.col("end").cum_max().over(lane))
     )
@@ -154,12 +162,16 @@ def _enclosing_utterance(
         .group_by("row")
         .agg(pl.col("utterance").first(), candidates=pl.len())
     )
-    found = spans.join(matches, on="row", how="left", maintain_order="left")
+    has_own = among("own", utterances["utterance"])
+    found = spans.join(matches, on="row", how="left", maintain_order="left").with_columns(
+        utterance=pl.when(has_own).then("own").otherwise("utterance")
+    )
     reject_rows(
         tokens,
         found["utterance"].is_null(),
         "No utterance of the recording holds the times",
-        "Check the recording's name, and that times are seconds from its start.",
+        "Check the recording's name, and that times are seconds from its start. If it has no "
+        "annotations, ingest it with this sheet as --tokens.",
     )
     reject_rows(
         tokens,

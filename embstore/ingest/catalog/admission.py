@@ -13,6 +13,8 @@ from embstore.ingest.catalog.folders import speakers_from_folders
 from embstore.ingest.catalog.identity import Found
 from embstore.ingest.catalog.request import Request
 from embstore.ingest.catalog.sheets import choose_sheet, names_speakers, with_sheet
+from embstore.ingest.corpora import with_settled_case
+from embstore.ingest.corpora.coraal import with_interviewees
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.fingerprints import source_table
 from embstore.inputs.sheets import require_unique
@@ -84,7 +86,8 @@ def admit(
     )
     corpus = _without(corpus, theirs, refusal)
     if sheet is not None:
-        corpus = with_sheet(corpus, sheet, is_new=request.metadata is not None)
+        corpus = with_interviewees(with_sheet(corpus, sheet, is_new=request.metadata is not None))
+    corpus = with_settled_case(corpus, found.reading)
     corpus = _without(corpus, consent.by_name(rows_of(corpus), withdrawn), refusal)
     notes = []
     if left_out := ours.height - corpus.utterances.height:

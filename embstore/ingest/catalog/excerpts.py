@@ -7,8 +7,9 @@ import polars as pl
 
 from embstore.ingest.corpora.alignment import WHOLE_FILE_SECONDS
 from embstore.ingest.corpora.corpus import Corpus
+from embstore.inputs.cells import seconds
 from embstore.inputs.excerpts import excerpt, is_excerpt
-from embstore.inputs.sheets import seconds
+from embstore.inputs.names import as_known
 from embstore.inputs.tokens import parts
 from embstore.schemas.errors import InputError
 from embstore.schemas.tables import EXCERPTS, among
@@ -76,6 +77,7 @@ def around_tokens(
         ]
     )
     if sheet is not None and has_tokens:
+        sheet = sheet.with_columns(as_known(sheet["recording"], rows["recording"]))
         new = _wanted(sheet, cuts).select("recording", suffix.alias("suffix"), "first", "last")
         new = bare.join(new, on="recording")
         whole = new.filter(among("content", encoded))
@@ -107,7 +109,7 @@ def _wanted(sheet: pl.DataFrame, cuts: pl.DataFrame) -> pl.DataFrame:
     if not names:
         raise InputError("The token table has no start and end. Give them in seconds.")
     times = (seconds(sheet[name], "The token table") for name in names)
-    tokens = sheet.select(pl.col("recording").cast(pl.String), *times).with_row_index("_token")
+    tokens = sheet.select("recording", *times).with_row_index("_token")
     stretches = cuts.select("recording", "first", "last", utterance="suffix").filter(
         pl.col("utterance") != "", ~is_excerpt()
     )
@@ -115,4 +117,4 @@ def _wanted(sheet: pl.DataFrame, cuts: pl.DataFrame) -> pl.DataFrame:
         pl.col("first") <= pl.min_horizontal(names), pl.max_horizontal(names) <= pl.col("last")
     )
     rest = tokens.filter(~among("_token", held["_token"]))
-    return rest.select("recording", excerpt(names)).drop_nulls().unique()
+    return rest.select("recording", **excerpt(names)).drop_nulls().unique()

@@ -45,9 +45,11 @@ def merge(
 
     same_name = among("utterance", ours["utterance"]) | among("recording", ours["recording"])
     same_audio = among("content", ours["content"])
+    items = pl.Series([each.item for each in failures], dtype=pl.String)
+    has_failed = among("utterance", items) & ~among("utterance", ours["utterance"]) & same_audio
     rest = held.with_columns(item()).filter(
         ~has_other_audio(pl.col("file")),
-        ~(is_mine & (has_other_audio(pl.col("item")) | same_name | same_audio)),
+        ~(is_mine & (has_other_audio(pl.col("item")) | same_name | same_audio) & ~has_failed),
         # Two tables may take different stretches of one recording, and both then stay.
         ~among("utterance", _overlapped(held.filter(~is_mine, same_audio), ours)),
         ~(same_audio & among("utterance", ours["utterance"])),
@@ -62,7 +64,10 @@ def merge(
     if found.part:
         places = [found.top / below(found.part, found.root)]
         left = left.filter(is_within(places, found.top))
-    unread = left.filter(_is_unread(found, failures, failed)) if left.height else left
+    unread = left
+    if left.height:
+        is_listed = among("recording", items) | among("utterance", items)
+        unread = left.filter(is_listed | _is_unread(found, failures, failed))
     gone = left.filter(~among("utterance", unread["utterance"]))["utterance"]
     notes = []
     if len(gone):
@@ -87,12 +92,8 @@ def _is_unread(found: Found, failures: list[Failure], failed: pl.DataFrame) -> p
     blocked = [path for path in tree.files if not os.access(path, os.F_OK)]  # Dangling links.
     blocked += [found.top / each.item for each in tree.failures]
     blocked += [each.audio for each in failures if each.audio]
-    items = pl.Series([each.item for each in failures], dtype=pl.String)
-    return (
-        is_within(blocked, found.top).fill_null(bool(blocked))
-        | among("content", failed["content"])
-        | among("recording", items)
-        | among("utterance", items)
+    return is_within(blocked, found.top).fill_null(bool(blocked)) | among(
+        "content", failed["content"]
     )
 
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from embstore.ingest.audio import AUDIO_SUFFIXES
 from embstore.ingest.corpora.corpus import Corpus
+from embstore.inputs.names import as_known
 from embstore.inputs.sheets import require_filled
 from embstore.schemas.errors import InputError, counted, listing
 
@@ -62,8 +63,10 @@ def apply_metadata(corpus: Corpus, sheet: pl.DataFrame, *, must_match: bool = Tr
 
 
 def as_stored(sheet: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
-    """With one column to match on, and each row once."""
-    return _keyed(_without_paths(sheet))[0].unique(maintain_order=True)
+    """With one column to match on, the corpus's own names in it, and each row once."""
+    sheet, key = _keyed(_without_paths(sheet))
+    sheet = sheet.with_columns(as_known(sheet[key], corpus.utterances[key]))
+    return sheet.unique(maintain_order=True)
 
 
 def _without_paths(sheet: pl.DataFrame) -> pl.DataFrame:
