@@ -21,7 +21,9 @@ LEGEND = (
 
 
 def takes(curve: Curve) -> bool:
-    return isinstance(curve, PooledCurve) and bool(attended(curve.attention, "layers"))
+    if not isinstance(curve, PooledCurve) or len(curve.layers) == 1:
+        return False
+    return bool(attended(curve.attention, "layers"))
 
 
 def draw(
@@ -44,7 +46,7 @@ def _draw_panel(figure: Figure, axes: Axes, leader: PooledCurve, table: pl.DataF
     means = [np.mean(group["weights"].to_list(), axis=0) for group in groups]
     weights, even = 100 * np.array(means), 100 / len(leader.layers)
     # Weights that are nearly even must look it.
-    low, high = min(weights.min(), 0.9 * even), max(weights.max(), 1.1 * even)
+    low, high = min(weights.min(), 0.95 * even), max(weights.max(), 1.05 * even)
     image = axes.imshow(weights, cmap="cividis", aspect="auto", vmin=low, vmax=high)
     axes.set_yticks(range(len(groups)), [f"{each['level'][0]} ({len(each):,})" for each in groups])
     panels.label_layers(axes, leader.layers, most=25)

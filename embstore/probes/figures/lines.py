@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain, cycle
+from itertools import chain, cycle, pairwise
 from textwrap import fill
 
 import numpy as np
@@ -59,11 +59,12 @@ def draw(
         own[0].set_ylabel("\n".join(filter(None, [_heading(row, rows), metric_title(metric)])))
         if explained != (explained := [topic, *dict.fromkeys(looks.values())]):
             _add_legend(last, topic, list(dict.fromkeys(looks.values())))
-    for upper, lower in zip(grid[:-1].flat, grid[1:].flat, strict=True):
-        if list(map(str, upper.get_xticklabels())) == list(map(str, lower.get_xticklabels())):
-            upper.tick_params(labelbottom=False)
-            for text in upper.texts:
-                text.set_visible(False)
+    ticks = [[list(map(str, axes.get_xticklabels())) for axes in line] for line in grid]
+    repeated = [upper == lower for upper, lower in pairwise(ticks)]
+    for axes in grid[:-1][repeated].flat:
+        axes.tick_params(labelbottom=False)
+        for text in axes.texts:
+            text.set_visible(False)
     for title, axes in zip([*columns, "Baselines"], grid[0], strict=True):
         axes.set_title(fill(title, 42))
     panels.describe(figure, [curve for row in rows for curve in row], "Bands and bars")
