@@ -28,7 +28,7 @@ SPEAKER = pl.col("speaker").str.slice(1).cast(pl.Int64)
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    return rated_store(tmp_path_factory.mktemp("rated") / "store", high=pl.col("layered") > 4)
+    return rated_store(tmp_path_factory.mktemp("rated") / "store", speakers=25, each=13, high=pl.col("layered") > 4)
 
 
 @pytest.fixture(scope="module")
@@ -159,6 +159,8 @@ def test_the_report_has_the_verdicts_the_cap_and_three_figures(results):
     report = (results / "report.html").read_text()
     verdicts = re.findall(r"over time \(7–10\): the first has the (\w+) squared error", report)
     assert verdicts == ["higher", "lower"]
+    assert report.count("All baselines together score") == 2
+    assert len(re.findall(r"mean over layers and time adds [+-]0\.\d+ \[", report)) == 2
     assert "16 fits stopped at the cap" in report
     assert report.count("<img") == 3
 
@@ -183,24 +185,24 @@ def test_labels_share_their_speakers_and_a_missing_rating_drops_one_token(store)
     assert gappy.tokens.height == utterances["layered"].count()
     sets = speakers_of(whole)
     assert [[each - {"s07"} for each in split] for split in sets] == speakers_of(gappy)
-    assert all(sum(map(len, split)) == len(set.union(*split)) == 20 for split in sets)
+    assert all(sum(map(len, split)) == len(set.union(*split)) == 25 for split in sets)
     assert sorted(speaker for split in sets for speaker in split[2]) == sorted(set.union(*sets[0]))
 
 
 def with_split(store, names, column="split"):
-    roles = (SPEAKER // 5).replace_strict(dict(enumerate(names)), return_dtype=pl.String)
+    roles = (SPEAKER // 5).clip(0, 3).replace_strict(dict(enumerate(names)), return_dtype=pl.String)
     return store.utterances.with_columns(roles.alias(column))
 
 
 def test_a_given_split_is_followed(store):
-    groups = [{f"s{n:02}" for n in range(first, first + 5)} for first in (0, 5, 10, 15)]
+    groups = [{f"s{n:02}" for n in range(first, first + 5)} for first in range(0, 25, 5)]
     (design,), _ = designs(
         with_split(store, ["Test", "train", "valid", "train"], "Split"), "layered"
     )
-    assert speakers_of(design) == [[groups[1] | groups[3], groups[2], groups[0]]]
+    assert speakers_of(design) == [[groups[1] | groups[3] | groups[4], groups[2], groups[0]]]
     (design,), _ = designs(with_split(store, ["test", "train", "train", "train"]), "layered")
     ((train, development, test),) = speakers_of(design)
-    assert (len(train - development), len(development), test) == (12, 3, groups[0])
+    assert (len(train - development), len(development), test) == (16, 4, groups[0])
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from embstore.cli.scores import print_results
 from embstore.probes.analysis import analyse
 from embstore.probes.baselines import JOINT
 from embstore.probes.figures import DPI, make_figure
+from embstore.probes.figures.panels import told_apart
 from embstore.probes.fitting import run_plan
 from embstore.probes.plan import plan_study
 from embstore.probes.results import write_results
@@ -24,6 +25,8 @@ from embstore.schemas.recipe import Figure
 from tests.support.planted import cluster_corpus, plant
 from tests.support.stores import random_states, write_store
 
+GREY = "0.35"
+"""Of a baseline that all lines share."""
 WINDOWS = ["CC", "C1:50%"]
 SETTINGS = {"classifier": "logistic", "settings": {"C": 1}}
 
@@ -71,7 +74,7 @@ def test_each_window_has_its_own_scores_bands_and_baselines(analysis):
         np.testing.assert_allclose(line.get_ydata(), score)
         assert set(band.get_paths()[0].vertices[:, 1]) == {*low, *high}
         assert levels[line.get_color()] == estimates(analysis, window, JOINT)[0, 0]
-        points = [each for each in baselines.lines if each.get_color() == line.get_color()]
+        points = [each for each in baselines.lines if each.get_color() in (line.get_color(), GREY)]
         own = [c.model for c in analysis.run.curves if c.is_baseline and c.window == window]
         expected = [estimates(analysis, window, name)[0, 0] for name in own]
         assert [each.get_ydata()[0] for each in points] == expected
@@ -84,6 +87,14 @@ def test_a_figure_names_its_label_classifier_sample_and_band(analysis, kind):
     assert "Label: reduced. Window: CC, C1:50%. Classifier: logistic regression." in text
     assert f"Tested on {tokens} tokens from 9 held-out speakers" in text
     assert ("95% intervals" in text) == (kind != "confusion")
+
+
+def test_lines_of_two_experiments_never_share_a_name(analysis):
+    curves = [curve for curve in analysis.run.curves if curve.window == "CC"]
+    twin = curves[0].design
+    twin = replace(twin, experiment=twin.experiment.model_copy(update={"name": "twin"}))
+    names = {curves[0]: "f1f2", replace(curves[0], design=twin): "f1f2", curves[1]: "other"}
+    assert list(told_apart(names).values()) == ["ccr-detection, f1f2", "twin, f1f2", "other"]
 
 
 def test_a_heat_map_of_three_layers_is_legible(analysis):

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from embstore.compute.lanes import fit_workers, one_blas_thread, within_memory
 from embstore.compute.threads import map_ahead
@@ -27,6 +28,10 @@ from embstore.probes.plan import Plan, Probe
 from embstore.probes.vectors import VectorSource
 from embstore.probes.views import View
 from embstore.schemas.layers import Layer
+
+_Fits = Iterator[tuple[list[Layer], Split, Fit | GramFit]]
+_MEAN: list[Layer] = ["mean"]
+"""Beside learned poolings, linear probes see one vector: the mean over layers and time."""
 
 
 @dataclass(frozen=True)
@@ -111,14 +116,19 @@ def run_plan(
                 reason = f"{probe.model} is undefined in {probe.view.name} too often. {error}"
                 not_run.append(NotRun(probe.design.name, reason))
                 continue
-            for layers, split, fit in fits:
-                key = fit_key(probe.classifier, fit)
-                beside = _beside_job(
-                    probe.design, split, fit, key, joints(probe.design, probe.view)
-                )
-                started[probe].fits.append((layers, split, key, beside.key))
-                yield _Job(key, Outcome, partial(probe.classifier, fit), len(layers))
-                yield beside
+            yield from fit_jobs(probe, fits)
+        for probe, own in means.items():
+            started[probe] = _Started(probe.design.splits, 0)
+            yield from fit_jobs(probe, _mean_fits(probe, own, plan.recipe.seed))
+
+    def fit_jobs(probe: Probe, fits: _Fits) -> Iterator[_Job]:
+        for layers, split, fit in fits:
+            key = fit_key(probe.classifier, fit)
+            beside = _beside_job(probe.design, split, fit, key, joints(probe.design, probe.view))
+            started[probe].fits.append((layers, split, key, beside.key))
+            counted = 0 if probe.poolings else len(layers)
+            yield _Job(key, Outcome, partial(probe.classifier, fit), counted)
+            yield beside
 
     def undone(jobs: Iterator[_Job]) -> Iterator[_Job]:
         for job in jobs:
@@ -129,7 +139,7 @@ def run_plan(
                     continue
             advance(job.fits)
 
-    pooled, linear, new_fits = run_pooled(plan, device, cache, advance)
+    pooled, means, new_fits = run_pooled(plan, device, cache, advance)
     with fit_workers(device) as (pool, workers):
         ahead = within_memory(4 * workers, max(map(_kernel_bytes, by_layer), default=0))
         for stage in (joint_jobs(), probe_jobs()):
@@ -138,11 +148,17 @@ def run_plan(
                 done[key] = outcome
                 new_fits += fits
                 advance(fits)
-    probes = [probe for probe in plan.probes if probe in started or probe in pooled]
+    probes = [probe for probe in plan.probes if probe in started]
     if not probes:
         raise TooLittleData(not_run[-1].reason)
-    curves = [pooled.get(probe) or _curve(probe, started[probe], done) for probe in probes]
-    curves += linear
+    linear = {probe: _curve(replace(probe, layers=_MEAN), started[probe], done) for probe in pooled}
+    curves = [
+        replace(pooled[probe], beside=linear[probe].beside)
+        if probe in pooled
+        else _curve(probe, started[probe], done)
+        for probe in probes
+    ]
+    curves += map(_as_baseline, linear, linear.values())
     with one_blas_thread():
         for design, view in dict.fromkeys((probe.design, probe.view) for probe in probes):
             curves += baseline_curves(design, view, plan.store.utterances, joints(design, view))
@@ -186,7 +202,7 @@ def _masks(splits: list[Split]) -> list[Mask]:
 
 def _start(
     probe: Probe, source: VectorSource, plan: Plan, device: torch.device
-) -> tuple[_Started, Iterator[tuple[list[Layer], Split, Fit | GramFit]]]:
+) -> tuple[_Started, _Fits]:
     design, view, experiment = probe.design, probe.view, probe.design.experiment
     vectors = {side: source.take(probe, side) for side in view.sides}
     train, test = vectors[view.train], vectors[view.test]
@@ -202,22 +218,47 @@ def _start(
     )
 
     def fit(layers: list[Layer], split: Split) -> Fit | GramFit:
-        centre, scale = _standardisation(design, split)
-        labels: Targets = design.targets[split.train]
-        labels = (labels - centre) / scale if design.label_type == "number" else labels
-        voices, seed = design.speakers[split.train], plan.recipe.seed
-        if probe.classifier.takes_gram:
-            gram, train_rows, test_rows = inputs.gram(layers[0], split)
-            if design.label_type == "number":
-                test_rows = np.concatenate([test_rows, train_rows])
-            return GramFit(gram, train_rows, labels, voices, test_rows, seed)
-        seen, unseen = inputs.vectors(layers, split)
-        if design.label_type == "number":  # Guesses on the training tokens give the fit's spread.
-            unseen = np.concatenate([unseen, seen], axis=1)
-        return Fit(seen, labels, voices, unseen, seed, str(device))
+        seed = plan.recipe.seed
+        if not probe.classifier.takes_gram:
+            return _vector_fit(design, split, *inputs.vectors(layers, split), seed, str(device))
+        gram, train_rows, test_rows = inputs.gram(layers[0], split)
+        if design.label_type == "number":
+            test_rows = np.concatenate([test_rows, train_rows])
+        voices = design.speakers[split.train]
+        return GramFit(gram, train_rows, _labels(design, split), voices, test_rows, seed)
 
     fits = ((layers, split, fit(layers, split)) for layers in stacks for split in splits)
     return _Started(splits, int(undefined.sum())), fits
+
+
+def _mean_fits(probe: Probe, means: NDArray[np.float32], seed: int) -> _Fits:
+    for split in probe.design.splits:
+        seen, unseen = means[None, split.train], means[None, split.test]
+        yield _MEAN, split, _vector_fit(probe.design, split, seen, unseen, seed, "cpu")
+
+
+def _vector_fit(
+    design: Design,
+    split: Split,
+    seen: NDArray[np.float32],
+    unseen: NDArray[np.float32],
+    seed: int,
+    device: str,
+) -> Fit:
+    if design.label_type == "number":  # Guesses on the training tokens give the fit's spread.
+        unseen = np.concatenate([unseen, seen], axis=1)
+    return Fit(seen, _labels(design, split), design.speakers[split.train], unseen, seed, device)
+
+
+def _labels(design: Design, split: Split) -> Targets:
+    centre, scale = _standardisation(design, split)
+    labels: Targets = design.targets[split.train]
+    return (labels - centre) / scale if design.label_type == "number" else labels
+
+
+def _as_baseline(probe: Probe, linear: Curve) -> Curve:
+    name = f"{probe.classifier.module.NAME} on {probe.model}"
+    return replace(linear, model=name, encoder=probe.model, layers=[], beside=None)
 
 
 def _standardisation(design: Design, split: Split) -> tuple[float, float]:

@@ -179,7 +179,11 @@ def _ingest_command(
 
 def _check_outputs(plan: Plan) -> None:
     for figure in plan.recipe.figure:
-        figure_kind(figure.kind)
+        types = {each.label_type for each in plan.designs if each.experiment.name in figure.names}
+        if getattr(figure_kind(figure.kind), "ONE_METRIC", False) and len(types) > 1:
+            raise InputError(
+                f'figure "{figure.name}": Classes and numbers share no colour scale. Draw two.'
+            )
     for design in plan.designs:
         name = design.experiment.name
         require_columns(design.tokens, plan.recipe.by or (), "by: The token table")

@@ -50,7 +50,11 @@ class PooledCurve(Curve):
         return self.converged.size * max(1, len(self.members))
 
     @property
-    def family(self) -> list["PooledCurve"]:
+    def family(self) -> list[Curve]:
+        return [*self.poolings, *filter(None, [self.beside])]
+
+    @property
+    def poolings(self) -> list["PooledCurve"]:
         """Its members and then itself, unless there was only one to choose."""
         return [*self.members, self] if len(self.members) > 1 else [self]
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import torch
+from numpy.typing import NDArray
 
 from embstore.compute.devices import current_client
 from embstore.compute.lanes import lanes
@@ -17,8 +18,7 @@ from embstore.probes.attentive.curve import PooledCurve, best_of
 from embstore.probes.attentive.sequences import Sequences, read_sequences
 from embstore.probes.attentive.training import Task, Trained, train
 from embstore.probes.attentive.weights import attention_table
-from embstore.probes.classifiers.fit import Fit
-from embstore.probes.curve import Curve, spread
+from embstore.probes.curve import Curve
 from embstore.probes.fit_cache import digest_of, load_outcome, save_outcome
 from embstore.probes.plan import Plan, Probe
 from embstore.probes.views import distinct_spans, span_rows
@@ -38,15 +38,15 @@ class _Job:
 
 def run_pooled(
     plan: Plan, device: torch.device, cache: Path, advance: Callable[[float], None]
-) -> tuple[dict[Probe, Curve], list[Curve], int]:
-    """The curves of these probes, those of their linear baselines, and how many fits were new."""
+) -> tuple[dict[Probe, Curve], dict[Probe, NDArray[np.float32]], int]:
+    """The curves of these probes, their tokens' means over layers and time, and the new fits."""
     sharing: dict[object, list[Probe]] = defaultdict(list)
     for probe in (each for each in plan.probes if each.poolings):
         sharing[probe.model, probe.view.test.window, *probe.layers].append(probe)
     if sharing and current_client():
         raise InputError("Poolings are trained on one machine. Run this without --scheduler.")
     curves: dict[Probe, Curve] = {}
-    linear, new_fits = [], 0
+    means, new_fits = {}, 0
     for probes in sharing.values():
         first, spans = probes[0], distinct_spans([probe.view.test for probe in probes])
         selection = plan.store.select(
@@ -60,8 +60,9 @@ def run_pooled(
             new_fits += new
             for probe in probes:
                 curves[probe] = _leader(plan, probe, trained, selection, rows[probe])
-                linear.append(_linear_baseline(plan, probe, sequences["mean"], rows[probe]))
-    return curves, linear, new_fits
+                mean = sequences["mean"]
+                means[probe] = mean.context[:, : mean.features].cpu().numpy()[rows[probe]]
+    return curves, means, new_fits
 
 
 def _seeds(plan: Plan, probe: Probe) -> list[int]:
@@ -186,21 +187,3 @@ def _curve(
         best_epoch=np.array([[fit.best_epoch[own] for fit in row] for row in fits]),
         converged=converged,
     )
-
-
-def _linear_baseline(plan: Plan, probe: Probe, means: Sequences, rows: Integers) -> Curve:
-    """On the mean over layers and time, from the poolings' own training tokens."""
-    design = probe.design
-    vectors = means.context[:, : means.features].cpu().numpy()[None, rows]
-    predicted, spreads = np.full((2, 1, design.tokens.height), np.nan)
-    for split in design.splits:
-        train = vectors[:, split.train]
-        test = np.concatenate([train, vectors[:, split.test]], axis=1)
-        labels = design.targets[split.train]
-        fit = Fit(train, labels, design.speakers[split.train], test, plan.recipe.seed, "cpu")
-        guesses = probe.classifier(fit).predicted.astype(np.float64)
-        predicted[:, split.test] = guesses[:, len(labels) :]
-        spreads[:, split.test] = spread(guesses, design.origin(split))
-    name = f"{probe.classifier.module.NAME} on {probe.model}"
-    place = (design, name, probe.model, probe.view.name, [], design.splits)
-    return Curve(*place, predicted, spreads=spreads)

@@ -60,6 +60,8 @@ def _matrices(curve: Curve, *, every_layer: bool) -> list[tuple[Curve, Curve, in
     """Its curve, the curve and row that it counts, and its name."""
     if not curve.by_layer:
         return [(curve, curve, 0, f"{curve.key['pooling']}, first seed")]
+    if curve.layers == [0] and not curve.encoder:
+        return [(curve, curve, 0, "")]
     layers = [(curve, curve, row, f"layer {k}") for row, k in enumerate(curve.layers)]
     if curve.best is None:
         return layers
@@ -71,8 +73,9 @@ def _title(curve: Curve, layer: str, curves: list[Curve], width: int) -> str:
         curve.design.name if len({c.design for c in curves if c.model == curve.model}) > 1 else ""
     )
     model = curve.model.replace(":", ", ").replace("+", " + ")
-    details = ", ".join(filter(None, [design, curve.window, layer]))
-    return f"{fill(model, width)}\n{fill(details, width)}"
+    window = curve.window if len({each.window for each in curves}) > 1 else ""
+    details = ", ".join(filter(None, [design, window, layer]))
+    return "\n".join(fill(text, width) for text in (model, details) if text)
 
 
 def _draw_matrix(

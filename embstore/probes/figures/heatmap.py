@@ -19,6 +19,7 @@ LEGEND = (
     "After the layers come the one picked on training speakers, the model and all baselines in "
     "one prediction, and the window's own baselines together."
 )
+ONE_METRIC = True
 
 _ROW_INCHES = 0.36
 _NARROWEST_INCHES = 2.4
@@ -63,7 +64,8 @@ def _names(curves: list[Curve]) -> list[str]:
     windows = [curve.window for curve in curves]
     if len(set(windows)) == len(windows):
         return windows
-    return [f"{panels.variant(curve) or curve.design.name}, {curve.window}" for curve in curves]
+    names = {each: ", ".join(filter(None, [panels.variant(each), each.window])) for each in curves}
+    return list(panels.told_apart(names).values())
 
 
 def _cells(

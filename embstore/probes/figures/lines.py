@@ -19,9 +19,10 @@ from embstore.schemas import recipe
 from embstore.schemas.recipe import Metric
 
 LEGEND = (
-    "Each line has its own baselines, in its colour: all together as a dashed line, and one by "
-    f'one on the right. "{panels.CHOSEN.capitalize()}" is the layer picked on training speakers, '
-    f'and "{panels.BESIDE}" the model and all baselines in one prediction.'
+    "Each line has its own baselines, in its colour, or grey if all share them: together as a "
+    f'dashed line, and one by one on the right. "{panels.CHOSEN.capitalize()}" is the layer '
+    f'picked on training speakers, and "{panels.BESIDE}" the model and all baselines in one '
+    "prediction."
 )
 
 _PANEL_INCHES, _BASELINE_INCHES = 3.1, 0.2
@@ -35,6 +36,9 @@ class _Look:
     marker: str
     aside: float
     """From -0.5 to 0.5, which keeps the bars of several lines apart."""
+
+
+_SHARED = _Look(JOINT, "0.35", "o", 0)
 
 
 def draw(
@@ -72,7 +76,9 @@ def draw(
 
 def _facts(curve: Curve) -> list[str]:
     size = f"n\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{(curve.folds > 0).sum():,}"
-    return [curve.design.experiment.label, panels.classifier_name(curve), size]
+    experiment = curve.design.experiment
+    normalised = [panels.NORMALISED] if experiment.normalise == "speaker" else []
+    return [experiment.label, panels.classifier_name(curve), *normalised, size]
 
 
 def _heading(row: list[Curve], rows: list[list[Curve]]) -> str:
@@ -104,8 +110,8 @@ def _names(row: list[Curve], topic: str) -> dict[Curve, str]:
         window = curve.window if windows[curve.design] > 1 or len(windows) == 1 else ""
         telling = [fact for fact in facts[curve] if not all(fact in own for own in facts.values())]
         words = filter(None, (panels.variant(curve) or title, window, *telling))
-        names[curve] = fill(", ".join(words), 26)
-    return names
+        names[curve] = ", ".join(words)
+    return {curve: fill(name, 26) for curve, name in panels.told_apart(names).items()}
 
 
 def _looks(names: dict[Curve, str]) -> dict[Curve, _Look]:
@@ -161,12 +167,19 @@ def _draw_baselines(
 ) -> None:
     """Those of each design and window, like the first line that has them."""
     levels: dict[float, list[str]] = defaultdict(list)
-    for baseline in (curve for curve in row if curve.is_baseline):
-        look = next((each for c, each in looks.items() if baseline.is_baseline_of(c)), None)
-        values = panels.plotted(baseline, metric, scores)[:, 0]
-        if look and not np.isnan(values[0]):
-            _draw_point(axes, names.index(baseline.model) + 0.7 * look.aside, values, look)
-            if baseline.model == JOINT:
+    for place, name in enumerate(names):
+        points = {
+            look: panels.plotted(baseline, metric, scores)[:, 0]
+            for baseline in row
+            if baseline.is_baseline and baseline.model == name
+            for look in [each for c, each in looks.items() if baseline.is_baseline_of(c)][:1]
+        }
+        everyone = all(any(b.model == name and b.is_baseline_of(c) for b in row) for c in looks)
+        if everyone and len({values.tobytes() for values in points.values()}) == 1:
+            points = {_SHARED: points.popitem()[1]}
+        for look, values in points.items():
+            _draw_point(axes, place + 0.7 * look.aside, values, look)
+            if name == JOINT and not np.isnan(values[0]):
                 levels[values[0]].append(look.colour)
     # Lines that coincide take turns with their dashes.
     for level, colours in levels.items():
@@ -187,7 +200,7 @@ def _draw_point(axes: Axes, x: float, values: Floats, look: _Look) -> None:
 
 def _add_legend(axes: Axes, title: str, looks: list[_Look]) -> None:
     lines = [Line2D([], [], color=look.colour, marker=look.marker, ms=3.5) for look in looks]
-    dashed = Line2D([], [], color="0.3", lw=1, linestyle=(0, (_DASH, 0.6 * _DASH)))
+    dashed = Line2D([], [], color=_SHARED.colour, lw=1, linestyle=(0, (_DASH, 0.6 * _DASH)))
     axes.legend(
         [*lines, dashed],
         [*(look.name for look in looks), JOINT],

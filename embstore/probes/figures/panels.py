@@ -1,5 +1,6 @@
 """What the kinds of figure share: panels for each encoder, estimates, and names."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from textwrap import wrap
 
@@ -23,6 +24,7 @@ Scores = Mapping[Curve, Mapping[Metric, Estimates]]
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "os^Dv<PX"
 CHOSEN, BESIDE = "chosen layer", "with baselines"
+NORMALISED = "normalised by speaker"
 
 _MAX_TICKS = 13
 _FEWEST_UNDER_A_TITLE = 6
@@ -78,6 +80,15 @@ def variant(curve: Curve) -> str:
     return curve.model.removeprefix(curve.encoder or "").lstrip(":")
 
 
+def told_apart(names: Mapping[Curve, str]) -> dict[Curve, str]:
+    """With its experiment's, where curves of several have one name."""
+    designs = Counter(name for name, _ in {(name, curve.design) for curve, name in names.items()})
+    return {
+        curve: f"{curve.design.name}, {name}" if designs[name] > 1 else name
+        for curve, name in names.items()
+    }
+
+
 def label_layers(
     axes: Axes, layers: Sequence[Layer], after: Mapping[str, float] = {}, most: int = _MAX_TICKS
 ) -> None:
@@ -109,6 +120,7 @@ def describe(figure: Figure, curves: Sequence[Curve], band: str = "", more: str 
     """A figure is copied without its caption, so it says what it shows. `band` is as "Bars"."""
     probed = [curve for curve in curves if not curve.is_baseline]
     labels = dict.fromkeys(curve.design.experiment.label for curve in probed)
+    normalised = all(curve.design.experiment.normalise == "speaker" for curve in probed)
     tested = [curve.design.tokens["speaker"].filter(curve.folds > 0) for curve in probed]
     speakers = [each.n_unique() for each in tested]
     intervals = (
@@ -121,6 +133,7 @@ def describe(figure: Figure, curves: Sequence[Curve], band: str = "", more: str 
         f"Label: {listing(labels, 8)}.",
         f"Window: {listing(dict.fromkeys(curve.window for curve in probed), 8)}.",
         f"Classifier: {listing(dict.fromkeys(map(classifier_name, probed)))}.",
+        f"Features: {NORMALISED}." if normalised else "",
         f"Tested on {_span(list(map(len, tested)))} tokens from {_span(speakers)} held-out "
         f"speaker{'s' * (max(speakers) > 1)}.",
         band and intervals,

@@ -14,7 +14,7 @@ from embstore.schemas import recipe
 from embstore.schemas.recipe import Metric
 
 LEGEND = (
-    "Scores are averaged over seeds. Grey rows are baselines, and the dashed line is all "
+    "Scores are averaged over seeds. Grey rows learn no pooling, and the dashed line is all "
     "baselines together. Every pooling is tested on the same "
     "speakers, so bars that overlap do not show that two are alike: see the paired tests."
 )
@@ -51,14 +51,17 @@ def _draw_scores(
     values = {curve: panels.plotted(curve, metric, scores)[:, 0] for curve in curves}
     defined = [curve for curve in curves if not (curve.is_baseline and isnan(values[curve][0]))]
     for place, curve in enumerate(defined):
-        colour = "0.45" if curve.is_baseline else panels.COLOURS[curve is leader]
+        colour = "0.45" if curve not in leader.poolings else panels.COLOURS[curve is leader]
         axes.hlines(place, *values[curve][1:], color=colour, lw=1)
         axes.plot(values[curve][0], place, "o", color=colour, ms=3.5)
     level = values[panels.joint_baseline(leader, curves)][0]
     axes.axvline(level, color="0.45", lw=0.9, linestyle=(0, (5, 2)))
-    names = [
-        curve.key.get("pooling", curve.model.removesuffix(f" on {leader.model}"))
-        for curve in defined
-    ]
+    names = [_name(curve, leader) for curve in defined]
     axes.set_yticks(range(len(defined)), names)
     axes.set_ylim(len(defined) - 0.4, -0.6)
+
+
+def _name(curve: Curve, leader: PooledCurve) -> str:
+    if curve is leader.beside:
+        return f"linear, {panels.BESIDE}"
+    return curve.key.get("pooling", curve.model.removesuffix(f" on {leader.model}"))

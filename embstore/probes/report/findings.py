@@ -132,7 +132,8 @@ def _on_baselines(analysis: Analysis, curve: Curve) -> Iterator[str]:
             yield f"{name} is {verdict}: {margin.text('+')}."
     if (added := analysis.added(curve)) and not np.isnan(added.value):
         verdict = _verdict(added, "a clear gain", "no gain", "no clear gain")
-        yield f"Beside them, in a linear probe, the model adds {added.text('+')}: {verdict}."
+        what = "the model" if curve.by_layer else "the model's mean over layers and time"
+        yield f"Beside them, in a linear probe, {what} adds {added.text('+')}: {verdict}."
 
 
 def _verdict(gap: Estimate, above: str, below: str, unclear: str) -> str:

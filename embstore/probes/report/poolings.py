@@ -106,12 +106,12 @@ def overviews(analysis: Analysis) -> list[Table]:
 
 def _row_names(curve: Curve, leader: PooledCurve) -> list[str]:
     if not isinstance(curve, PooledCurve):
-        return ["", f"baseline: {curve.model}", "", ""]
+        return ["", f"baseline: {curve.model}" if curve.is_baseline else curve.model, "", ""]
     if curve is leader and len(leader.members) > 1:
         return ["", curve.pooling, "", ""]
     kind = Pooling.parse(curve.pooling).kind
     layers = str(middle_of(curve.layers)) if kind.over_layers == "middle" else kind.over_layers
-    return [str(leader.family.index(curve) + 1), curve.pooling, layers, kind.over_time]
+    return [str(leader.poolings.index(curve) + 1), curve.pooling, layers, kind.over_time]
 
 
 def _precise(value: float, metric: Metric) -> str:
@@ -152,7 +152,7 @@ def _details(analysis: Analysis, leader: PooledCurve, title: str) -> Table:
             f"{np.median(curve.best_epoch):.0f}",
             f"{(~curve.converged).sum()} of {curve.converged.size}",
         ]
-        for curve in leader.family
+        for curve in leader.poolings
     ]
     header = [
         *("pooling", *(_SHORT_NAMES[metric] for metric in metrics)),
@@ -184,7 +184,8 @@ def shared_methods(found: list[PooledCurve]) -> Iterator[str]:
         yield f"Joint attention ran over every layer's means of 1 to {LONGEST_STEP} frames."
     yield (
         "The best pooling was chosen by development loss, in each split and seed. Their linear "
-        "baseline saw the mean over layers and time of the same training tokens. t-tests compared "
+        "baseline, and the probe beside all baselines, saw the mean over layers and time of the "
+        "same training tokens. t-tests compared "
         "errors averaged over seeds."
     )
 
