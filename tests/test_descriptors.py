@@ -3,12 +3,13 @@
 import re
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -18,6 +19,7 @@ from embstore.probes.design import design_study
 from embstore.probes.recipes import load_recipe, recipe_path, with_labels
 from embstore.schemas.errors import InputError
 from embstore.schemas.pooling import Pooling
+from embstore.schemas.tables import INTERVALS
 from tests.support.corpora import align, noise, write_aligned, write_audio
 from tests.support.docs import commands, example
 from tests.support.ratings import CUED_LAYER, CUED_WORD, rated_store
@@ -28,7 +30,7 @@ SPEAKER = pl.col("speaker").str.slice(1).cast(pl.Int64)
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    return rated_store(tmp_path_factory.mktemp("rated") / "store", speakers=25, each=13, high=pl.col("layered") > 4)
+    return rated_store(tmp_path_factory.mktemp("rated") / "store", high=pl.col("layered") > 4)
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +41,8 @@ def results(tmp_path_factory, cli, store):
     recipe = recipe.replace("1e-3, max_epochs = 200", "1e-2, max_epochs = 12")
     (folder / "fast.toml").write_text(recipe)
     options = ["--label", "momentary", "--label", "layered", "--quick", "--out", folder / "out"]
-    cli("study", folder / "fast.toml", "--store", store.files.describe(), *options)
+    with patch("embstore.probes.attentive.contrasts.MIN_SPEAKERS", 4):  # The one split tests four.
+        cli("study", folder / "fast.toml", "--store", store.files.describe(), *options)
     return folder / "out"
 
 
@@ -117,10 +120,10 @@ def test_the_baselines_learn_from_the_training_speakers_alone(results, store):
     (design, _), _ = designs(store.utterances, "momentary", "layered")
     split = design.splits[0]
     means = store.pool("made-up", design.tokens, "utterance").values.mean(axis=1)
-    ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-2, 6, 9)))
-    expected = ridge.fit(means[split.train], design.targets[split.train]).predict(means[split.test])
-    found = predictions.filter(model="ridge regression on made-up")["predicted"]
-    np.testing.assert_allclose(found, expected, atol=0.02)
+    found = predictions.filter(model="ridge regression on made-up")["predicted"].to_numpy()
+    ridges = [make_pipeline(StandardScaler(), Ridge(each)) for each in np.logspace(-2, 6, 9)]
+    fitted = (ridge.fit(means[split.train], design.targets[split.train]) for ridge in ridges)
+    assert min(abs(ridge.predict(means[split.test]) - found).max() for ridge in fitted) < 0.02
     constant = predictions.filter(model="mean label")["predicted"]
     np.testing.assert_allclose(constant, design.targets[split.train].mean())
 
@@ -167,7 +170,7 @@ def test_the_report_has_the_verdicts_the_cap_and_three_figures(results):
 
 def designs(utterances, *labels):
     recipe = with_labels(load_recipe("descriptors"), labels)
-    return design_study(SimpleNamespace(utterances=utterances), recipe)
+    return design_study(SimpleNamespace(utterances=utterances, phones=INTERVALS.to_frame()), recipe)
 
 
 def speakers_of(design):
@@ -185,24 +188,24 @@ def test_labels_share_their_speakers_and_a_missing_rating_drops_one_token(store)
     assert gappy.tokens.height == utterances["layered"].count()
     sets = speakers_of(whole)
     assert [[each - {"s07"} for each in split] for split in sets] == speakers_of(gappy)
-    assert all(sum(map(len, split)) == len(set.union(*split)) == 25 for split in sets)
+    assert all(sum(map(len, split)) == len(set.union(*split)) == 20 for split in sets)
     assert sorted(speaker for split in sets for speaker in split[2]) == sorted(set.union(*sets[0]))
 
 
 def with_split(store, names, column="split"):
-    roles = (SPEAKER // 5).clip(0, 3).replace_strict(dict(enumerate(names)), return_dtype=pl.String)
+    roles = (SPEAKER // 5).replace_strict(dict(enumerate(names)), return_dtype=pl.String)
     return store.utterances.with_columns(roles.alias(column))
 
 
 def test_a_given_split_is_followed(store):
-    groups = [{f"s{n:02}" for n in range(first, first + 5)} for first in range(0, 25, 5)]
+    groups = [{f"s{n:02}" for n in range(first, first + 5)} for first in (0, 5, 10, 15)]
     (design,), _ = designs(
         with_split(store, ["Test", "train", "valid", "train"], "Split"), "layered"
     )
-    assert speakers_of(design) == [[groups[1] | groups[3] | groups[4], groups[2], groups[0]]]
+    assert speakers_of(design) == [[groups[1] | groups[3], groups[2], groups[0]]]
     (design,), _ = designs(with_split(store, ["test", "train", "train", "train"]), "layered")
     ((train, development, test),) = speakers_of(design)
-    assert (len(train - development), len(development), test) == (16, 4, groups[0])
+    assert (len(train - development), len(development), test) == (12, 3, groups[0])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from embstore.probes.analysis import BASELINES, Analysis
 from embstore.probes.attentive.contrasts import LEVEL, Tested, TTest
 from embstore.probes.attentive.curve import PooledCurve, leaders, probe_title
 from embstore.probes.attentive.splits import COLUMN, is_given
-from embstore.probes.bootstrap import MIN_SPEAKERS, SHARED_TRAINING, Estimate
+from embstore.probes.bootstrap import MIN_SPEAKERS, Estimate
 from embstore.probes.curve import Curve
 from embstore.probes.design import Design
 from embstore.probes.report.table import Table
@@ -134,8 +134,7 @@ def tests(analysis: Analysis) -> Table:
         "The first side's error less the second's, with no correction for the number of tests. "
         "The findings use the test over speakers, in which each counts once. The test over tokens "
         "takes a speaker's tokens for independent, so its p is often too small. Like the "
-        f"intervals, tests need {MIN_SPEAKERS} speakers, and under cross-validation take "
-        f"{SHARED_TRAINING} times the variance."
+        f"intervals, tests need {MIN_SPEAKERS} speakers, and are widened under cross-validation."
     )
     header = ["label", "contrast", "over speakers", "over tokens"]
     return Table("Paired t-tests", header, rows, 2, note)
