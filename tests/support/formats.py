@@ -252,6 +252,55 @@ def elan_transcripts(root, takes):
         write(sound(root, take).with_suffix(".eaf"), text)
 
 
+def labbcat(root, takes):
+    for take in takes:
+        line = [(take.words[0][0], take.seconds, take.text)]
+        tiers = {take.speaker: line, "transcript": take.words, "segments": take.phones}
+        write(sound(root, take).with_suffix(".TextGrid"), textgrid(tiers, take.seconds))
+
+
+def doreco(root, takes):
+    for take in takes:
+        tiers = {"ref": [(0, take.seconds, "0001_story")], "wd": take.words}
+        tiers["ph"] = gapless(take.spelt("sampa").phones, take.seconds, "<p:>")
+        text = eaf({(f"{name}@{take.speaker}", take.speaker): tiers[name] for name in tiers})
+        write(sound(root, take).with_suffix(".eaf"), text)
+
+
+def l2arctic(root, takes):
+    for take in takes:
+        folder = root / take.speaker
+        sound(root, replace(take, speaker=f"{take.speaker}/wav"))
+        write(folder / f"transcript/{take.name}.txt", take.text)
+        for kind, phones in (("textgrid", take.phones), ("annotation", [(0, 1, "T,D,s")])):
+            text = textgrid({"words": take.words, "phones": phones}, take.seconds)
+            write(folder / kind / f"{take.name}.TextGrid", text)
+
+
+def timed_text(root, takes, suffix, template):
+    """`template` is a file of one line, from the start of the audio to 1.5 s."""
+    for take in takes:
+        text = template.replace("WHO", take.speaker).replace("TEXT", take.text)
+        write(sound(root, take).with_suffix(suffix), text)
+
+
+def whisperx(root, takes):
+    for take in takes:
+        words = [{"word": w, "start": a, "end": b, "score": 0.9} for a, b, w in take.words]
+        segment = {"start": 0, "end": take.seconds, "text": f" {take.text}", "words": words}
+        text = json.dumps({"segments": [segment | {"speaker": take.speaker}], "language": "en"})
+        write(sound(root, take).with_suffix(".json"), text)
+
+
+TIMED_TEXTS = {
+    "chat": (".cha", "@UTF8\n@Begin\n*WHO:\tTEXT . \x150_1500\x15\n%com:\tso\n@End\n"),
+    "srt": (".srt", "1\r\n00:00:00,000 --> 00:00:01,500\r\n<i>TEXT</i>\r\n"),
+    "vtt": (".vtt", "WEBVTT\n\nNOTE by hand\n\n00:00.000 --> 00:01.500 line:0\n<v WHO>TEXT\n"),
+    "fave-transcript": (".txt", "A\tWHO\t0\t1.5\tTEXT\n"),
+    "elan-export": (".txt", "speech\tWHO\t00:00:00.000\t0.0\t00:00:01.500\t1.5\tTEXT\n"),
+}
+
+
 def table(root, takes):
     rows = [[sound(root, each).relative_to(root), each.speaker, 0, each.text] for each in takes]
     with (root / "list.csv").open("w", newline="") as file:
@@ -303,6 +352,9 @@ WITH_PHONES = {
     "lhotse": lhotse,
     "lhotse-cuts": partial(lhotse, cuts=True),
     "coraal": coraal,
+    "labbcat": labbcat,
+    "doreco": doreco,
+    "l2arctic": l2arctic,
 }
 WORDS_ONLY = {
     "lab": transcripts,
@@ -312,5 +364,10 @@ WORDS_ONLY = {
     "elan-transcript": elan_transcripts,
     "kaldi-text": partial(kaldi, aligned=False),
     "coraal-transcript": partial(coraal, aligned=False),
+    "whisperx": whisperx,
+    **{
+        name: partial(timed_text, suffix=suffix, template=template)
+        for name, (suffix, template) in TIMED_TEXTS.items()
+    },
 }
 FORMATS = WITH_PHONES | WORDS_ONLY

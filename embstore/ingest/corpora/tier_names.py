@@ -21,6 +21,8 @@ _FORMS = {
     "loose": r"(?P<affix>.+?)[_ ](?:{})",
     "loose after": r"(?:{})[-_ ](?P<affix>.+)",
 }
+LOOSE_FORMS = ("loose", "loose after")
+"""Names such as word_class have these forms too."""
 
 _NOBODY = re.compile(
     r"""(?<![^\W\d_])(?:

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from embstore.ingest.corpora.alignment import Interval, Tier, spoken
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.tier_names import (
+    LOOSE_FORMS,
     SPARE_NAMES,
     USUAL_NAMES,
     could_be_speaker,
@@ -51,7 +52,7 @@ def roles_of(
         and (tier.timed or role.kind in chosen)
     ]
     if len(roles) < len(tiers) or any(each.speaker or each.kind == "lines" for each in roles):
-        roles = _borne_out(roles)
+        roles = _borne_out(roles, chosen)
         if not people and "lines" not in chosen:
             roles = _as_labbcat_has_them(roles, _rest(tiers, roles), "words" in chosen)
             roles += _transcripts(roles, _rest(tiers, roles))
@@ -74,7 +75,7 @@ def _by_name(
             return None
         affix, form = name
         if tier.speaker and affix and affix.casefold() != tier.speaker.casefold():
-            if form.startswith("loose") and len(affix) > 2:  # Such as word-gloss, but not A_word.
+            if form in LOOSE_FORMS and len(affix) > 2:  # Such as word-gloss, but not A_word.
                 return None
             spare = spare or describes_tier(affix)
         sure = tier.speaker or not affix or form == "elan" or affix in named or affix in people
@@ -89,33 +90,39 @@ def _by_name(
     for names in (USUAL_NAMES, SPARE_NAMES):
         for kind, pattern in names.items():
             if kind not in chosen and (found := role(kind, pattern, spare=names is SPARE_NAMES)):
-                if found.form and found.form.startswith("loose") and is_person(tier.name):
+                if found.form in LOOSE_FORMS and is_person(tier.name):
                     break
                 return found
     return Role(tier, "lines", tier.speaker or tier.name) if is_person(tier.name) else None
 
 
-def _borne_out(roles: list[Role]) -> list[Role]:
-    """Without the tiers whose affix is no speaker, unless nothing else has their place."""
-    kinds = defaultdict(set)
+def _borne_out(roles: list[Role], chosen: Collection[str]) -> list[Role]:
+    """Take from each affix that is no speaker its tiers, or its claim to be one.
+
+    Such words and phones together are a second alignment, so the user must choose.
+    """
+    groups = defaultdict(list)
     for each in roles:
-        kinds[each.speaker].add(each.kind)
+        groups[each.speaker].append(each)
+    bare = groups.get(None, [])
+    paired = [each for group in groups.values() if len(group) > 1 for each in group]
     kept = []
-    for each in roles:
-        if each.form and each.speaker:
-            alone = len(kinds[each.speaker]) == 1
-            if alone and each.form.startswith("loose"):
-                continue
-            hosts = [other for other in roles if other.speaker is None]
-            if alone and each.form != "standard":
-                hosts += [other for other in roles if len(kinds[other.speaker]) > 1]
-            if describes_tier(each.speaker):
-                if any(not describes_tier(other.speaker or "") for other in _like(each, roles)):
-                    continue
-                each = Role(each.tier, each.kind, None, spare=each.spare)
-            elif _repeats(each, _like(each, hosts)) or (alone and _share_inside(each, hosts) > 0.9):
-                continue
-        kept.append(each)
+    for name, group in groups.items():
+        first, alone = group[0], len(group) == 1
+        if not name or not all(each.form for each in group):
+            kept += group
+        elif alone and first.form in LOOSE_FORMS:
+            continue
+        elif describes_tier(name) or any(_repeats(each, _like(each, bare)) for each in group):
+            for each in group:
+                rivals = [r for r in _like(each, roles) if not describes_tier(r.speaker or "")]
+                is_version = not alone and each.kind not in chosen and bare
+                if is_version or not rivals:
+                    kept.append(Role(each.tier, each.kind, None, spare=each.spare))
+        else:
+            hosts = bare if first.form == "standard" else bare + paired
+            if not (alone and hosts and _share_inside(first, hosts) > 0.9):
+                kept += group
     return kept
 
 
@@ -124,9 +131,9 @@ def _like(role: Role, others: Iterable[Role]) -> list[Role]:
 
 
 def _repeats(role: Role, hosts: Iterable[Role]) -> bool:
-    """Whether most of its labels are also on a tier without a speaker, at the same time."""
+    """Whether most of its labels are also on one of the other tiers, at the same time."""
     own = _said(role)
-    for host in (each for each in hosts if each.speaker is None):
+    for host in hosts:
         pairs = zip(own, _at(own, _said(host)), strict=True)
         if sum(a.label.lower() == b.label.lower() for a, b in pairs if b) > len(own) / 2:
             return True
@@ -168,7 +175,7 @@ def _transcripts(roles: Sequence[Role], rest: Sequence[Tier]) -> list[Role]:
     tops = [
         tier
         for tier in rest
-        if tier.independent and tier.intervals and could_be_transcript(tier.name)
+        if tier.independent and tier.timed and tier.intervals and could_be_transcript(tier.name)
     ]
     eponyms = {tier.speaker for tier in tops if tier.speaker == tier.name}
     found = []
@@ -221,6 +228,11 @@ def _require_one_reading(
             "is the transcript of the speaker whose name it has."
         )
     for each in roles:
+        if not each.tier.timed:
+            raise InputError(
+                f'{place}: the tier "{each.tier.name}" has no times of its own. Leave out '
+                f"{_OPTIONS[each.kind]}, and run embstore align on its transcript."
+            )
         lacks_words = "words" in kinds and (each.speaker, "words") not in taken
         if each.kind == "phones" and lacks_words and _said(each):
             raise InputError(
