@@ -1,5 +1,6 @@
 """Which tiers are taken for what and for whom, and what a bad interval costs."""
 
+import random
 import re
 import unicodedata
 
@@ -147,6 +148,20 @@ def test_overlap_goes_by_words_and_by_channel():
     assert not read(channel_per_speaker=True).utterances["overlapped"].any()
 
 
+def test_overlap_in_a_table_is_what_a_plain_loop_finds():
+    chance = random.Random(0)
+    starts = chance.sample(range(3000), 120)
+    rows = [(chance.choice("abc"), s / 10, (s + chance.randint(1, 30)) / 10) for s in starts]
+    silence(HERE / "a.wav", 310)
+    lines = (f"a.wav,{speaker},{start},{end}" for speaker, start, end in rows)
+    write(HERE / "t.csv", "\n".join(["audio,speaker,start,end", *lines]))
+    expected = [
+        any(who != speaker and min(end, b) - max(start, a) > 0.05 for who, a, b in rows)
+        for speaker, start, end in rows
+    ]
+    assert read().utterances["overlapped"].to_list() == expected and 30 < sum(expected) < 100
+
+
 def test_a_bad_interval_costs_its_utterance_whose_voice_still_overlaps():
     words = [(0, 0.5, "a"), (2, 3, "b"), (2.9, 3.5, "c"), (5, 6, "d"), (8.5, 9.5, "e")]
     grid({"Al - words": words, "Bo - words": [(2.2, 2.6, "f")]}, seconds=9)
@@ -225,6 +240,6 @@ def test_a_textgrid_over_a_limit_is_refused_unread(monkeypatch):
     with pytest.raises(InputError, match="limit of 3 intervals"):
         read()
     with (HERE / "ann/a.TextGrid").open("ab") as file:
-        file.truncate(records.MAX_ANNOTATION_BYTES + 1)
+        file.truncate(records.MAX_TIERED_BYTES + 1)
     with pytest.raises(InputError, match="limit of 100 MiB"):
         read()

@@ -10,7 +10,7 @@ from embstore.ingest.corpora import buckeye, coraal, elan, textgrid, timit, tran
 from embstore.ingest.corpora.alignment import Annotation, Recording, Utterance
 from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, Failure, open_recording
 from embstore.ingest.corpora.formats import chat, l2arctic, subtitles, tabbed, whisperx
-from embstore.ingest.corpora.naming import recording_names, stem
+from embstore.ingest.corpora.naming import recording_names
 from embstore.ingest.corpora.overlap import mark_overlaps_of_faulty
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.records import AnnotationFile, Files
@@ -105,13 +105,10 @@ def read_folder(tree: Tree, reading: Reading) -> Corpus:
     annotations, used = _by_audio(tree, reading, builder)
     if reading.format in FILE_FORMATS and not annotations:
         raise InputError(f"No audio in {tree.root} has files in the format {reading.format}.")
-    copies = defaultdict(list)
-    for path in tree.sounds:
-        if tree.root.is_dir() or stem(path) == stem(tree.root):
-            copies[path.parent, stem(path)].append(path)
-    names = recording_names(paths[0] for paths in copies.values())
+    copies = tree.recordings()
+    names = recording_names(paths[0] for paths in copies)
     bare, affixes, in_chat = [], {}, []
-    for path, *others in copies.values():
+    for path, *others in copies:
         with builder.attempt(tree.item(path), path):
             if others:
                 raise InputError(

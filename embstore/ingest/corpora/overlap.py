@@ -56,13 +56,22 @@ def mark_overlaps_of_faulty(utterances: list[Utterance]) -> list[Utterance]:
 def _overlapping(spans: Iterable[_Span]) -> set[str]:
     """The utterances of one file that share time and a channel with another speaker's."""
     names: set[str] = set()
-    going: list[_Span] = []
+    going: dict[tuple[str | None, int | None], list[_Span]] = {}  # By speaker and channel.
     for span in sorted(spans, key=lambda each: each[0]):
         start, end, speaker, channel, name = span
-        going = [each for each in going if each[1] > start + OVERRUN_SECONDS]
-        for begun, _, other, their_channel, theirs in going:
-            audible = channel == their_channel or None in (channel, their_channel)
-            if other != speaker and audible and begun < end - OVERRUN_SECONDS:
-                names |= {name, theirs}
-        going.append(span)
+        for other, their_channel in list(going):
+            if other == speaker or (
+                channel != their_channel and None not in (channel, their_channel)
+            ):
+                continue
+            theirs = [
+                e for e in going.pop((other, their_channel)) if e[1] > start + OVERRUN_SECONDS
+            ]
+            if heard := [each for each in theirs if each[0] < end - OVERRUN_SECONDS]:
+                names.update([name, *(each[4] for each in heard)])
+                # Of those that are marked, only the last to end can mark more.
+                theirs = [max(heard, key=lambda each: each[1]), *theirs[len(heard) :]]
+            if theirs:
+                going[other, their_channel] = theirs
+        going.setdefault((speaker, channel), []).append(span)
     return names

@@ -9,9 +9,11 @@ from typing import NamedTuple
 from embstore.inputs.text import read_text
 from embstore.schemas.errors import InputError
 
-MAX_ANNOTATION_BYTES = 100 * 2**20
+MAX_TIERED_BYTES = 100 * 2**20
 """For one recording. An hour's words and phones take 6 MiB as a TextGrid, or 12 in UTF-16."""
+MAX_LINED_BYTES, MAX_LINES = 20 * 2**20, 1_000_000
 
+_TIERED = (".textgrid", ".eaf", ".json")
 _ALWAYS_UTF8 = (".eaf", ".json", ".vtt")
 _LINE = re.compile(r"(?=[\s\S])([^\r\n]*)(?:\r\n?|\n)?")
 _NUMBER = re.compile(r"[-+]?(\d{1,12}([.,]\d*)?|[.,]\d+)([eE][-+]?0?\d)?", re.ASCII)
@@ -53,8 +55,11 @@ class AnnotationFile:
 
     @cached_property
     def text(self) -> str:
-        encoding = "utf-8" if self.name.lower().endswith(_ALWAYS_UTF8) else None
-        return read_text(self.path, encoding, max_bytes=MAX_ANNOTATION_BYTES)
+        name = self.name.lower()
+        limit = MAX_TIERED_BYTES if name.endswith(_TIERED) else MAX_LINED_BYTES
+        return read_text(
+            self.path, "utf-8" if name.endswith(_ALWAYS_UTF8) else None, max_bytes=limit
+        )
 
     @cached_property
     def opening(self) -> str:
@@ -65,6 +70,8 @@ class AnnotationFile:
             return ""
 
     def lines(self) -> Iterator[Line]:
+        if max(map(self.text.count, "\r\n")) > MAX_LINES:
+            raise InputError(f"{self.name} is over the limit of {MAX_LINES:,} lines. Split it.")
         return lines_of(self.text, self.name)
 
 

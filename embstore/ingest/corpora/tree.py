@@ -39,9 +39,8 @@ class Tree:
             tracks = {(path.parent, stem(path)) for path in sounds if path not in videos}
             videos = {path for path in videos if (path.parent, stem(path)) in tracks}
         # SA1.WAV.wav is a converted copy of SA1.WAV.
-        return [
-            path for path in sounds if path.with_suffix("") not in sounds and path not in videos
-        ]
+        copies = {path for path in sounds if "." in path.stem and path.with_suffix("") in sounds}
+        return [path for path in sounds if path not in copies and path not in videos]
 
     def item(self, path: Path) -> str:
         """How messages name a file. They go into the store, so it is never an absolute path."""
@@ -66,9 +65,9 @@ class Tree:
 
     def audio_of(self, annotation: Path) -> Path | None:
         """The audio beside the file, or else its namesake in a tree of the same shape."""
+        if (beside := self._by_folder.get(annotation.parts[:-1])) is not None:
+            return next(iter(beside.get(stem(annotation), ())), None)
         namesakes = self._by_stem.get(stem(annotation), [])
-        if annotation.parent in self._sound_folders:
-            return self._by_place.get((annotation.parent, stem(annotation)))
         scope = self._scope(annotation.parent)  # AAA/textgrid/1 is never BBB/wav/1.
         namesakes = [each for each in namesakes if each.parts[: len(scope)] == scope]
         if annotation.parent.name in self._sound_folder_names:  # ann/sa1 is never bob/sa1.
@@ -80,6 +79,12 @@ class Tree:
                 "Put it in a folder with the name of its audio's folder."
             )
         return nearest[0] if nearest else None
+
+    def recordings(self) -> list[list[Path]]:
+        """The sound files, with those of one folder and name together."""
+        wanted = None if self.root.is_dir() else stem(self.root)
+        by_name = (each for folder in self._by_folder.values() for each in folder.items())
+        return [paths for name, paths in by_name if wanted in (None, name)]
 
     def names_a_sound(self, path: Path) -> bool:
         """Also with more suffixes, as in a.en.txt."""
@@ -103,21 +108,20 @@ class Tree:
         return namesakes
 
     @cached_property
-    def _by_place(self) -> dict[tuple[Path, str], Path]:
-        return {(path.parent, stem(path)): path for path in reversed(self.sounds)}
-
-    @cached_property
-    def _sound_folders(self) -> set[Path]:
-        return {path.parent for path in self.sounds}
+    def _by_folder(self) -> dict[tuple[str, ...], dict[str, list[Path]]]:
+        """By the parts of the folder's path, which are much faster to compare than paths."""
+        folders: dict[tuple[str, ...], dict[str, list[Path]]] = defaultdict(dict)
+        for path in self.sounds:
+            folders[path.parts[:-1]].setdefault(stem(path), []).append(path)
+        return folders
 
     @cached_property
     def _sound_folder_names(self) -> set[str]:
-        return {folder.name for folder in self._sound_folders}
+        return {parts[-1] for parts in self._by_folder}
 
     @cached_property
     def _sound_ancestors(self) -> set[tuple[str, ...]]:
-        folders = self._sound_folders
-        return {each.parts for folder in folders for each in (folder, *folder.parents)}
+        return {parts[: depth + 1] for parts in self._by_folder for depth in range(len(parts))}
 
     def _scope(self, folder: Path) -> tuple[str, ...]:
         """The parts of the nearest folder, from this one upwards, that has audio below it."""
@@ -141,7 +145,8 @@ class Tree:
                 continue
             seen.add(real)
             folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-            yield from (Path(folder, name) for name in sorted(files) if name[0] not in ".~")
+            parent = Path(folder)
+            yield from (parent / name for name in sorted(files) if name[0] not in ".~")
 
 
 def _nearest(path: Path, candidates: list[Path]) -> list[Path]:
