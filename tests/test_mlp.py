@@ -1,4 +1,6 @@
+import signal
 import time
+from threading import main_thread
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from sklearn.neural_network import MLPClassifier
 
 from embstore.compute.lanes import lanes
 from embstore.compute.stopping import Abandoned
+from embstore.compute.threads import map_ahead
 from embstore.probes.classifiers import mlp
 
 
@@ -57,9 +60,21 @@ def test_the_float32_kernels_follow_scikit_learn():
 
 def test_ctrl_c_ends_a_running_fit(monkeypatch):
     monkeypatch.setattr(mlp, "PATIENCE", 10**6)
-    with pytest.raises(KeyboardInterrupt), lanes(torch.device("cpu")) as pool:
-        fit = pool.submit(mlp.train, torch.ones(1, 50, 4), torch.arange(50) % 2, 0, 5000)
-        while not fit.running():
-            time.sleep(0.001)
-        raise KeyboardInterrupt
-    assert isinstance(fit.exception(), Abandoned)
+    outcomes = []
+
+    def fit(seed):
+        time.sleep(0.05)  # Until the main thread waits.
+        signal.pthread_kill(main_thread().ident, signal.SIGINT)
+        try:
+            outcomes.append(mlp.train(torch.ones(1, 50, 4), torch.arange(50) % 2, seed, 20_000))
+        except Abandoned:
+            outcomes.append("abandoned")
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.siginterrupt(signal.SIGINT, False)  # As importing polars leaves it.
+    try:
+        with pytest.raises(KeyboardInterrupt), lanes(torch.device("cpu")) as pool:
+            list(map_ahead(pool, fit, [0], 1))
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert outcomes == ["abandoned"]

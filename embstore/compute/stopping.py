@@ -41,6 +41,11 @@ def left_if_abandoned(call: Callable[[], _Result]) -> _Result:
 
     stop_if_abandoned()
     Thread(target=run, daemon=True).start()
-    while not wait([future], _POLL_SECONDS).done:
+    return result_of(future)
+
+
+def result_of(future: Future[_Result]) -> _Result:
+    """In short waits: under polars' signal handler, one without end would sleep through Ctrl-C."""
+    while not wait([future], _POLL_SECONDS).done and not future.cancelled():
         stop_if_abandoned()
     return future.result()

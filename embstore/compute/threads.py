@@ -6,7 +6,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
-from embstore.compute.stopping import stop_if_abandoned
+from embstore.compute.stopping import result_of, stop_if_abandoned
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -34,9 +34,9 @@ def map_ahead(
             stop_if_abandoned()
             pending.append(pool.submit(function, item))
             if len(pending) > ahead:
-                yield pending.popleft().result()
+                yield result_of(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield result_of(pending.popleft())
     finally:
         for future in pending:
             future.cancel()
