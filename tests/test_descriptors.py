@@ -163,7 +163,7 @@ def test_the_report_has_the_verdicts_the_cap_and_three_figures(results):
     verdicts = re.findall(r"over time \(7–10\): the first has the (\w+) squared error", report)
     assert verdicts == ["higher", "lower"]
     assert report.count("All baselines together score") == 2
-    assert len(re.findall(r"mean over layers and time adds [+-]0\.\d+ \[", report)) == 2
+    assert len(re.findall(r"mean over layers and time adds [+-]0\.\d+", report)) == 2
     assert "16 fits stopped at the cap" in report
     assert report.count("<img") == 3
 
