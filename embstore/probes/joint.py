@@ -13,12 +13,14 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from embstore.probes.classifiers.fit import Targets
 from embstore.probes.classifiers.logistic import penalised_by
-from embstore.probes.folds import Split
+from embstore.probes.folds import Mask, Split
 from embstore.probes.linear import Floats
 from embstore.schemas.grid import Integers
 
 _PENALTIES = {"f": (1e4, 1e3, 100, 10, 1, 0.1), "i": (10, 1, 0.1, 0.01)}
 """For numbers and for classes, the strongest first."""
+_ENOUGH_TO_TUNE = 3000
+"""Held-out tokens. Further inner splits are fitted for the chosen setting alone."""
 _NUMBER_WEIGHT = 3
 """A number has a few terms, which need less of a penalty than a thousand words do."""
 _LEAST_CHANCE = 0.01
@@ -48,16 +50,17 @@ class Joint:
 def fit_joint(covariates: Covariates, labels: Targets, inner: Sequence[Split]) -> Joint:
     warnings.filterwarnings("ignore", category=ConvergenceWarning)  # Held-out loss is the judge.
     count, tried = len(labels), []
+    enough = 1 + int(np.searchsorted(np.cumsum([s.test.sum() for s in inner]), _ENOUGH_TO_TUNE))
     for terms in _terms(covariates, count):
-        seen, least = terms[:count], np.inf
+        least = np.inf
         for penalty in _PENALTIES[labels.dtype.kind]:
             held_out = np.tile(_prior(labels), (count, 1))
-            for split in inner:
-                held_out[split.test] = _guess(seen, labels, split.train, seen[split.test], penalty)
+            _hold_out(terms[:count], labels, inner[:enough], penalty, held_out)
             if (loss := _loss(held_out, labels)) >= least:
                 break
             tried.append((least := loss, terms, penalty, held_out))
     _, terms, penalty, held_out = min(tried, key=lambda each: each[0])
+    _hold_out(terms[:count], labels, inner[enough:], penalty, held_out)
     guess = _guess(terms[:count], labels, np.ones(count, bool), terms, penalty)
     if labels.dtype.kind == "f":
         return Joint(guess[:, 0], held_out, guess[count:])
@@ -86,12 +89,20 @@ def _terms(covariates: Covariates, trained: int) -> list[sparse.csr_array]:
 def _indicators(values: Integers, trained: int) -> sparse.csr_array:
     """A column for each value that two training tokens share."""
     distinct, codes = np.unique(values, return_inverse=True)
-    table = sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
+    places = np.arange(len(codes), dtype=np.int32), codes.astype(np.int32)  # As liblinear needs.
+    table = sparse.csr_array((np.ones(len(codes)), places))
     return table[:, np.bincount(codes[:trained], minlength=len(distinct)) > 1]
 
 
+def _hold_out(
+    seen: sparse.csr_array, labels: Targets, inner: Sequence[Split], penalty: float, out: Floats
+) -> None:
+    for split in inner:
+        out[split.test] = _guess(seen, labels, split.train, seen[split.test], penalty)
+
+
 def _guess(
-    seen: sparse.csr_array, labels: Targets, rows: np.ndarray, new: sparse.csr_array, penalty: float
+    seen: sparse.csr_array, labels: Targets, rows: Mask, new: sparse.csr_array, penalty: float
 ) -> Floats:
     """(token, 1) for a number. Else each class's chance, if all were equally common."""
     train, own = seen[rows], labels[rows]
@@ -99,8 +110,10 @@ def _guess(
         if labels.dtype.kind == "f":
             return np.asarray(Ridge(penalty, solver="lsqr").fit(train, own).predict(new))[:, None]
         chances, present = np.zeros((new.shape[0], int(labels.max()) + 1)), np.unique(own)
+        # liblinear is several times as fast, but knows only two classes.
+        solver = "liblinear" if len(present) == 2 else "newton-cg"
         model = LogisticRegression(
-            **penalised_by(1 / penalty), class_weight="balanced", solver="newton-cg", tol=1e-3
+            **penalised_by(1 / penalty), class_weight="balanced", solver=solver, tol=1e-3
         )
         chances[:, present] = model.fit(train, own).predict_proba(new) if len(present) > 1 else 1
         return chances
