@@ -154,7 +154,7 @@ def test_t_tests_are_widened_and_withheld_like_intervals(cli, store, folds):
     if errors.height < 5:
         assert (t, p) == (None, None)
     else:
-        expected = stats.ttest_rel(errors["mean"], errors["middle"]).statistic / 1.5**0.5
+        expected = stats.ttest_rel(errors["mean"], errors["middle"]).statistic / 2.5**0.5
         assert (t, p) == pytest.approx((expected, 2 * stats.t.sf(abs(expected), 11)))
 
 

@@ -93,7 +93,7 @@ def coverage(label_type, speakers, cue, runs, folds=4):
 
 
 @pytest.mark.parametrize(
-    ("label_type", "speakers", "cue"), [("classes", 12, 0), ("classes", 40, 0.7), ("number", 40, 1)]
+    ("label_type", "speakers", "cue"), [("classes", 12, 0), ("classes", 40, 0.7), ("number", 12, 0)]
 )
 def test_intervals_cover_the_truth_about_95_times_in_100(label_type, speakers, cue):
     assert coverage(label_type, speakers, cue, runs=250) == pytest.approx([0.95] * 4, abs=0.035)

@@ -23,6 +23,8 @@ Each fold's test tokens train the other folds' probes, so the folds' errors go t
 resampling fixed predictions cannot see. That adds nothing for an easy label and doubles the
 variance, at most, for one that cannot be learnt.
 """
+SHARED_TRAINING_FOR_NUMBERS = 2.5
+"""From simulations. A rating may be one value a speaker, and a few say little of its tails."""
 
 _RANGES = {"accuracy": (0, 1), "balanced_accuracy": (0, 1), "pcc": (-1, 1), "mse": (0, np.inf)}
 
@@ -50,6 +52,13 @@ class Estimates:
     speakers: int
 
 
+def widening(curve: Curve) -> float:
+    """The factor on the variance of its scores and of tests on them."""
+    if len(curve.splits) == 1:
+        return 1
+    return SHARED_TRAINING_FOR_NUMBERS if curve.design.label_type == "number" else SHARED_TRAINING
+
+
 def estimate(curve: Curve, metric: Metric, seed: int, among: Mask | bool = True) -> Estimates:
     return _estimates([(curve, (curve.folds > 0) & among)], metric, seed)
 
@@ -74,7 +83,7 @@ def _estimates(sides: list[tuple[Curve, Mask]], metric: Metric, seed: int) -> Es
     tokens = sides[0][0].design.tokens.filter(sides[0][1])
     unseen = filter(None, (curve.design.experiment.folds.unseen for curve, _ in sides))
     units = [name for name in unseen if all(name in curve.design.tokens for curve, _ in sides)]
-    crossed = any(len(curve.splits) > 1 for curve, _ in sides)
+    factor = max(widening(curve) for curve, _ in sides)
     intervals = []
     for unit in dict.fromkeys(["speaker", *units]):
         scores, *other = (_resampled(*side, unit, metric, seed) for side in sides)
@@ -82,7 +91,9 @@ def _estimates(sides: list[tuple[Curve, Mask]], metric: Metric, seed: int) -> Es
             alike = sides[0][0].rows == sides[1][0].rows
             scores = scores - other[0] if alike else scores[:, :1] - other[0][:, :1]
         spread = _interval(scores[1:], tokens[unit].n_unique()) - scores[0]
-        intervals.append(scores[0] + spread * np.sqrt(SHARED_TRAINING if crossed else 1))
+        if other and metric == "mse":  # A sample misjudges which way squared errors are skewed.
+            spread = np.abs(spread).max(axis=0) * [[-1], [1]]
+        intervals.append(scores[0] + spread * np.sqrt(factor))
     bounds = np.stack([np.min(intervals, axis=0)[0], np.max(intervals, axis=0)[1]])
     bounds = bounds.clip(*_RANGES[metric]) if len(sides) == 1 else bounds
     mean, *layers = (Estimate(metric, *each) for each in np.vstack([scores[0], bounds]).T.tolist())

@@ -122,7 +122,7 @@ class Experiment(_Section, frozen=True):
     classifier: str = "mlp"
     settings: dict[str, Any] = {}
     baselines: Names | None = None
-    """Columns that each predict the label alone. None for `word` and `following`, where present."""
+    """Columns that predict the label alone and together. None for the usual ones, where present."""
 
     poolings: tuple[PoolingText, ...] = ()
     """Learned over all layers and frames, in place of a classifier on each layer's mean."""

@@ -9,7 +9,7 @@ import polars as pl
 from scipy import special
 
 from embstore.probes.attentive.curve import PooledCurve, best_of
-from embstore.probes.bootstrap import MIN_SPEAKERS, SHARED_TRAINING
+from embstore.probes.bootstrap import MIN_SPEAKERS, widening
 from embstore.probes.scores import Floats
 from embstore.schemas.pooling import Contrast, is_named
 
@@ -25,11 +25,11 @@ class TTest:
     """Two-sided. NaN, like `t`, where the differences are too few or do not vary."""
 
     @classmethod
-    def of(cls, differences: Floats, widening: float) -> Self:
+    def of(cls, differences: Floats, factor: float) -> Self:
         mean, df = float(differences.mean()), len(differences) - 1
         if len(differences) < MIN_SPEAKERS or np.ptp(differences) == 0:
             return cls(mean, np.nan, df, np.nan)
-        t = mean / float(np.sqrt(widening * differences.var(ddof=1) / len(differences)))
+        t = mean / float(np.sqrt(factor * differences.var(ddof=1) / len(differences)))
         return cls(mean, t, df, float(2 * special.stdtr(df, -abs(t))))
 
 
@@ -57,7 +57,6 @@ def contrasts_of(leader: PooledCurve) -> Iterator[Tested]:
     tested = leader.folds > 0
     columns = filter(None, ("speaker", leader.design.experiment.folds.unseen))
     units = {f"{name}s": leader.design.tokens[name].filter(tested) for name in columns}
-    widening = SHARED_TRAINING if len(leader.splits) > 1 else 1
     for contrast in leader.design.experiment.contrast:
         first, second = (
             [curve for curve in leader.members if is_named(curve.pooling, names)]
@@ -66,8 +65,10 @@ def contrasts_of(leader: PooledCurve) -> Iterator[Tested]:
         if first and second:
             sides = (best_of(first), best_of(second)) if contrast.take == "best" else ()
             gaps = (_errors(sides[:1] or first) - _errors(sides[1:] or second))[tested]
-            groups = {name: TTest.of(_means(gaps, each), widening) for name, each in units.items()}
-            yield Tested(contrast, leader, sides, TTest.of(gaps, widening), groups)
+            groups = {
+                name: TTest.of(_means(gaps, each), widening(leader)) for name, each in units.items()
+            }
+            yield Tested(contrast, leader, sides, TTest.of(gaps, widening(leader)), groups)
 
 
 def contrast_table(tests: Sequence[Tested]) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from embstore.probes.attentive.curve import leaders
 from embstore.probes.baselines import DURATION, JOINT, column_title, columns
-from embstore.probes.bootstrap import MIN_SPEAKERS, RESAMPLES, SHARED_TRAINING
+from embstore.probes.bootstrap import MIN_SPEAKERS, RESAMPLES, widening
 from embstore.probes.design import Design
 from embstore.probes.fitting import Run
 from embstore.probes.models import members
@@ -101,9 +101,10 @@ def _shared(run: Run) -> Iterator[str]:
         f"intervals are expanded percentile intervals from {RESAMPLES:,} resamples of speakers "
         f"(none under {MIN_SPEAKERS} speakers), with the fitted probes held fixed."
     )
-    if any(len(design.splits) > 1 for design in run.designs):
+    if factors := sorted({widening(curve) for curve in run.curves} - {1}):
+        times = " (classes) or ".join(map(str, factors)) + " (numbers)" * (len(factors) > 1)
         yield (
-            f"Under cross-validation they were widened to {SHARED_TRAINING} times the variance, "
+            f"Under cross-validation they were widened to {times} times the variance, "
             "since folds share training tokens."
         )
     unconverged = sum(curve.unconverged for curve in run.probed)
