@@ -10,7 +10,8 @@ from embstore import InputError
 from embstore.ingest.corpora import records
 from embstore.ingest.corpora import textgrid as praat
 from embstore.probes.finders import find
-from tests.support.formats import coraal_transcript, eaf, textgrid, write
+from tests.support.corpora import noise
+from tests.support.formats import FORMATS, Take, coraal_transcript, eaf, textgrid, write
 from tests.test_formats import HERE, read, silence, stereo
 
 WORDS = [(0.1, 0.5, "last"), (0.5, 0.9, "one")]
@@ -44,6 +45,12 @@ def said(corpus):
         ({"Al - word": WORDS, "Al - phone": PHONES, "x-word": WORDS}, "Al:last Al:one", "x-word"),
         ({"MFA - words": WORDS, "MFA - phones": PHONES}, "ann:last ann:one", None),
         ({"words": WORDS, "Bob - words": YES}, "ann:last ann:one Bob:yes", None),
+        ({"Al - word": WORDS, "PS - word": YES}, "Al:last Al:one PS:yes", None),
+        (
+            {"A - word": YES, "Key - word": WORDS, "Key - phone": PHONES},
+            "A:yes Key:last Key:one",
+            None,
+        ),
         ({"Al_words": WORDS, "Al_phones": PHONES}, "Al:last Al:one", None),
         ({"word - Al": WORDS, "word - Bo": YES, "notes": Y}, "Al:last Al:one Bo:yes", "notes"),
         ({"Al": LINE, "transcript": WORDS}, "Al:last Al:one", None),
@@ -112,6 +119,12 @@ def test_elans_speakers_are_all_read(tiers, expected):
     assert said(read()) == expected
 
 
+def test_elans_tier_without_a_participant_is_asked_about():
+    elan({("speech", "Al"): LINE, ("default", ""): YES})
+    with pytest.raises(InputError, match="--speaker-tier 'speech' --speaker-tier 'default'"):
+        read()
+
+
 def test_elans_references_are_no_text_and_untimed_words_are_no_words():
     def child(name, parent, *labels):
         annotations = (
@@ -137,6 +150,13 @@ def test_names_and_labels_have_one_unicode_form():
     silence(HERE / f"{apart}.wav", 2)
     write(HERE / "José.TextGrid", textgrid({f"{apart} - words": [(0, 1, apart)]}, 2))
     assert said(read()) == "José:José" and read().utterances["recording"][0] == "José"
+
+
+@pytest.mark.parametrize("format", ["kaldi", "lhotse"])
+def test_a_manifest_finds_decomposed_names_and_gives_composed_labels(format):
+    apart = unicodedata.normalize("NFD", "José")
+    FORMATS[format](HERE.absolute(), [Take("a", apart, noise(1), [(0.1, 0.5, apart)], [])])
+    assert said(read()) == "José:José" and read().utterances["text"][0].lower() == "josé"
 
 
 def test_overlap_goes_by_words_and_by_channel():
@@ -221,9 +241,13 @@ def test_an_aligners_brackets_are_no_overlap_in_coraal():
 
 
 def test_a_bad_line_of_coraal_fails_alone():
-    interview([(HER, 0, "One.", 1), (HER, 2, "Two.", 1.5), (HER, 3, "Three.", 4)])
+    interview(
+        [(HER, 0, "One.", 1), (HER, 2, "Two.", 1.5), (HER, 3, "Three.", 4), (HER, 1.2, "Cut.", "")]
+    )
     assert read().utterances["text"].to_list() == ["One.", "Three."]
-    assert [each.item for each in read().failures] == [f"{HER}_2_{HER}_0002000"]
+    assert [each.item for each in read().failures] == [
+        f"{HER}_2_{HER}_000{ms}" for ms in (1200, 2000)
+    ]
 
 
 def test_coraals_metadata_names_second_interviewees():

@@ -148,8 +148,8 @@ def sifted(
             reached = end
             continue
         if not isfinite(start + end):
-            start = next(filter(isfinite, (start, end)), reached)
-            end, fault = start, "has no times of its own. Align it with the audio"
+            start = end = next(filter(isfinite, (start, end - 0.001)), reached)
+            fault = "has no times of its own. Align it with the audio"
         elif end < start:
             fault = "ends before it starts"
         elif start < -_NOISE_SECONDS:

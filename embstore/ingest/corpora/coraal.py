@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 from itertools import dropwhile
+from math import inf, isfinite, nan
 
 import polars as pl
 
@@ -13,7 +14,7 @@ from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.elan import parse_eaf
 from embstore.ingest.corpora.metadata import CORAAL_KEYS, apply_metadata
 from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.records import AnnotationFile, Files, having, opening_with
+from embstore.ingest.corpora.records import AnnotationFile, Files, Line, having, opening_with
 from embstore.ingest.corpora.tier_names import could_be_speaker
 from embstore.ingest.corpora.tiers import speakers_of
 from embstore.ingest.corpora.tree import Tree
@@ -121,10 +122,12 @@ def _speakers(
     names: dict[str, list[str]] = {}
     for suffix, file in files.items():
         tiers = _tiers(suffix, file)
-        people = tuple(each.name for each in tiers if could_be_speaker(each.name))
-        own = replace(reading, speaker_tiers=reading.speaker_tiers or people)
         if suffix == ".txt":
-            own = replace(own, word_tier=None, phone_tier=None, transcript_tier=None)
+            own = replace(reading, word_tier=None, phone_tier=None, transcript_tier=None)
+            people: tuple[str, ...] = ("*",)
+        else:
+            own, people = reading, tuple(each.name for each in tiers if could_be_speaker(each.name))
+        own = replace(own, speaker_tiers=reading.speaker_tiers or people)
         found, taken = speakers_of(tiers, recording, own, file.name, is_wordless=_is_wordless)
         names = names if suffix == ".txt" else taken
         if len(found) == 1 == len(speakers):  # The tiers of a lone speaker need no name.
@@ -156,5 +159,17 @@ def _tiers(suffix: str, file: AnnotationFile) -> list[Tier]:
     tiers = defaultdict(list)
     for line in lines[1:]:
         _, speaker, start, text, end = line.fields(_HEADER, "\t")
-        tiers[speaker].append(Interval(line.number(start), line.number(end), text))
-    return [Tier(speaker, sorted(intervals)) for speaker, intervals in tiers.items()]
+        tiers[speaker].append(Interval(_time(line, start), _time(line, end), text))
+    return [Tier(speaker, sorted(own, key=_place)) for speaker, own in tiers.items()]
+
+
+def _time(line: Line, field: str) -> float:
+    """A line without a time is a fault of its own utterance."""
+    try:
+        return line.number(field)
+    except InputError:
+        return nan
+
+
+def _place(line: Interval) -> float:
+    return next(filter(isfinite, (line.start, line.end)), inf)

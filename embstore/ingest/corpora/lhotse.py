@@ -8,7 +8,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
 
 from embstore.ingest.corpora.alignment import (
     Interval,
@@ -22,10 +30,12 @@ from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
 from embstore.ingest.corpora.kaldi import audio_for_command
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.tree import Tree
-from embstore.inputs.text import MAX_TEXT_BYTES
+from embstore.inputs.text import MAX_TEXT_BYTES, composed
 from embstore.schemas.errors import InputError, listing
 
 _MANIFEST = re.compile(r".*(recordings|supervisions|cuts).*\.jsonl?(\.gz)?")
+
+_Text = Annotated[str, AfterValidator(composed)]
 
 
 def _first_three(item: Any) -> Any:
@@ -46,24 +56,24 @@ class _Source(_Entry):
 
 
 class _Recording(_Entry):
-    id: str
+    id: _Text
     sources: list[_Source] = Field(min_length=1)
     transforms: list[dict[str, Any]] | None = None
 
 
 class _Supervision(_Entry):
-    id: str
-    recording_id: str
+    id: _Text
+    recording_id: _Text
     start: float
     duration: float
     channel: int | list[int] = 0
-    speaker: str | None = None
-    text: str | None = None
+    speaker: _Text | None = None
+    text: _Text | None = None
     gender: str | None = None
     language: str | None = None
     custom: dict[str, Any] | None = None
     alignment: (
-        dict[str, list[Annotated[tuple[str, float, float], BeforeValidator(_first_three)]]] | None
+        dict[str, list[Annotated[tuple[_Text, float, float], BeforeValidator(_first_three)]]] | None
     ) = None
 
 

@@ -43,9 +43,10 @@ def mark_overlaps_of_faulty(utterances: list[Utterance]) -> list[Utterance]:
     """An utterance that fails is in no table, but its voice is still heard in others."""
     if any(each.fault for each in utterances):
         names = _overlapping(
-            (span.start, span.end, each.speaker, each.channel, each.name)
+            (start, end, each.speaker, each.channel, each.name)
             for each in utterances
-            for span in (not each.fault and (each.words or each.phones)) or [each]
+            for start, end, _ in (not each.fault and (each.words or each.phones))
+            or [(each.start, each.end, "")]
         )
         for each in utterances:
             if each.name in names:

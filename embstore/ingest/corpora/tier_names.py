@@ -27,16 +27,16 @@ LOOSE_FORMS = ("loose", "loose after")
 _NOBODY = re.compile(
     r"""(?<![^\W\d_])(?:
         target|key|focus|critical|test|carrier|content|function|stress(?:ed)?|canonical|surface
-      | manual|auto(?:matic)?|corrected|checked|(?:force)?aligned|orig(?:inal)?|mfa|fave|maus|kan
+      | manual|auto(?:matic)?|corrected|checked|(?:force)?aligned|orig(?:inal)?|mfa|fave|maus
       | note|comment|remark|style|noise|event|gesture|topic|task|condition|trial|item|label|error
-      | translation|gloss|ft|gl|mb|ps|pos|refind|doreco|morph(?:eme)?|lemma|ipa|tone|syllable
+      | translation|gloss|(?-i:ft|gl|mb|ps|pos)|refind|doreco|morph(?:eme)?|lemma|ipa|tone|syllable
       | ref|segnum|default|text|speech|orthography|phrase|sentence|turn|silence|vowel|word|phone
     )s?(?![^\W\d_])""",
     re.IGNORECASE | re.VERBOSE,
 )
 _NOT_SAID = re.compile(
     r"""(?<![^\W\d_])(?:ref|segnum|note|comment|remark|style|noise|event|gesture|topic
-      | translation|gloss|ft)s?(?![^\W\d_])""",
+      | translation|gloss|(?-i:ft))s?(?![^\W\d_])""",
     re.IGNORECASE | re.VERBOSE,
 )
 

@@ -16,6 +16,7 @@ from embstore.ingest.corpora.tier_names import (
     could_be_speaker,
     could_be_transcript,
     describes_tier,
+    names_a_kind,
     parse_name,
 )
 from embstore.inputs.text import composed
@@ -113,7 +114,9 @@ def _borne_out(roles: list[Role], chosen: Collection[str]) -> list[Role]:
             kept += group
         elif alone and first.form in LOOSE_FORMS:
             continue
-        elif describes_tier(name) or any(_repeats(each, _like(each, bare)) for each in group):
+        elif _is_description(name, group, roles) or any(
+            _repeats(each, _like(each, bare)) for each in group
+        ):
             for each in group:
                 rivals = [r for r in _like(each, roles) if not describes_tier(r.speaker or "")]
                 is_version = not alone and each.kind not in chosen and bare
@@ -124,6 +127,15 @@ def _borne_out(roles: list[Role], chosen: Collection[str]) -> list[Role]:
             if not (alone and hosts and _share_inside(first, hosts) > 0.9):
                 kept += group
     return kept
+
+
+def _is_description(affix: str, own: Sequence[Role], roles: Sequence[Role]) -> bool:
+    """A "Target" with words and phones where nobody else speaks is a person all the same."""
+    if not describes_tier(affix):
+        return False
+    others = [each for each in roles if each not in own]
+    apart = len(own) > 1 and others and _share_inside(own[0], others) < 0.5
+    return not (apart and could_be_transcript(affix))
 
 
 def _like(role: Role, others: Iterable[Role]) -> list[Role]:
@@ -242,17 +254,21 @@ def _require_one_reading(
 
 
 def _require_no_other_speaker(roles: Sequence[Role], tiers: Sequence[Tier], place: str) -> None:
-    """A tier that may have a person's name, and has labels where nobody else speaks."""
+    """A tier that may be a person's, and has labels where nobody else speaks."""
     speakers = {each.speaker for each in roles}
     for tier in _rest(tiers, roles):
-        if tier.timed and could_be_speaker(tier.name.partition("@")[0]):
-            unheard = tier.speaker is None or tier.speaker not in speakers
-            if unheard and _share_inside(Role(tier, "lines", None), roles) < 0.5:
-                raise InputError(
-                    f'{place}: the tier "{tier.name}" has labels where nobody else speaks, so it '
-                    f"may be a speaker. If so, add --speaker-tier '{tier.name}'. If not, name the "
-                    f"tiers to read, as in {_OPTIONS[roles[0].kind]} {_stem(roles[0])}."
-                )
+        by_name = could_be_speaker(tier.name.partition("@")[0])
+        by_place = (tier.speaker or tier.independent) and could_be_transcript(tier.name)
+        unheard = tier.timed and (tier.speaker is None or tier.speaker not in speakers)
+        role = Role(tier, "lines", None)
+        if unheard and (by_name or by_place) and _share_inside(role, roles) < 0.5:
+            unnamed = [each for each in roles if not names_a_kind(each.tier.name)]
+            options = (f"--speaker-tier '{each.tier.name}'" for each in (*unnamed, role))
+            raise InputError(
+                f'{place}: the tier "{tier.name}" has labels where nobody else speaks, so it may '
+                f"be a speaker. If so, add {' '.join(options)}. If not, name the tiers to read, "
+                f"as in {_OPTIONS[roles[0].kind]} {_stem(roles[0])}."
+            )
 
 
 def _stem(role: Role) -> str:

@@ -5,10 +5,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
+from unicodedata import normalize
 
 from embstore.ingest.audio import AUDIO_SUFFIXES, VIDEO_SUFFIXES
 from embstore.ingest.corpora.corpus import Failure
 from embstore.ingest.corpora.naming import absolute, stem
+from embstore.inputs.text import composed
 from embstore.schemas.errors import InputError, listing
 
 ALIGNMENT_INDEX = "alignment.parquet"
@@ -60,7 +62,8 @@ class Tree:
             raise InputError(
                 f"The --audio folder has {len(nearest) or 'no'} files that could be {path.name}."
             )
-        places = (absolute(top / path) for top in (folder, *folder.parents))
+        forms = (path, normalize("NFD", str(path)))  # Text is read composed, and names may not be.
+        places = (absolute(top / each) for top in (folder, *folder.parents) for each in forms)
         return next(filter(os.path.exists, places), absolute(folder / path))
 
     def audio_of(self, annotation: Path) -> Path | None:
@@ -70,8 +73,10 @@ class Tree:
         namesakes = self._by_stem.get(stem(annotation), [])
         scope = self._scope(annotation.parent)  # AAA/textgrid/1 is never BBB/wav/1.
         namesakes = [each for each in namesakes if each.parts[: len(scope)] == scope]
-        if annotation.parent.name in self._sound_folder_names:  # ann/sa1 is never bob/sa1.
-            namesakes = [each for each in namesakes if each.parent.name == annotation.parent.name]
+        if (
+            name := composed(annotation.parent.name)
+        ) in self._sound_folder_names:  # ann/sa1 is never bob/sa1.
+            namesakes = [each for each in namesakes if composed(each.parent.name) == name]
         nearest = _nearest(annotation, namesakes)
         if len({each.parent for each in nearest}) > 1:
             raise InputError(
@@ -117,7 +122,7 @@ class Tree:
 
     @cached_property
     def _sound_folder_names(self) -> set[str]:
-        return {parts[-1] for parts in self._by_folder}
+        return {composed(parts[-1]) for parts in self._by_folder}
 
     @cached_property
     def _sound_ancestors(self) -> set[tuple[str, ...]]:
@@ -151,8 +156,8 @@ class Tree:
 
 def _nearest(path: Path, candidates: list[Path]) -> list[Path]:
     """The candidates whose innermost folders agree longest with the path's."""
-    for depth, folder in enumerate(reversed(path.parts[:-1]), 2):
-        agreeing = [each for each in candidates if each.parts[-depth:][0] == folder]
+    for depth, folder in enumerate(map(composed, reversed(path.parts[:-1])), 2):
+        agreeing = [each for each in candidates if composed(each.parts[-depth:][0]) == folder]
         if len(candidates) == 1 or not agreeing:
             break
         candidates = agreeing

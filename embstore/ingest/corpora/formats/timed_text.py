@@ -33,7 +33,7 @@ def from_lines(
         assign_channels([each for each in speakers if each.speaker], recording, place)
     utterances = [each for speech in speakers for each in split(recording, speech, place)]
     if any(by_speaker):  # Among named speakers, a folder's name would be one more.
-        for each in utterances:
-            if each.speaker is None and not each.fault:
-                each.fault = f"{place}: the line at {each.start:.3f} s has no speaker. Name one."
+        for one in utterances:
+            if one.speaker is None and not one.fault:
+                one.fault = f"{place}: the line at {one.start:.3f} s has no speaker. Name one."
     return Annotation(sorted(utterances, key=lambda each: each.start))

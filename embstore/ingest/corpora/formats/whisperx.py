@@ -59,7 +59,8 @@ def read(recording: Recording, files: Files, reading: Reading) -> Annotation:
         raise InputError(
             f"{file.name} does not fit WhisperX's format, in {field}: {fault['msg']}."
         ) from error
-    lines, words = [], defaultdict(list)
+    lines = []
+    words: dict[str | None, list[Interval]] = defaultdict(list)
     for segment in segments:
         speaker = composed(segment.speaker) if segment.speaker else None
         # Numerals get no times from WhisperX. They stay in the text alone.
