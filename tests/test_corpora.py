@@ -5,7 +5,7 @@ from embstore import InputError
 from embstore.ingest.corpora import read_corpus
 from embstore.ingest.corpora.metadata import apply_metadata
 from embstore.ingest.corpora.textgrid import Interval, Tier, read_textgrid, write_textgrid
-from embstore.inputs.sheets import read_sheet, write_csv
+from embstore.inputs.sheets import open_sheet, write_csv
 from tests.support.corpora import align, noise, write_aligned, write_audio
 
 SHORT_FORM = """File type = "ooTextFile"
@@ -118,7 +118,7 @@ def test_a_table_keeps_its_rows_and_columns(tmp_path, name, text):
         ("a", "a", "08", 0, 2, None, None, True),
     ]
     assert read_corpus(tmp_path / name).utterances.drop("sample_rate").rows() == expected
-    read_sheet(tmp_path / name).write_parquet(tmp_path / "t.parquet")
+    open_sheet(tmp_path / name).table().write_parquet(tmp_path / "t.parquet")
     assert read_corpus(tmp_path / "t.parquet").utterances.drop("sample_rate").rows() == expected
 
 

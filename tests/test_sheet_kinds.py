@@ -168,6 +168,7 @@ def test_a_token_finds_its_recording_by_its_file(speech, name):
     ("text", "cause"),
     [
         ("utterance,t1,t2\ntalk,0.1,0.2", '"t1" looks like a time'),
+        ("file,start,end\nchat.wav,0.1,0.2", "recordings that the store does not have: chat.wav"),
         ("utterance,tmin\ntalk,0.1", "gives only each token's start"),
         ("recording,Begin,End\ntalk,soon,0.2", '"Begin" is "soon" in data row 1'),
         ("utterance,v,v corrected\ntalk,a,b", '"v corrected" looks like a correction'),
@@ -218,6 +219,12 @@ def test_a_correction_in_the_wrong_column_is_refused(speech, header):
         find_candidates(speech, "ccr", {}, "t.csv")
 
 
+def test_a_time_that_was_changed_in_place_is_refused(speech):
+    sheet("token,exclude,CC_start,CC_end\ntalk@100,,0.223,0.3\n")
+    with pytest.raises(InputError, match="under corrected_CC_end"):
+        find_candidates(speech, "ccr", {}, "t.csv")
+
+
 def coded(speech, classes, speakers="ann bob cy di", **choices):
     """The design of a probe on a sheet in which each speaker says each class."""
     said = [(speaker, label) for speaker in speakers.split() for label in classes.split()]
@@ -257,3 +264,8 @@ def test_a_sheets_speakers_that_differ_only_in_case_wait_for_the_user(speech):
 def test_codes_are_classes_unless_they_are_said_to_be_numbers(speech):
     assert coded(speech, "1.1 1.10 1.2 " * 2).classes.to_list() == ["1.1", "1.10", "1.2"]
     assert coded(speech, "1.1 1.10 1.2 " * 2, label_type="number").classes.to_list() == [1.1, 1.2]
+
+
+def test_one_spoilt_cell_makes_no_classes_of_numbers(speech):
+    with pytest.raises(InputError, match="holds numbers, and also #DIV/0!"):
+        coded(speech, " ".join([*map(str, range(300, 310)), "#DIV/0!"]))

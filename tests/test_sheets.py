@@ -146,12 +146,15 @@ def test_another_encoding_must_be_named(text, encoding):
         ("tap NA nan", ["tap", None, "nan"]),
         ("--undefined-- 337.5 nan", [None, 337.5, None]),
         ("1.1 1.10 1.2", ["1.1", "1.10", "1.2"]),
+        ('"1,337.5" 420 "12,000"', [1337.5, 420, 12_000]),
+        ('"1.337,5" 420 "1\u00a0200,25"', [1337.5, 420, 1200.25]),
+        ('"1,337" 2.125', ["1,337", "2.125"]),
         ("2 2.0 2.50", [2, 2, 2.5]),
         ("0.5 0.50 0.05", [0.5, 0.5, 0.05]),
     ],
 )
 def test_cells_are_missing_numbers_or_text(cells, values):
-    rows = "".join(f"ann,{cell}\n" for cell in cells.split())
+    rows = "".join(f"ann,{cell}\n" for cell in cells.split(" "))
     assert read_sheet(write(Path("t.csv"), f"speaker,v\n{rows}"))["v"].to_list() == values
 
 
@@ -183,3 +186,17 @@ def test_rows_on_a_second_worksheet_are_not_passed_over():
     book.save("t.xlsx")
     with pytest.raises(InputError, match='"day 2" has the columns of the first'):
         read_sheet(Path("t.xlsx"))
+
+
+def test_a_workbook_is_read_past_its_cover_in_one_unicode_form():
+    book = openpyxl.Workbook()
+    book.active.append(["Coded in spring"])
+    for row in [["speaker"], ["Zoe\u0308\u00a0B"]]:
+        (book["data"] if "data" in book else book.create_sheet("data")).append(row)
+    book.save("t.xlsx")
+    assert read_sheet(Path("t.xlsx")).rows() == [("Zo\u00eb B",)]
+
+
+def test_times_in_metadata_are_not_passed_over():
+    with pytest.raises(InputError, match='"tmin" and "tmax" look like times'):
+        read_sheet(write(Path("t.csv"), "file,tmin,tmax\na.wav,1,2\n"))

@@ -10,11 +10,19 @@ _MISSING_NUMBER = ("nan", "NULL")  # Among text, these are words.
 # No leading zeros and no more digits than a float holds: those are identifiers.
 _NUMBER = r"(?-u)^[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?$"
 _CODE = r"^\d+(\.(0|[1-9]\d*))?$"
-_MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
+_MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[,.]\d{3}$"
+# A number in which thousands may be marked, given those marks and the decimal one.
+_GROUPED = r"^[-+]?(\d*|[1-9]\d?\d?([{}]\d\d\d)+)([{}]\d*)?([eE][-+]?\d+)?$"
 # Excel's times of day come with the date that it counts from.
 _CLOCK = r"^(?:1899-12-31 )?(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)$"
 # Text that a spreadsheet would run, or that would be read as missing, under any quotes before it.
 _MISTAKABLE = rf"('*(?:[=+\-@\t\r]|(?:{'|'.join(MISSING)})$))"
+
+
+def tidied(cells: pl.Expr) -> pl.Expr:
+    """Without the differences that nobody can see."""
+    visible = cells.str.normalize("NFC").str.replace_all("[\u00a0\u202f]", " ")
+    return visible.str.strip_chars(" \t\r\n\u200b\u3000\ufeff").replace("", None)
 
 
 def escaped(cells: pl.Series) -> pl.Series:
@@ -45,10 +53,15 @@ def typed(column: pl.Series, *, decimal_comma: bool) -> pl.Series:
 def with_decimal_points(cells: pl.Series, *, decimal_comma: bool) -> pl.Series:
     """1,234 is a decimal where the sheet or a cell like 1,5 says so. Otherwise it is unclear."""
     commas = cells.filter(cells.str.contains(",", literal=True))
-    is_decimal = not cells.str.contains(".", literal=True).any() and (
-        decimal_comma or not commas.str.contains(_MAYBE_THOUSANDS).all()
-    )
-    return cells.str.replace(",", ".", literal=True) if is_decimal else cells
+    points = cells.filter(cells.str.contains(".", literal=True))
+    if commas.is_empty():
+        return cells
+    if cells.str.contains(_GROUPED.format(",", ".")).all() and _shows_decimals(points):
+        return cells.str.replace_all(",", "", literal=True)
+    is_decimal = _shows_decimals(commas) or (decimal_comma and points.is_empty())
+    if is_decimal and cells.str.contains(_GROUPED.format(". ", ",")).all():
+        return cells.str.replace_all("[. ]", "").str.replace(",", ".", literal=True)
+    return cells
 
 
 def seconds(column: pl.Series, place: str) -> pl.Series:
@@ -78,6 +91,10 @@ def _parsed(column: pl.Series) -> pl.Series:
     )
     clock = (3600 * hours.fill_null(0) + 60 * minutes + rest).round(9)
     return text.cast(pl.Float64, strict=False).fill_null(clock)
+
+
+def _shows_decimals(cells: pl.Series) -> bool:
+    return not cells.str.contains(_MAYBE_THOUSANDS).all()
 
 
 def _are_codes(cells: pl.Series) -> bool:

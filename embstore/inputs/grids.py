@@ -3,11 +3,13 @@
 import re
 import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
+from embstore.inputs.cells import tidied
 from embstore.inputs.headers import meaning
 from embstore.schemas.errors import InputError
 
@@ -30,6 +32,7 @@ Row = tuple[str | None, ...]
 
 _SEPARATORS = ",\t;|"
 _SPARE_COLUMNS = 4  # In which a row that is too long shows.
+_NO_ROWS = pl.DataFrame(schema=[LINE])
 _QUOTED = r'^"([^"]|"")*"$'
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c\s[^>]*?\br=["\']([A-Z]{1,3})(\d{1,9})[^>]*(?<!/)>')
 
@@ -82,7 +85,7 @@ def delimited_grid(text: str, place: str, limits: Limits) -> tuple[pl.DataFrame,
 
 
 def workbook_grid(path: Path) -> pl.DataFrame:
-    """The first worksheet, as text, so that one rule types the cells of every format."""
+    """The first table, as text, so that one rule types the cells of every format."""
     import fastexcel
 
     try:
@@ -92,12 +95,13 @@ def workbook_grid(path: Path) -> pl.DataFrame:
             book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
             for name in book.sheet_names
         )
-        grid = _filled(next(sheets, pl.DataFrame()), pl.row_index() + 1)
-        headers = [header_of(_filled(each, pl.row_index())) for each in sheets]
+        grids = [_filled(each, pl.row_index() + 1) for each in sheets]
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, OSError) as error:
         raise InputError(f"{path.name} cannot be read as an Excel file. Save it as CSV.") from error
-    for name, header in zip(book.sheet_names[1:], headers, strict=True):
-        if header and header == header_of(grid):
+    # A cover sheet has no name that we know.
+    grid = max(grids, key=lambda each: _has_known_name(header_of(each)), default=_NO_ROWS)
+    for name, other in zip(book.sheet_names, grids, strict=True):
+        if other is not grid and other.height > 1 and header_of(other) == header_of(grid):
             raise InputError(
                 f'{path.name}: the worksheet "{name}" has the columns of the first, which alone '
                 "would be read. Put the rows on one worksheet, or save each as a file."
@@ -114,7 +118,7 @@ def header_of(grid: pl.DataFrame) -> list[str]:
     return list(filter(None, rows[header_position(rows)])) if rows else []
 
 
-def _has_known_name(row: Row) -> bool:
+def _has_known_name(row: Sequence[str | None]) -> bool:
     """A title such as "Speaker:" is none."""
     return any(cell and not cell.endswith(":") and meaning(cell) for cell in row)
 
@@ -125,8 +129,8 @@ def _width(row: Row) -> int:
 
 def _filled(cells: pl.DataFrame, lines: pl.Expr) -> pl.DataFrame:
     if cells.is_empty():
-        return pl.DataFrame(schema=[LINE])
-    grid = cells.select(lines.alias(LINE), pl.all().str.strip_chars().replace("", None))
+        return _NO_ROWS
+    grid = cells.select(lines.alias(LINE), tidied(pl.all()))
     return grid.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
 
 
@@ -145,7 +149,7 @@ def _unquoted(grid: pl.DataFrame, place: str) -> pl.DataFrame:
     if not (any(re.match(_QUOTED, name) for name in header) or is_needed.all()):
         return grid
     inner = cells.str.replace('^"(.*)"$', "$1").str.replace_all(r'["\\]"', '"')
-    return grid.with_columns(inner.str.strip_chars().replace("", None))
+    return grid.with_columns(tidied(inner))
 
 
 def _misquoted_line(text: str, separator: str) -> int:

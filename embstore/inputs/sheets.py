@@ -100,6 +100,16 @@ def read_sheet(path: Path, *, as_text: Collection[str] = ()) -> pl.DataFrame:
     sheet = open_sheet(path)
     sheet.refuse_corrections()
     table = sheet.table(as_text=as_text)
+    starts, ends = (
+        standing_for(name, table.select(cs.numeric()).columns) for name in ("start", "end")
+    )
+    # Our own two names are compared with the corpus's columns when the sheet is applied.
+    if starts and ends and (starts[0], ends[0]) != ("start", "end"):
+        raise InputError(
+            f'{path.name}: "{starts[0]}" and "{ends[0]}" look like times, such as '
+            f"{table[starts[0]].max()!s}, and metadata cuts no recording. Give the sheet as the "
+            "corpus or as --tokens, or rename them."
+        )
     sheet.require_filled(*[name for name in KEYS[1:] if name in table][:1])
     return table
 
@@ -117,7 +127,7 @@ def open_sheet(path: Path) -> Sheet:
         raise NoRows(f"{path.name} has no rows.")
     table.columns = _column_names(table.columns, path.name)
     table = table.with_columns((cs.categorical() | cs.enum()).cast(pl.String))
-    text = cs.string().str.normalize("NFC").str.strip_chars().replace("", None)
+    text = cells.tidied(cs.string())
     return Sheet(path.name, table.with_columns(text, cs.float().fill_nan(None)), is_typed=True)
 
 

@@ -96,9 +96,8 @@ def _has_times(sheet: Sheet, header: str) -> bool:
     column = sheet.column(header)
     if column.dtype == pl.String:
         return bool(column.str.contains(r"^(1899-12-31 )?-?[.,]?\d[\d.,:]* ?(m?s)?$").any())
-    return column.count() > 0 and (
-        column.dtype.is_numeric() or column.dtype in (pl.Duration, pl.Time)
-    )
+    is_time = column.dtype.is_numeric() or column.dtype in (pl.Duration, pl.Time)
+    return is_time and column.count() > 0
 
 
 def _without_unit(header: str) -> str:

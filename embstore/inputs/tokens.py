@@ -135,6 +135,12 @@ def _on_praats_clock(
 
 def _utterance_of(tokens: pl.DataFrame, utterances: pl.DataFrame, times: list[str]) -> pl.Series:
     """A token's own excerpt, and never another's, or else the utterance that encloses it."""
+    if len(unknown := tokens.filter(~among("recording", utterances["recording"]))["recording"]):
+        raise InputError(
+            f"{_PLACE} names recordings that the store does not have: "
+            f"{listing(unknown.unique(maintain_order=True))}. "
+            f"The store's are named like {listing(utterances['recording'].head(2).unique())}."
+        )
     spans = tokens.select(
         "recording",
         own=excerpt(times)["utterance"],

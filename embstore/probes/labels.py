@@ -7,9 +7,12 @@ import polars as pl
 from embstore.inputs.names import settle_case
 from embstore.probes.finders import finders
 from embstore.probes.finders.found import Found
-from embstore.schemas.errors import listing
+from embstore.schemas.errors import InputError, listing
 from embstore.schemas.recipe import Experiment
 from embstore.schemas.tables import Annotations
+
+_FEWEST_NUMBERS = 10
+"""Fewer different numbers among text may well be the names of classes."""
 
 
 def settled(found: Found, experiment: Experiment, annotations: Annotations) -> Found:
@@ -24,6 +27,8 @@ def settled(found: Found, experiment: Experiment, annotations: Annotations) -> F
         if experiment.label_type == "number" and numbers.count() == labels.count():
             tokens = tokens.with_columns(numbers)  # 1.5 beside 1.50 was read as a code.
         elif not is_finders_own or name in annotations.utterances:
+            if experiment.label_type is None:
+                _refuse_spoilt_numbers(labels, numbers)
             # SAMPA's s and S are two phones.
             phones = set(annotations.phones["label"].unique())
             tokens = tokens.with_columns(
@@ -40,3 +45,13 @@ def class_counts(labels: pl.Series) -> str:
     counts = labels.cast(pl.String).alias("name").value_counts()
     ordered = counts.sort("count", "name", descending=[True, False])
     return listing((f"{name} ({count:,})" for name, count in ordered.rows()), 100)
+
+
+def _refuse_spoilt_numbers(labels: pl.Series, numbers: pl.Series) -> None:
+    """One cell such as #DIV/0! must not turn every measurement into a class."""
+    texts = labels.filter(numbers.is_null()).drop_nulls().unique().sort()
+    if 0 < len(texts) < numbers.drop_nulls().n_unique() >= _FEWEST_NUMBERS:
+        raise InputError(
+            f'"{labels.name}" holds numbers, and also {listing(texts)}. Leave a cell empty where '
+            "there is no value, or give --label-type classes."
+        )

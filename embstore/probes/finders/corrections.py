@@ -10,7 +10,7 @@ import polars as pl
 from embstore.inputs.cells import seconds
 from embstore.inputs.headers import key, words
 from embstore.inputs.sheets import Sheet, require_columns, require_unique
-from embstore.inputs.tokens import parts
+from embstore.inputs.tokens import ROUNDING_SECONDS, parts
 from embstore.probes.finders.found import Found
 from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.tables import among
@@ -56,7 +56,7 @@ def correct(found: Found, sheet: Sheet) -> Found:
             f"give: {listing(unknown)}. An id holds the token's time, so a new alignment changes "
             "it."
         )
-    _refuse_overwritten_labels(sheet, heard, found.tokens)
+    _refuse_overwritten(sheet, heard, found.tokens)
     rows = found.tokens.select("token").join(heard, on="token", how="left", maintain_order="left")
     return _corrected(found, rows.drop("token"), sheet.place)
 
@@ -117,7 +117,7 @@ def _looks_corrected(header: str, columns: dict[str, str], own: bool) -> bool:
 
 
 def _corrections(sheet: Sheet, targets: dict[str, str], tokens: pl.DataFrame) -> list[pl.Series]:
-    times = [f"{part}_{edge}" for part in parts(tokens) for edge in ("start", "end")]
+    times = _times(tokens)
     dtypes = {**tokens.schema, EXCLUDE: pl.Boolean()}
     return [
         seconds(sheet.column(header), sheet.place).alias(name)
@@ -127,19 +127,30 @@ def _corrections(sheet: Sheet, targets: dict[str, str], tokens: pl.DataFrame) ->
     ]
 
 
-def _refuse_overwritten_labels(sheet: Sheet, heard: pl.DataFrame, tokens: pl.DataFrame) -> None:
-    """A label that was changed where it stands, and not under its correction, would be lost."""
-    for name in heard.columns[1:]:
-        if name != EXCLUDE and name in sheet.cells and tokens[name].dtype == pl.Boolean:
-            rows = heard.select("token", heard=name, written=_typed_as(sheet, name, pl.Boolean()))
-            rows = rows.join(tokens.select("token", found=name), on="token", maintain_order="left")
-            lost = rows.filter(pl.col("heard").is_null(), pl.col("written") != pl.col("found"))
-            if lost.height:
-                raise InputError(
-                    f'{sheet.place}: "{name}" is not what the finder gives for '
-                    f"{counted(lost.height, 'token')}: {listing(lost['token'])}. Write what you "
-                    f"heard under {PREFIX}{name}, or delete the column {name}."
-                )
+def _refuse_overwritten(sheet: Sheet, heard: pl.DataFrame, tokens: pl.DataFrame) -> None:
+    """A label or a time that was changed where it stands would be lost."""
+    times = _times(tokens)
+    for name in dict.fromkeys([*heard.columns[1:], *times]):
+        if name == EXCLUDE or name not in sheet.cells or name not in tokens:
+            continue
+        (written,) = _corrections(sheet, {name: name}, tokens)
+        rows = heard.select("token", heard=name if name in heard else None, written=written)
+        rows = rows.join(tokens.select("token", found=name), on="token", maintain_order="left")
+        if written.dtype.is_numeric():  # Spreadsheets round numbers, and make the word true TRUE.
+            differs = (pl.col("written") - pl.col("found")).abs() > ROUNDING_SECONDS * 1.01
+        else:
+            rows = rows.with_columns(pl.col("written", "found").cast(pl.String).str.to_lowercase())
+            differs = pl.col("written") != pl.col("found")
+        if len(lost := rows.filter(pl.col("heard").is_null(), differs)["token"]):
+            raise InputError(
+                f'{sheet.place}: "{name}" is not what the finder gives for '
+                f"{counted(len(lost), 'token')}: {listing(lost)}. Write a correction under "
+                f"{PREFIX}{name}, or delete the column {name}."
+            )
+
+
+def _times(tokens: pl.DataFrame) -> list[str]:
+    return [f"{part}_{edge}" for part in parts(tokens) for edge in ("start", "end")]
 
 
 def _typed_as(sheet: Sheet, header: str, dtype: pl.DataType) -> pl.Series:

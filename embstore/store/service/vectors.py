@@ -27,6 +27,7 @@ _FORMATS = {
     "npy": (export.write_npy, "application/octet-stream"),
 }
 _CURL = "With curl, send it as --data-binary @FILE, which keeps its line breaks."
+_PLACING = "^(token|utterance|recording|speaker|mp3_clock|(.+_)?(start|end))$"
 _PARAMETERS = ("model", "window", "layers", "statistic", "format")
 
 
@@ -104,9 +105,7 @@ def _read_tokens(body: bytes) -> pl.DataFrame:
     if sheet.cells.height > protocol.MAX_TOKENS:
         raise TooLarge(f"A request may have {protocol.MAX_TOKENS:,} tokens. Send fewer at a time.")
     table = token_table(sheet)
-    table = table.select(
-        pl.col("^(token|utterance|recording|speaker|mp3_clock|(.+_)?(start|end))$")
-    )
+    table = table.select(pl.col(_PLACING))
     if any((column.cast(pl.String).str.len_bytes() > _MAX_TEXT).any() for column in table):
         raise TooLarge(f"A name or a time may take {_MAX_TEXT} bytes at most.")
     return table
