@@ -130,8 +130,9 @@ def _width(row: Row) -> int:
 def _filled(cells: pl.DataFrame, lines: pl.Expr) -> pl.DataFrame:
     if cells.is_empty():
         return _NO_ROWS
-    grid = cells.select(lines.alias(LINE), tidied(pl.all()))
-    return grid.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
+    is_filled = pl.any_horizontal(pl.exclude(LINE).is_not_null())
+    grid = cells.select(lines.alias(LINE), pl.all()).filter(is_filled)
+    return grid.with_columns(tidied(pl.exclude(LINE))).filter(is_filled)
 
 
 def _unquoted(grid: pl.DataFrame, place: str) -> pl.DataFrame:

@@ -11,7 +11,6 @@ import polars as pl
 import polars.selectors as cs
 
 from embstore.inputs import cells, grids
-from embstore.inputs.cells import seconds as seconds
 from embstore.inputs.headers import key, standing_for
 from embstore.inputs.text import read_text
 from embstore.schemas.errors import InputError, listing

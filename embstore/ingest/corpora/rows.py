@@ -11,7 +11,7 @@ import polars as pl
 from embstore.ingest.audio import AUDIO_SUFFIXES
 from embstore.ingest.corpora.alignment import OVERRUN_SECONDS, Recording
 from embstore.ingest.corpora.corpus import AUDIO, Corpus, Failure, open_recording, own_channel
-from embstore.ingest.corpora.naming import absolute, folder_speaker, recording_names
+from embstore.ingest.corpora.naming import folder_speaker, recording_names
 from embstore.ingest.corpora.tree import Tree
 from embstore.inputs.cells import MISSING
 from embstore.inputs.sheets import Sheet, require_unique
@@ -40,7 +40,7 @@ def with_coverage(corpus: Corpus, tree: Tree, place: str) -> Corpus:
 
 
 def read_rows(written: Sheet, root: Path, tree: Tree, folder: Path) -> Corpus:
-    """The sheet's paths start from `folder`."""
+    """The sheet's paths start from `folder`, which is absolute."""
     place, written = written.place, _with_audio(written)
     timed = with_span(written)
     written.require_filled(*_NAMES)
@@ -119,7 +119,7 @@ def _require_whole_spans(written: Sheet, timed: Sheet) -> None:
 def _locate(cell: str, tree: Tree, folder: Path) -> Path:
     if tree.audio_root:
         return tree.locate(cell, folder)
-    path = absolute(folder / cell.replace("\\", "/"))
+    path = Path(os.path.normpath(folder / cell.replace("\\", "/")))
     if cell.isascii() and path.suffix.lower() in AUDIO_SUFFIXES:
         return path
     path = _as_on_disk(path)
@@ -153,14 +153,12 @@ def _channels(sheet: pl.DataFrame, place: str) -> list[int | None]:
 
 def _identify(sheet: pl.DataFrame, files: list[Path], place: str) -> pl.DataFrame:
     """Add those of the standard columns that the sheet lacks."""
-    names = recording_names(set(files))
-    defaults = {
-        "recording": pl.Series([names[file] for file in files]),
-        "speaker": pl.Series([folder_speaker(file) for file in files]),
-        "start": None,
-        "end": None,
-    }
-    rows = sheet.with_columns(**{name: defaults[name] for name in defaults if name not in sheet})
+    rows = sheet.with_columns(**{name: None for name in ("start", "end") if name not in sheet})
+    if "recording" not in sheet:
+        names = recording_names(set(files))
+        rows = rows.with_columns(recording=pl.Series([names[file] for file in files]))
+    if "speaker" not in sheet:
+        rows = rows.with_columns(speaker=pl.Series([folder_speaker(file) for file in files]))
     rows = rows.with_columns(pl.col("start", "end").cast(pl.Float64))
 
     pairs = pl.DataFrame({"recording": rows["recording"], "file": map(str, files)}).unique()
