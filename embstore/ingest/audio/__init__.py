@@ -99,15 +99,11 @@ def _open(path: Path) -> Iterator[Sound]:
         # Opened here because libsndfile reports every such failure as "System error".
         with path.open("rb", buffering=0) as raw:
             head = raw.read(1024)
-            if mp3 := open_mp3(raw, head, path):
-                yield mp3
-                return
-            with open_plain(raw, head, path) as plain:
-                if plain:
-                    yield plain
-                    return
-            with open_container(raw, path) as other:
-                yield other
+            if sound := open_mp3(raw, head, path) or open_plain(raw, head, path):
+                yield sound
+            else:
+                with open_container(raw, path) as sound:
+                    yield sound
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         raise InputError(f"{path.name} cannot be read: {cause}.") from error

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import struct
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -23,42 +22,59 @@ _SLACK_BYTES = 64  # Some writers count the header into the size of the sound.
 _TAIL_BYTES = 1024  # Others fill up the last block.
 
 
-@contextmanager
-def open_plain(raw: BinaryIO, head: bytes, path: Path) -> Iterator[Sound | None]:
+def open_plain(raw: BinaryIO, head: bytes, path: Path) -> Sound | None:
     """None if libsndfile does not know the format, or cannot tell the length."""
 
     def read(first: int, count: int) -> Wave:
         try:
-            if first:
-                file.seek(first)
-            samples: Wave = file.read(count, dtype="float32", always_2d=True)
+            with _opened(raw) as file:
+                if first:
+                    file.seek(first)
+                samples: Wave = file.read(count, dtype="float32", always_2d=True)
         except soundfile.LibsndfileError as error:
             raise InputError(f"{path.name} cannot be decoded: {error.error_string}") from error
         return samples
 
-    if b"embedded-shorten" in head:
+    if head.startswith(b"NIST") and b"embedded-shorten" in head:
         raise InputError(
             f"{path.name} cannot be decoded: it is compressed with Shorten. "
             "Convert it with sph2pipe -f wav."
         )
-    share = _share_held(raw, head, path) if head[:4] in _CHUNKED else 1.0
+    stated, size = _sizes(raw, head, path) if head[:4] in _CHUNKED else (0, 0)
+    if not (shape := _uncompressed_wav(head, size) or _shape(raw)):
+        return None
+    samples, rate, channels = shape
+    promised = samples * stated / size if size else samples
+    if counted := head.startswith(b"NIST") and re.search(rb"sample_count -i (\d+)", head):
+        # Some SPHERE files count the samples of both channels.
+        promised = samples if int(counted[1]) == samples * channels else int(counted[1])
+    if promised > samples:
+        raise InputError(cut_off(path, promised / rate, samples / rate))
+    return Sound(samples, rate, channels, read)
+
+
+def _opened(raw: BinaryIO) -> soundfile.SoundFile:
     raw.seek(0)
+    return soundfile.SoundFile(raw.fileno(), closefd=False)
+
+
+def _shape(raw: BinaryIO) -> tuple[int, int, int] | None:
+    """Samples, rate and channels."""
     try:
-        file = soundfile.SoundFile(raw.fileno(), closefd=False)
+        with _opened(raw) as file:
+            is_estimate = file.frames == _UNKNOWN_SAMPLES or file.format == "MP3"
+            return None if is_estimate else (file.frames, file.samplerate, file.channels)
     except soundfile.LibsndfileError:
-        file = None
-    if file is None:
-        yield None
-        return
-    with file:
-        held = file.frames / file.samplerate
-        stated = head.startswith(b"NIST") and re.search(rb"sample_count -i (\d+)", head)
-        promised = int(stated[1]) / file.samplerate if stated else held / share
-        # Switchboard's SPHERE files count the samples of both channels.
-        if promised > held and not (stated and promised == held * file.channels):
-            raise InputError(cut_off(path, promised, held))
-        is_estimate = file.frames == _UNKNOWN_SAMPLES or file.format == "MP3"
-        yield None if is_estimate else Sound(file.frames, file.samplerate, file.channels, read)
+        return None
+
+
+def _uncompressed_wav(head: bytes, size: int) -> tuple[int, int, int] | None:
+    """As `_shape`, whose call would take a third of the time that reading a corpus does."""
+    if not (size and head.startswith(b"WAVEfmt ", 8) and len(head) > 36):
+        return None
+    coding, channels, rate, _, block, bits = struct.unpack_from("<HHIIHH", head, 20)
+    is_plain = coding in (1, 3) and rate and 0 < 8 * block == channels * bits
+    return (size // block, rate, channels) if is_plain else None
 
 
 def estimated_duration(path: Path) -> float:
@@ -69,8 +85,8 @@ def estimated_duration(path: Path) -> float:
         return 0.0
 
 
-def _share_held(raw: BinaryIO, head: bytes, path: Path) -> float:
-    """How much the file has of the sound that its header promises."""
+def _sizes(raw: BinaryIO, head: bytes, path: Path) -> tuple[int, int]:
+    """The bytes of sound that the header promises and that the file holds, or zeros if unknown."""
     order, wanted = _CHUNKED[head[:4]]
     position, end = 12, os.fstat(raw.fileno()).st_size
     while True:
@@ -83,16 +99,18 @@ def _share_held(raw: BinaryIO, head: bytes, path: Path) -> float:
         if name == wanted:
             break
         if not _is_name(name):
-            return 1.0
+            return 0, 0
         position += size + size % 2
     if any(size in sizes for sizes in _OPEN_ENDED):
-        return 1.0
+        return 0, 0
     if (tail := end - position - size) < -_SLACK_BYTES:
         if end == position:
             raise InputError(f"{path.name} is cut off after its header. Copy it again.")
-        return (end - position) / size
+        return size, end - position
+    if tail < 0:
+        return 0, 0
     if tail <= _TAIL_BYTES:
-        return 1.0
+        return size, size
     raw.seek(position + size)
     if not _is_chunk(raw.read(16), tail, order):
         raise InputError(
@@ -100,7 +118,7 @@ def _share_held(raw: BinaryIO, head: bytes, path: Path) -> float:
             "it, as when a recorder is stopped before it has closed the file. Mend it with: "
             "ffmpeg -ignore_length 1 -i OLD.wav NEW.wav"
         )
-    return 1.0
+    return size, size
 
 
 def _is_name(name: bytes) -> bool:

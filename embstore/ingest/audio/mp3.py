@@ -83,7 +83,8 @@ def _decode(raw: BinaryIO, stream: _Stream, first: int, count: int, name: str) -
     lead = max(0, first // size - _WARM_UP_FRAMES)
     offsets = stream.offsets[lead : -(-(first + count) // size)]
     frames = np.zeros((len(offsets), size, stream.channels), np.float32)
-    codec = av.AudioCodecContext.create("mp3float", "r")
+    codec = av.CodecContext.create("mp3float", "r")
+    assert isinstance(codec, av.AudioCodecContext)
     for number, offset in enumerate(offsets):
         raw.seek(offset)
         start = raw.read(3)
