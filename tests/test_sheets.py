@@ -200,3 +200,9 @@ def test_a_workbook_is_read_past_its_cover_in_one_unicode_form():
 def test_times_in_metadata_are_not_passed_over():
     with pytest.raises(InputError, match='"tmin" and "tmax" look like times'):
         read_sheet(write(Path("t.csv"), "file,tmin,tmax\na.wav,1,2\n"))
+
+
+@pytest.mark.parametrize("name", ["*", "^.*_start$", "^(a$"])
+def test_a_header_is_never_taken_for_a_pattern(name):
+    with pytest.raises(InputError, match="cannot be called"):
+        read_tokens(write(Path("t.csv"), f"utterance,{name}\na,1\n"))

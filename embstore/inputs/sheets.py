@@ -250,6 +250,9 @@ def _under_header(grid: pl.DataFrame, place: str) -> pl.DataFrame:
 
 def _column_names(header: Iterable[str | None], place: str) -> list[str]:
     names = [(name or "").strip() or f"column_{number}" for number, name in enumerate(header, 1)]
+    # polars would take these for patterns that select other columns.
+    if odd := [name for name in names if name == "*" or (name[0], name[-1]) == ("^", "$")]:
+        raise InputError(f"{place}: a column cannot be called {listing(odd)}. Rename it.")
     if len(set(names)) < len(names):
         twice = sorted({name for name in names if names.count(name) > 1})
         raise InputError(f"{place} has two columns of one name: {listing(twice)}. Rename one.")

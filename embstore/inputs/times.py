@@ -44,7 +44,8 @@ def with_span(sheet: Sheet, *, is_placed: bool = False) -> Sheet:
 
 def with_parts(sheet: Sheet) -> Sheet:
     """With each pair like "Vowel start" and "Vowel end" as Vowel_start and Vowel_end."""
-    starts, ends = {}, {}
+    starts: dict[str, str] = {}
+    ends: dict[str, str] = {}
     for header in sheet.cells.columns:
         if match := _PART.fullmatch(_without_unit(header)):
             edges = ends if match[2].lower() == "end" else starts
