@@ -38,8 +38,8 @@ class Curve:
     """How many tokens were left out for a vector with an undefined value."""
     chosen: Sequence[dict[str, object]] = field(default=(), kw_only=True)
     """For each `layer` and `fold`, any settings that the classifier chose for itself."""
-    spreads: NDArray[np.float64] | None = field(default=None, kw_only=True)
-    """(layer, token): for a number, the `spread` of the fit that predicted it. None if alike."""
+    spreads: NDArray[np.float64] = field(default_factory=lambda: np.ones((1, 1)), kw_only=True)
+    """(layer, token): for a number, the `spread` of the fit that predicted it."""
     best: "ChosenCurve | None" = field(default=None, kw_only=True)
     """Its predictions in the layer that each split's training speakers chose, of two or more."""
     beside: "ChosenCurve | None" = field(default=None, kw_only=True)
@@ -102,9 +102,8 @@ class Curve:
         targets, origins = self.design.targets, np.full(self.design.tokens.height, np.nan)
         for split in self.splits:
             origins[split.test] = self.design.origin(split)
-        spreads = np.ones(1) * targets.std() if self.spreads is None else self.spreads
         # A constant guess differs from the mean by rounding alone.
-        units = np.where(spreads > 1e-10 * targets.std(), spreads, np.inf)
+        units = np.where(self.spreads > 1e-10 * targets.std(), self.spreads, np.inf)
         return targets - origins, (self.predicted - origins) / units
 
     def predictions(self) -> pl.DataFrame:

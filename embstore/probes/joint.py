@@ -75,8 +75,9 @@ def _terms(covariates: Covariates, trained: int) -> list[sparse.csr_array]:
     z = (covariates.numbers - known.mean(axis=0)) / spread
     bends = [np.maximum(0, z - knot) for knot in np.quantile(z[:trained], [0.25, 0.5, 0.75], 0)]
     columns = list(covariates.categories.T)
+    main = [sparse.csr_array(_NUMBER_WEIGHT * np.hstack([z, *bends]))]
+    main += [_indicators(column, trained, fewest=1) for column in columns]
     levels = [_indicators(column, trained) for column in columns]
-    main = [sparse.csr_array(_NUMBER_WEIGHT * np.hstack([z, *bends])), *levels]
     slopes = [*z.T, np.abs(z[:, 0]) - np.abs(z[:trained, 0]).mean()]
     interactions = [
         *(level.multiply(slope[:, None]) for level, slope in product(levels, slopes)),
@@ -86,12 +87,12 @@ def _terms(covariates: Covariates, trained: int) -> list[sparse.csr_array]:
     return [sparse.hstack(each, format="csr") for each in choices]
 
 
-def _indicators(values: Integers, trained: int) -> sparse.csr_array:
-    """A column for each value that two training tokens share."""
+def _indicators(values: Integers, trained: int, fewest: int = 2) -> sparse.csr_array:
+    """A column for each value that so many training tokens have."""
     distinct, codes = np.unique(values, return_inverse=True)
     places = np.arange(len(codes), dtype=np.int32), codes.astype(np.int32)  # As liblinear needs.
     table = sparse.csr_array((np.ones(len(codes)), places))
-    return table[:, np.bincount(codes[:trained], minlength=len(distinct)) > 1]
+    return table[:, np.bincount(codes[:trained], minlength=len(distinct)) >= fewest]
 
 
 def _hold_out(

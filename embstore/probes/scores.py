@@ -87,14 +87,6 @@ def by_fold(curve: Curve, metric: Metric) -> Floats:
     return score(metric, sums_by(curve, tested, curve.folds[tested] - 1))
 
 
-def over_folds(curve: Curve, metric: Metric) -> tuple[Floats, Floats]:
-    """Each layer's mean and standard deviation, which a single fold lacks."""
-    scores = by_fold(curve, metric)
-    if len(scores) == 1:
-        return scores[0], np.full_like(scores[0], np.nan)
-    return scores.mean(axis=0), scores.std(axis=0, ddof=1)
-
-
 def fold_sizes(curve: Curve) -> pl.DataFrame:
     """Where a fold has several fits, `n_train` is their mean."""
     sizes = pl.DataFrame(

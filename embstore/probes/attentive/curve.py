@@ -79,6 +79,7 @@ def best_of(members: Sequence[PooledCurve]) -> PooledCurve:
         best,
         pooling=BEST if len(members) > 1 else best.pooling,
         predicted=chosen([each.predicted for each in members], by_token),
+        spreads=chosen([each.spreads for each in members], by_token),
         development_loss=chosen([each.development_loss for each in members], choices),
         best_epoch=chosen([each.best_epoch for each in members], choices),
         converged=chosen([each.converged for each in members], choices),

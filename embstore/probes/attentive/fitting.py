@@ -173,14 +173,16 @@ def _curve(
 ) -> PooledCurve:
     """`fits` has a row for each seed and a column for each split."""
     design, own = probe.design, companions.index(pooling)
-    predicted = np.full((len(seeds), design.tokens.height), np.nan)
-    for row, by_split in zip(predicted, fits, strict=True):
+    predicted, spreads = np.full((2, len(seeds), design.tokens.height), np.nan)
+    for row, by_split in enumerate(fits):
         for split, fit in zip(design.splits, by_split, strict=True):
-            row[split.test] = fit.predicted[own]
+            predicted[row, split.test] = fit.predicted[own]
+            spreads[row, split.test] = fit.spread[own]
     converged = np.array([[fit.converged[own] for fit in row] for row in fits])
     return PooledCurve(
         *(design, probe.model, probe.encoder, probe.view.name, probe.layers),
         *(design.splits, predicted, int((~converged).sum())),
+        spreads=spreads,
         pooling=pooling.text,
         seeds=seeds,
         development_loss=np.array([[fit.development_loss[own] for fit in row] for row in fits]),

@@ -18,6 +18,7 @@ from embstore.probes.attentive.batch import Batch
 from embstore.probes.attentive.network import Network
 from embstore.probes.attentive.sequences import Sequences
 from embstore.probes.classifiers.fit import Targets
+from embstore.probes.curve import spread
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import Integers
 from embstore.schemas.pooling import Pooling, Training
@@ -45,6 +46,8 @@ class Trained:
 
     predicted: NDArray[np.float64]
     """(pooling, test token)"""
+    spread: NDArray[np.float64]
+    """Of its predictions for the test and development tokens."""
     development_loss: NDArray[np.float64]
     """Mean squared error in the label's unit, or cross-entropy."""
     best_epoch: Integers
@@ -77,11 +80,17 @@ def train(
         if not active:
             break
     best = [learner.best_network() for learner in learners]
-    outputs = _outputs(best, sequences, task.test, training.batch_size)
+    tested, developed = (
+        np.stack(
+            [*map(objective.predictions, _outputs(best, sequences, rows, training.batch_size))]
+        )
+        for rows in (task.test, task.development)
+    )
     losses = np.array([learner.best_loss for learner in learners])
     attended = task.test if task.keep_attention else task.test[:0]
     return Trained(
-        predicted=np.stack([objective.predictions(output) for output in outputs]),
+        predicted=tested,
+        spread=spread(np.hstack([tested, developed]), float(task.train_labels.mean())),
         development_loss=losses,
         best_epoch=np.array([learner.best_epoch for learner in learners]),
         converged=np.array([learner not in active for learner in learners]),
