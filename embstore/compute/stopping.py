@@ -1,7 +1,7 @@
 """Ending work on a thread once nobody waits for it. Ctrl-C reaches only the main thread."""
 
-from collections.abc import Callable
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextvars import ContextVar
 from threading import Event, Thread
 from typing import TypeVar
@@ -45,7 +45,15 @@ def left_if_abandoned(call: Callable[[], _Result]) -> _Result:
 
 
 def result_of(future: Future[_Result]) -> _Result:
+    return next(as_they_end([future]))
+
+
+def as_they_end(futures: Iterable[Future[_Result]]) -> Iterator[_Result]:
     """In short waits: under polars' signal handler, one without end would sleep through Ctrl-C."""
-    while not wait([future], _POLL_SECONDS).done and not future.cancelled():
+    running = set(futures)
+    while running:
         stop_if_abandoned()
-    return future.result()
+        wait(running, _POLL_SECONDS, FIRST_COMPLETED)
+        ended = {future for future in running if future.done()}  # `wait` can miss a cancelled one.
+        running -= ended
+        yield from (future.result() for future in ended)

@@ -6,7 +6,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
-from embstore.compute.stopping import result_of, stop_if_abandoned
+from embstore.compute.stopping import result_of
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -31,7 +31,6 @@ def map_ahead(
     pending: deque[Future[_Result]] = deque()
     try:
         for item in items:
-            stop_if_abandoned()
             pending.append(pool.submit(function, item))
             if len(pending) > ahead:
                 yield result_of(pending.popleft())

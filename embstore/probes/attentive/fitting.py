@@ -1,9 +1,7 @@
 """Running the probes that learn their pooling, with one pass over the store for each window."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError, as_completed
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,6 +12,7 @@ from numpy.typing import NDArray
 
 from embstore.compute.devices import current_client
 from embstore.compute.lanes import lanes
+from embstore.compute.stopping import as_they_end
 from embstore.probes.attentive.curve import PooledCurve, best_of
 from embstore.probes.attentive.sequences import Sequences, read_sequences
 from embstore.probes.attentive.training import Task, Trained, train
@@ -113,8 +112,6 @@ def _run_tasks(
 
         def step(fits: float) -> None:
             nonlocal left
-            if stop.is_set():
-                raise CancelledError
             left -= fits
             advance(fits)
 
@@ -122,13 +119,8 @@ def _run_tasks(
         advance(left)
         return job, *outcome
 
-    stop = threading.Event()
     with lanes(device) as pool:
-        try:
-            futures = [pool.submit(run, job) for job in sorted(tasks, key=order)]
-            done = [future.result() for future in as_completed(futures)]
-        finally:
-            stop.set()  # A task can take hours, and Ctrl-C should not wait for it.
+        done = list(as_they_end([pool.submit(run, job) for job in sorted(tasks, key=order)]))
     new_fits = sum(len(tasks[job].poolings) for job, _, new in done if new)
     return {job: trained for job, trained, _ in done}, new_fits
 
