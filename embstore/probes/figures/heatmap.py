@@ -92,7 +92,9 @@ def _draw_cells(axes: Axes, cells: _Cells, metric: Metric, scale: Normalize) -> 
     )
     for cell in map(tuple, np.argwhere(~np.isnan(score))):
         row, column = cell
-        lines = [(f"{score[cell]:{digits}}", 7, "baseline" if low[cell] < high[cell] else "center")]
+        lines = [
+            (f"{score[cell]:{digits}}", 7.0, "baseline" if low[cell] < high[cell] else "center")
+        ]
         if low[cell] < high[cell]:
             lines.append((f"\n\n{low[cell]:{fewer}}, {high[cell]:{fewer}}", 5.5, "center"))
         colour = "white" if scale(score[cell]) > 0.62 else "black"

@@ -63,7 +63,7 @@ def plotted(curve: Curve, metric: Metric, scores: Scores) -> Floats:
     estimates = scores[curve][metric]
     shown = estimates.layers if curve.by_layer else [estimates.mean]
     scale = 100 if is_share(metric) else 1
-    return scale * np.array([(each.value, each.low, each.high) for each in shown]).T
+    return np.asarray(scale * np.array([(each.value, each.low, each.high) for each in shown]).T)
 
 
 def summaries(curve: Curve) -> dict[str, Curve]:
