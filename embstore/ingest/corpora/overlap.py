@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from embstore.ingest.corpora.alignment import OVERRUN_SECONDS, Utterance
+from embstore.ingest.corpora.alignment import OVERRUN_SECONDS, Interval, Utterance
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.schemas.tables import among
 
@@ -46,7 +46,7 @@ def mark_overlaps_of_faulty(utterances: list[Utterance]) -> list[Utterance]:
             (start, end, each.speaker, each.channel, each.name)
             for each in utterances
             for start, end, _ in (not each.fault and (each.words or each.phones))
-            or [(each.start, each.end, "")]
+            or [Interval(each.start, each.end, "")]
         )
         for each in utterances:
             if each.name in names:
