@@ -150,6 +150,14 @@ def test_a_corpus_takes_in_the_folders_that_were_ingested_alone(ingest):
     assert len(embstore.open().manifest.corpora) == 1
 
 
+def test_a_remembered_pattern_is_not_misread_in_the_folder_above(ingest):
+    record("all/north", "ann/a", "bob/b")
+    ingest("all/north", "--speaker", "^([^/]+)/")
+    assert "finds north where it found" in ingest("all", status=1)
+    ingest("all", "--speaker", "/([^/]+)/")
+    assert column() == {"a": "ann", "b": "bob"}
+
+
 def test_prune_spares_what_is_only_out_of_reach(ingest):
     record("corpus", "ann/a", "ann/gone")
     record("drive", "bob/b")

@@ -33,9 +33,9 @@ SOUNDS = 14 + STEPS
 OPTIONS = {"speaker": r"/([a-z]+)_\d+\.", "word_tier": "gloss"}
 
 
-def write_take(path, sound, word="test"):
-    tiers = align([f"{word}:T EH1 S T"])
-    write_aligned(path, 0.5, tiers | {"gloss": [(0.1, 0.34, f"{word}-gloss")]}, sound)
+def write_take(path, sound):
+    tiers = align(["test:T EH1 S T"])
+    write_aligned(path, 0.5, tiers | {"gloss": [(0.1, 0.34, "test-gloss")]}, sound)
 
 
 def vectors(store):
@@ -145,7 +145,8 @@ class History:
 
     def edit_words(self, corpus, person):
         take = self.a_take(person)
-        write_take(corpus.path(person, take), person.takes[take], self.word("word"))
+        grid = corpus.path(person, take).with_suffix(".TextGrid")
+        grid.write_text(grid.read_text().replace('"test', f'"{self.word("word")}'))
         self.ingest(corpus.root / person.folder)
 
     def add_to_a_folder(self, corpus, person):
@@ -159,7 +160,9 @@ class History:
         self.ingest(corpus.root)
 
     def copy_a_file(self, corpus, person):
-        self.new_take(corpus, person, person.takes[self.a_take(person)])
+        take = self.a_take(person)
+        self.new_take(corpus, person, person.takes[take])
+        shutil.copy(corpus.path(person, take), corpus.path(person, max(person.takes)))
         self.ingest(corpus.root, "--where", f"utterance <> '{person.code}_{max(person.takes)}'")
 
     def copy_to_another_speaker(self, corpus, person):

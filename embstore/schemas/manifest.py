@@ -136,7 +136,7 @@ class CorpusEntry(Record, frozen=True):
 
 
 class Manifest(Record, frozen=True):
-    version: int = Field(FORMAT_VERSION, exclude=True)
+    version: int = Field(default=FORMAT_VERSION, exclude=True)
     commit: int = 0
     speakers: int = 0
     speaker_origins: dict[str, int] = {}

@@ -1,6 +1,7 @@
 """Checking every file of a store against its manifest, and dropping what is damaged."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -72,6 +73,9 @@ def repair(root: Path, advance: Advance = lambda size: None) -> list[Problem]:
             writer.keep(feature_set.id, index.filter(~among("offset", lost["offset"])), shards)
             hierarchy.create_group(writer.root, feature_set)
         writer.commit()
+        for file in set(store.manifest.files).difference(writer.manifest.files):
+            if file.path in bad and re.fullmatch(layout.TABLE_PATH, file.path):
+                (writer.root / file.path).unlink(missing_ok=True)
         for feature_set in writer.manifest.sets:
             sweep_shards(writer.root, writer.store, feature_set)
     return problems

@@ -76,6 +76,8 @@ def admit(
         corpus = _without(corpus, ~is_taken.to_series(), "has no audio")
 
     ours = rows_of(corpus)
+    if not request.reading.speaker:
+        _require_pattern_to_hold(ours, mine, found)
     withdrawn = consent.still_withdrawn(past.withdrawn, request.readmit, ours, past.held)
     theirs = consent.by_audio(ours, withdrawn, past.held)
     if not names_speakers(sheet):
@@ -166,6 +168,19 @@ def _require_old_options(
                 f"store of format 1 does not remember. Give it once more, or go without: "
                 f"--forget {option}"
             )
+
+
+def _require_pattern_to_hold(ours: pl.DataFrame, mine: pl.DataFrame, found: Found) -> None:
+    """A pattern that was written for a folder may mean something else in the folder above."""
+    pairs = mine.filter(speaker_origin="pattern").join(
+        ours.filter(speaker_origin="pattern").unique("content"), on="content"
+    )
+    lies_deeper = pl.col("trail").str.len_bytes() < pl.col("trail_right").str.len_bytes()
+    if (some := pairs.filter(lies_deeper, pl.col("speaker") != pl.col("speaker_right"))).height:
+        raise InputError(
+            f"In {found.root.name}, the remembered --speaker finds {some['speaker_right'][0]} "
+            f"where it found {some['speaker'][0]}. Give --speaker for the paths as they are."
+        )
 
 
 def _without(corpus: Corpus, gone: pl.Series, if_nothing_stays: str) -> Corpus:

@@ -33,7 +33,7 @@ def find_copies(ours: pl.DataFrame, others: pl.DataFrame, top: Path) -> list[Fai
         pl.col("recording").first(), speakers=pl.col("speaker").unique().sort().str.join("\0")
     )
     disputed = files.filter(pl.col("speakers").n_unique().over("claim") > 1)
-    failures = {}
+    failures: dict[str, Failure] = {}
     for group in disputed.partition_by("claim"):
         paths = [path for path in group["path"] if not path.startswith("stored:")]
         # Others' names stay out of the store's copy of a cause, since they may withdraw.

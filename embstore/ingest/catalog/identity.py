@@ -80,7 +80,9 @@ def find_corpus(store: Store, path: Path, request: Request, files: Fingerprints)
     ours = files.of_readable(filter(None, paths))
     if plain and _layout(path) == "table":
         # Tables may take different stretches of the same recordings, so the stretches count.
-        keys = source_table(plain.corpus, ours).select(content="audio", item=pl.lit(None, str))
+        keys = source_table(plain.corpus, ours).select(
+            content="audio", item=pl.lit(None, pl.String)
+        )
         alike = _alike(keys, _recordings(store, "audio"), corpora)
     else:
         stored = _recordings(store, "content")
@@ -132,7 +134,9 @@ def _as_part(path: Path, root: Path, entry: CorpusEntry, request: Request) -> Fo
     now = as_options(_reading(root, [entry], request), root)
     if before is not None and now.get("audio") != before.get("audio", None):
         return None
-    if before is not None and before != now | {name: None for name in before if not before[name]}:
+    if before is not None and before != now | {
+        name: None for name in before if before[name] is None
+    }:
         raise InputError(
             f"{path.name} is a part of the corpus {root}, which is read in one way throughout: "
             f"{command_line(before) or 'without options'}. To change that, ingest {root}."
