@@ -19,6 +19,8 @@ from embstore.probes.scores import is_share, main_metric, metric_title, shown
 from embstore.schemas.errors import counted
 from embstore.schemas.layers import format_layers
 
+_NOTABLE = 0.02
+
 PAIRED = (
     "Paired differences on the tokens that both sides test, averaged over layers, in points of "
     "balanced accuracy for classes and in r for numbers. An asterisk marks an interval that "
@@ -124,7 +126,8 @@ def _on_scores(analysis: Analysis, curve: Curve) -> Iterator[str]:
 
 
 def _on_baselines(analysis: Analysis, curve: Curve) -> Iterator[str]:
-    yield f"{JOINT.capitalize()} score {_score(analysis, analysis.run.joint(curve))}."
+    joint = analysis.run.joint(curve)
+    yield f"{JOINT.capitalize()} score {_score(analysis, joint)}."
     named = [("The average", curve), ("The chosen layer", curve.best)]
     for name, own in named if curve.best else [("The model", curve)]:
         if own and (margin := analysis.margin(own)) and not np.isnan(margin.value):
@@ -134,6 +137,11 @@ def _on_baselines(analysis: Analysis, curve: Curve) -> Iterator[str]:
         verdict = _verdict(added, "a clear gain", "no gain", "no clear gain")
         what = "the model" if curve.by_layer else "the model's mean over layers and time"
         yield f"Beside them, in a linear probe, {what} adds {added.text('+')}: {verdict}."
+    # In a small sample, one baseline can do better than a regression on all of them.
+    singles = (each for each in analysis.run.baselines(curve) if not each.encoder)
+    top = max(singles, key=lambda each: np.nan_to_num(analysis.main(each).mean.value, nan=-1))
+    if analysis.main(top).mean.value > analysis.main(joint).mean.value + _NOTABLE:
+        yield f"But {top.model} scores {_score(analysis, top)}, above all of them together."
 
 
 def _verdict(gap: Estimate, above: str, below: str, unclear: str) -> str:

@@ -94,7 +94,7 @@ def _shared(run: Run) -> Iterator[str]:
     if any(each.label_type == "number" and len(each.splits) > 1 for each in run.designs):
         yield (
             "For Pearson's r, labels and predictions were measured from the mean of each fit's "
-            "training labels, and predictions were divided by that fit's spread."
+            "training labels, and predictions were divided by their root mean square in that fit."
         )
     yield (
         "Scores in the text, tables and figures pool the test tokens of all folds. Their 95% "
