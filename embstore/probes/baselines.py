@@ -39,10 +39,10 @@ def baseline_curves(
     design: Design, view: View, utterances: pl.DataFrame, joints: Sequence[Joint]
 ) -> list[Curve]:
     """`joints` has the joint baseline of each split."""
-    durations = [_log_durations(side, utterances) for side in (view.train, view.test)]
+    train, test = [_log_durations(side, utterances) for side in (view.train, view.test)]
     guessers: dict[str, _Guesser] = {
         CONSTANT[design.label_type]: partial(_constant, design, view),
-        DURATION: partial(_from_number, design, *durations),
+        DURATION: partial(_from_number, design, train, test),
         **{f"{column_title(name)} alone": _guesser(design, name) for name in columns(design)},
     }
     guesses = {name: list(map(guess, design.splits)) for name, guess in guessers.items()}
@@ -53,8 +53,8 @@ def baseline_curves(
         for split, own in zip(design.splits, by_split, strict=True):
             predicted[0, split.test] = own[split.train.sum() :]
             spreads[0, split.test] = spread(own.astype(np.float64), design.origin(split))
-        place = (design, name, None, view.name, [], design.splits)
-        curves.append(Curve(*place, predicted, spreads=spreads))
+        curve = Curve(design, name, None, view.name, [], design.splits, predicted, spreads=spreads)
+        curves.append(curve)
     return curves
 
 

@@ -276,7 +276,7 @@ def _curve(probe: Probe, started: _Started, done: dict[str, Any]) -> Curve:
     chosen, unconverged = [], 0
     for layers, split, *keys in started.fits:
         outcome, beside = (done[key] for key in keys)
-        cells = np.ix_([probe.layers.index(layer) for layer in layers], split.test)
+        cells = np.ix_(np.array([*map(probe.layers.index, layers)]), split.test)
         centre, scale = _standardisation(design, split)
         for (predicted, spreads), each in ((alone, outcome), (together, beside)):
             guesses = scale * each.predicted.astype(np.float64)

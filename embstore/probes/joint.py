@@ -110,7 +110,8 @@ def _guess(
     with config_context(assume_finite=True, skip_parameter_validation=True):
         if labels.dtype.kind == "f":
             return np.asarray(Ridge(penalty, solver="lsqr").fit(train, own).predict(new))[:, None]
-        chances, present = np.zeros((new.shape[0], int(labels.max()) + 1)), np.unique(own)
+        chances = np.zeros((new.shape[0], int(labels.max()) + 1))
+        present = np.unique(own).astype(np.int64)
         # liblinear is several times as fast, but knows only two classes.
         solver = "liblinear" if len(present) == 2 else "newton-cg"
         model = LogisticRegression(

@@ -69,4 +69,5 @@ def held_out_errors(
     truth = np.concatenate([labels[split.test] for split in inner])
     if labels.dtype.kind == "f":
         return np.asarray(((guesses - truth) ** 2).mean(axis=1))
-    return np.average(guesses != truth, axis=1, weights=1 / np.bincount(truth)[truth])
+    classes = truth.astype(np.int64)
+    return np.average(guesses != classes, axis=1, weights=1 / np.bincount(classes)[classes])
