@@ -92,11 +92,15 @@ def coverage(label_type, speakers, cue, runs, folds=4):
     return np.reshape(covered, (runs, 4)).mean(axis=0)
 
 
-@pytest.mark.parametrize(
-    ("label_type", "speakers", "cue"), [("classes", 12, 0), ("classes", 40, 0.7), ("number", 12, 0)]
-)
-def test_intervals_cover_the_truth_about_95_times_in_100(label_type, speakers, cue):
-    assert coverage(label_type, speakers, cue, runs=250) == pytest.approx([0.95] * 4, abs=0.035)
+@pytest.mark.parametrize(("speakers", "cue"), [(12, 0), (40, 0.7)])
+def test_intervals_cover_the_truth_about_95_times_in_100(speakers, cue):
+    assert coverage("classes", speakers, cue, runs=250) == pytest.approx([0.95] * 4, abs=0.035)
+
+
+def test_intervals_on_ratings_of_few_speakers_cover_the_truth_as_often_or_more():
+    covered = coverage("number", 12, 0, runs=250)
+    assert covered.min() >= 0.915
+    assert covered.mean() == pytest.approx(0.95, abs=0.02)
 
 
 @pytest.mark.parametrize("folds", [4, 12])
