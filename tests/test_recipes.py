@@ -95,10 +95,12 @@ def test_an_experiment_with_too_little_data_is_listed_and_the_rest_go_on(study):
 def test_an_interrupted_study_repeats_no_fit_and_ends_the_same(study, monkeypatch):
     saved, save = [], fitting.save_outcome
 
-    def save_three(*arguments):
+    def save_three(folder, key, outcome):
         if len(saved) == 3:
             raise KeyboardInterrupt
-        saved.append(save(*arguments))
+        save(folder, key, outcome)
+        if isinstance(outcome, fitting.Outcome):  # The baselines' fits are saved too, and first.
+            saved.append(key)
 
     with monkeypatch.context() as patch:
         patch.setattr(fitting, "save_outcome", save_three)
