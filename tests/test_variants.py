@@ -145,13 +145,13 @@ def test_a_sheets_tokens_are_encoded_with_the_speech_around_them(cli, tiny_model
 
     store = ingest_sheet(1, 50, 52)
     spans = store.utterances.filter(recording="talk").select("start", "end")
-    assert spans.rows() == [(0, 3.1), (48, 54.1)]
-    plain = PlainModel(tiny_model())(wave[768_000:865_600])[1:]
-    assert worst_error(store.hidden("group-norm", "talk_0048000"), plain) < 1e-3
+    assert spans.rows() == [(0, 4.5), (48, 54.5), (50, 56.5)]
+    plain = PlainModel(tiny_model())(wave[768_000:872_000])[1:]
+    assert worst_error(store.hidden("group-norm", "talk_around_0048000-0054500"), plain) < 1e-3
     first = store.pool("group-norm", embstore.find_tokens(store, "sheet.csv"), "token").values
 
     store = ingest_sheet(80)
-    assert store.manifest.sets[0].utterances == 3
+    assert store.manifest.sets[0].utterances == 4
     earlier = pl.DataFrame({"recording": "talk", "start": [1, 50, 52], "end": [1.1, 50.1, 52.1]})
     np.testing.assert_array_equal(store.pool("group-norm", earlier, "token"), first)
 
