@@ -15,8 +15,8 @@ from sklearn.metrics import cohen_kappa_score
 from benchmarks.harness import timed
 from embstore.ingest.corpora import read_corpus
 from embstore.ingest.corpora.corpus import Corpus
-from embstore.probes.finders import find
-from embstore.probes.finders.aligned import english_phones, phones_of_words
+from embstore.tokens.finders import find
+from embstore.tokens.segments import english_phones, phones_of_words
 
 
 def boundary_errors(reference: Corpus, aligned: Corpus) -> pl.Series:

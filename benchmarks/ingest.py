@@ -20,10 +20,10 @@ import embstore
 from benchmarks._plain_ingest import encode
 from benchmarks.harness import report, timed, timed_alone
 from embstore.compute.onednn import has_onednn, onednn_linear, pack_for_onednn
-from embstore.ingest.calibration import ERROR_BOUNDS
 from embstore.ingest.encoders import find_encoder
-from embstore.ingest.plan import plan_ingest
-from embstore.ingest.run import run_ingest
+from embstore.ingest.execute.calibration import ERROR_BOUNDS
+from embstore.ingest.execute.run import run_ingest
+from embstore.ingest.planning.plan import plan_ingest
 
 UTTERANCES = {
     "cpu": {"wav2vec2-base": 80, "whisper-small": 48},

@@ -7,8 +7,8 @@ from sklearn.neural_network import MLPClassifier
 
 from benchmarks.harness import report, timed
 from embstore.compute.lanes import fit_workers
-from embstore.probes.classifiers.fit import Fit
-from embstore.probes.classifiers.mlp import predict
+from embstore.probes.estimators.fit import Fit
+from embstore.probes.estimators.mlp import predict
 
 FITS = {5024: 24, 300: 96}
 _TEST_TOKENS = 1000

@@ -13,11 +13,11 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.harness import Measured, report, timed, timed_alone
-from embstore.probes.attentive.attention import AttentiveStatistics
-from embstore.probes.attentive.batch import Batch, global_context
-from embstore.probes.attentive.sequences import Sequences
-from embstore.probes.attentive.training import Task, train
-from embstore.schemas.pooling import Pooling, Training
+from embstore.probes.estimators.attentive.attention import AttentiveStatistics
+from embstore.probes.estimators.attentive.batch import Batch, global_context
+from embstore.probes.estimators.attentive.sequences import Sequences
+from embstore.probes.estimators.attentive.training import Task, train
+from embstore.probes.recipes.poolings import Pooling, Training
 
 _UTTERANCES, _FEATURES = 192, 1024
 _LENGTHS = {"2 to 8 s": (100, 400), "5 s each": (256, 256)}

@@ -14,9 +14,9 @@ import embstore
 from benchmarks.harness import timed
 from embstore.schemas.grid import FrameGrid
 from embstore.schemas.manifest import FeatureSet, Model
-from embstore.store.layout import new_feature_set
-from embstore.store.staging import StagedPart, Stager
-from embstore.store.writer import Writer, open_writer, private_folder
+from embstore.store.format.layout import new_feature_set
+from embstore.store.write.staging import StagedPart, Stager
+from embstore.store.write.writer import Writer, open_writer, private_folder
 
 FRAMES = 180
 """Of each utterance, so that a million make 1,000 hours."""

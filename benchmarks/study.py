@@ -8,11 +8,11 @@ import torch
 
 import embstore
 from benchmarks.harness import timed
-from embstore.probes.analysis import Analysis, analyse
-from embstore.probes.fitting import run_plan
-from embstore.probes.plan import plan_study
-from embstore.probes.recipes import load_recipe
-from embstore.probes.results import write_results
+from embstore.probes.analysis.estimates import Analysis, analyse
+from embstore.probes.fit.loop import run_plan
+from embstore.probes.fit.probes import plan_study
+from embstore.probes.output.results import write_results
+from embstore.probes.recipes.loading import load_recipe
 from tests.support.planted import WORDS, cluster_corpus, plant, signature
 from tests.support.stores import WAV2VEC2_GRID, write_store
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import torch
 
-from embstore.probes.analysis import analyse
-from embstore.probes.candidates import find_candidates
-from embstore.probes.fitting import run_plan
-from embstore.probes.folds import make_splits
-from embstore.probes.plan import plan_study
-from embstore.probes.recipes import load_recipe
-from embstore.probes.results import write_results
-from embstore.probes.sampling import take_step
+from embstore.probes.analysis.estimates import analyse
+from embstore.probes.design.folds import make_splits
+from embstore.probes.design.sampling import take_step
+from embstore.probes.fit.loop import run_plan
+from embstore.probes.fit.probes import plan_study
+from embstore.probes.output.results import write_results
+from embstore.probes.recipes.loading import load_recipe
+from embstore.tokens.candidates import find_candidates
 from tests.support.planted import cluster_corpus
 from tests.support.stores import random_states, write_store
 

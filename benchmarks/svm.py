@@ -6,8 +6,8 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.svm import SVC
 
 from benchmarks.harness import report, timed
-from embstore.probes.gram import Gram
-from embstore.probes.svm_grid import grid_scores, make_grid
+from embstore.probes.estimators.gram import Gram
+from embstore.probes.estimators.svm_grid import grid_scores, make_grid
 
 TOKENS, FEATURES = 201, 50_688
 GRID = {

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     import polars as pl
 
-    from embstore.store.reader import Store
+    from embstore.store.read.reader import Store
 
 __all__ = ["EmbstoreError", "InputError", "StoreError", "find_tokens", "open"]
 
@@ -22,7 +22,7 @@ def open(location: str | PathLike[str] | None = None) -> Store:
     """Open a read-only snapshot of a store: by default `$EMBSTORE_STORE`, else `./store`."""
     import os
 
-    from embstore.store.reader import Store
+    from embstore.store.read.reader import Store
 
     return Store.open(location or os.environ.get("EMBSTORE_STORE") or "store")
 
@@ -39,7 +39,7 @@ def find_tokens(
 
     Each has its utterance's columns. A finder leaves out interviewers, unless `all_speakers`.
     """
-    from embstore.probes.candidates import find_candidates
+    from embstore.tokens.candidates import find_candidates
 
     sheet = None if corrections is None else str(corrections)
     return find_candidates(store, str(finder), options, sheet, all_speakers, keep_order=True).tokens

@@ -20,10 +20,10 @@ from embstore.ingest.align import sphinx, workers
 from embstore.ingest.align.dictionary import build_dictionary, listed, read_dictionary
 from embstore.ingest.align.words import words_of
 from embstore.ingest.corpora import read_corpus
-from embstore.ingest.corpora.coraal import without_markup
-from embstore.ingest.corpora.textgrid import read_textgrid, write_textgrid
-from embstore.ingest.synthetic.espeak import Synthesiser
-from embstore.probes.finders import find
+from embstore.ingest.corpora.formats.coraal import without_markup
+from embstore.ingest.corpora.formats.textgrid import read_textgrid, write_textgrid
+from embstore.ingest.demo.espeak import Synthesiser
+from embstore.tokens.finders import find
 from tests.support import formats
 from tests.support.corpora import noise, write_audio
 from tests.support.docs import commands, example

@@ -11,14 +11,14 @@ import torch
 
 from benchmarks.harness import timed_alone
 from benchmarks.pooling import largest_difference
-from embstore.probes.attentive import batch, sequences
-from embstore.probes.attentive.attention import AttentiveStatistics
-from embstore.probes.attentive.batch import Batch, global_context
-from embstore.probes.attentive.sequences import Sequences, read_sequences
-from embstore.probes.attentive.training import Task, train
-from embstore.schemas.pooling import KINDS, Pooling, Training, middle_of
+from embstore.probes.estimators.attentive import batch, sequences
+from embstore.probes.estimators.attentive.attention import AttentiveStatistics
+from embstore.probes.estimators.attentive.batch import Batch, global_context
+from embstore.probes.estimators.attentive.sequences import Sequences, read_sequences
+from embstore.probes.estimators.attentive.training import Task, train
+from embstore.probes.recipes.poolings import KINDS, Pooling, Training, middle_of
 from embstore.schemas.tables import UTTERANCES
-from embstore.store.array import HiddenArray
+from embstore.store.read.array import HiddenArray
 from tests.support.stores import random_states, write_store
 
 CPU = torch.device("cpu")

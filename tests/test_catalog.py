@@ -11,7 +11,7 @@ import pytest
 
 import embstore
 from embstore.schemas.tables import SOURCES
-from embstore.store.writer import open_writer
+from embstore.store.write.writer import open_writer
 from tests.support.corpora import align, noise, write_aligned, write_audio
 from tests.support.stores import contents, every_byte
 

@@ -2,9 +2,9 @@ import polars as pl
 import pytest
 
 from embstore import InputError
-from embstore.probes.finders import find
-from embstore.probes.finders.ccr import require_free_reduction
-from embstore.schemas.lexicon import pronunciations
+from embstore.english.lexicon import pronunciations
+from embstore.tokens.finders import find
+from embstore.tokens.finders.ccr import require_free_reduction
 from tests.support.stores import annotate
 
 

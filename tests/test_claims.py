@@ -6,8 +6,8 @@ import re
 import numpy as np
 import pytest
 
-from embstore.probes.baselines import JOINT
-from embstore.probes.report.findings import comparisons, sentences
+from embstore.probes.fit.baselines import JOINT
+from embstore.probes.output.report.findings import comparisons, sentences
 from tests.support.tabular import analysed, tabular_store
 
 RUNS = int(os.environ.get("EMBSTORE_TEST_CLAIMS", 3))

@@ -17,11 +17,11 @@ import embstore
 from embstore.compute.devices import pick_devices
 from embstore.ingest.encoders import find_encoder
 from embstore.ingest.encoders.spectral import Acoustic
-from embstore.ingest.pipeline import Pipeline
-from embstore.ingest.plan import plan_ingest
-from embstore.ingest.run import run_ingest
-from embstore.probes.classifiers import Classifier
-from embstore.store.array import HiddenArray
+from embstore.ingest.execute.pipeline import Pipeline
+from embstore.ingest.execute.run import run_ingest
+from embstore.ingest.planning.plan import plan_ingest
+from embstore.probes.estimators import Classifier
+from embstore.store.read.array import HiddenArray
 from tests.support.docs import commands, example
 from tests.support.faults import PROCESSES
 from tests.support.stores import (

@@ -14,11 +14,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import embstore
-from embstore.probes.attentive.weights import attention_table, by_word, levels
-from embstore.probes.design import design_study
-from embstore.probes.recipes import load_recipe, recipe_path, with_labels
+from embstore.probes.design.experiments import design_study
+from embstore.probes.fit.attention_weights import attention_table, by_word, levels
+from embstore.probes.recipes.loading import load_recipe, recipe_path, with_labels
+from embstore.probes.recipes.poolings import Pooling
 from embstore.schemas.errors import InputError
-from embstore.schemas.pooling import Pooling
 from embstore.schemas.tables import INTERVALS
 from tests.support.corpora import align, noise, write_aligned, write_audio
 from tests.support.docs import commands, example
@@ -41,7 +41,7 @@ def results(tmp_path_factory, cli, store):
     recipe = recipe.replace("1e-3, max_epochs = 200", "1e-2, max_epochs = 12")
     (folder / "fast.toml").write_text(recipe)
     options = ["--label", "momentary", "--label", "layered", "--quick", "--out", folder / "out"]
-    with patch("embstore.probes.attentive.contrasts.MIN_SPEAKERS", 4):  # The one split tests four.
+    with patch("embstore.probes.analysis.contrasts.MIN_SPEAKERS", 4):  # The one split tests four.
         cli("study", folder / "fast.toml", "--store", store.files.describe(), *options)
     return folder / "out"
 

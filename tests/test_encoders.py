@@ -12,10 +12,10 @@ import torch
 from embstore import InputError
 from embstore.compute.lanes import lanes
 from embstore.compute.onednn import has_onednn
-from embstore.ingest import calibration
 from embstore.ingest.encoders import find_encoder
 from embstore.ingest.encoders.kernels import OneDnnKernels
-from embstore.ingest.runner import FLOAT32, Arithmetic, Runner, half_precision_ladder
+from embstore.ingest.execute import calibration
+from embstore.ingest.execute.runner import FLOAT32, Arithmetic, Runner, half_precision_ladder
 from tests.support.corpora import noise
 from tests.support.models import TINY_MODELS, PlainModel, worst_error
 

@@ -140,7 +140,7 @@ def test_a_failed_export_leaves_the_earlier_file(export):
 
 @pytest.mark.parametrize("name", ["out.npz", "out.parquet"])
 def test_memory_follows_the_batch_and_not_the_file(name, monkeypatch):
-    monkeypatch.setattr("embstore.store.array.SLAB_BYTES", 2**15)  # As small as this store.
+    monkeypatch.setattr("embstore.store.read.array.SLAB_BYTES", 2**15)  # As small as this store.
     tables, states = corpus()
     wide = {utterance: np.tile(values, (1, 8, 4)) for utterance, values in states.items()}
     store = write_store(Path("store"), tables, wide)
@@ -178,7 +178,7 @@ def test_a_notebook_shows_a_summary_in_which_text_stays_text():
 READER = """
 import sys
 sys.modules.update(dict.fromkeys(["torch", "transformers", "sklearn", "soundfile", "matplotlib"]))
-import embstore.store.remote, embstore.store.service.server
+import embstore.store.backends.remote, embstore.service.server
 from embstore.cli import main
 for line in ["--help", "info", "verify", "tokens ccr --out tokens.csv",
              "export --tokens ccr --window CC --out out.parquet"]:
@@ -220,7 +220,9 @@ def test_a_pandas_table_is_told_how_to_convert(store):
 
 
 def test_a_join_has_its_models_side_by_side(export, store, monkeypatch):
-    monkeypatch.setattr("embstore.probes.models.is_acoustic", lambda store, name: name == "mfcc")
+    monkeypatch.setattr(
+        "embstore.probes.design.models.is_acoustic", lambda store, name: name == "mfcc"
+    )
     states = random_states(store.utterances, layers=1, features=2, seed=1)
     store = write_store(Path("store"), corpus()[0], states, "mfcc")
     encoder, acoustic = (store.pool(name, vowels(), "token").values for name in (MODEL, "mfcc"))

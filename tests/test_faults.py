@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 import embstore
-from embstore.store.verify import verify
-from embstore.store.writer import open_writer
+from embstore.store.maintain.verify import verify
+from embstore.store.write.writer import open_writer
 from tests.support.faults import FAULTS, Victim
 from tests.support.stores import contents, flip_a_bit, use_small_parts, write_speakers
 

@@ -12,16 +12,16 @@ from sklearn.metrics import confusion_matrix, recall_score
 
 import embstore
 from embstore.cli.scores import print_results
-from embstore.probes.analysis import analyse
-from embstore.probes.baselines import JOINT
-from embstore.probes.figures import DPI, make_figure
-from embstore.probes.figures.panels import told_apart
-from embstore.probes.fitting import run_plan
-from embstore.probes.plan import plan_study
-from embstore.probes.results import write_results
-from embstore.probes.tables import result_tables
-from embstore.probes.tasks import probe_recipe
-from embstore.schemas.recipe import Figure
+from embstore.probes.analysis.estimates import analyse
+from embstore.probes.fit.baselines import JOINT
+from embstore.probes.fit.loop import run_plan
+from embstore.probes.fit.probes import plan_study
+from embstore.probes.fit.question import probe_recipe
+from embstore.probes.output.figures import DPI, make_figure
+from embstore.probes.output.figures.panels import told_apart
+from embstore.probes.output.result_tables import result_tables
+from embstore.probes.output.results import write_results
+from embstore.probes.recipes.recipe import Figure
 from tests.support.planted import cluster_corpus, plant
 from tests.support.stores import random_states, write_store
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from embstore.ingest.encoders import find_encoder
-from embstore.ingest.runner import FLOAT32, Runner
+from embstore.ingest.execute.runner import FLOAT32, Runner
 from tests.support.models import TINY_MODELS
 
 SAMPLES = 16_000

@@ -20,10 +20,10 @@ from polars.testing import assert_frame_equal
 import embstore
 from embstore.ingest.catalog.request import Request
 from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.plan import plan_ingest
-from embstore.ingest.run import run_ingest
+from embstore.ingest.execute.run import run_ingest
+from embstore.ingest.planning.plan import plan_ingest
 from embstore.inputs.sheets import read_sheet
-from embstore.store.removal import remove
+from embstore.store.maintain.removal import remove
 from tests.support.corpora import align, write_aligned
 from tests.support.stores import every_byte, flip_a_bit
 

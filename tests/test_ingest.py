@@ -12,8 +12,8 @@ import pytest
 import soundfile
 
 import embstore
-from embstore.ingest import parts
-from embstore.ingest.runner import Runner
+from embstore.ingest.execute import parcels
+from embstore.ingest.execute.runner import Runner
 from tests.support.corpora import align, noise, write_aligned, write_audio
 from tests.support.models import PlainModel, save_tiny_model, worst_error
 
@@ -51,7 +51,7 @@ def assert_stored_is_plain(model, path, utterance=None):
 
 
 def test_several_models_are_stored_within_the_bound(cli, ingest, corpus, tiny_model, monkeypatch):
-    monkeypatch.setitem(parts._BATCH_SECONDS, "cpu", 100)  # So that 1 s and 20 s share a batch.
+    monkeypatch.setitem(parcels._BATCH_SECONDS, "cpu", 100)  # So that 1 s and 20 s share a batch.
     result = ingest(corpus, "--model", tiny_model("whisper"))
     assert "3 utterances, 2 speakers" in result.stdout
     for kind in ("group-norm", "whisper"):
@@ -237,7 +237,7 @@ def test_an_interrupted_ingest_keeps_its_commits_and_resumes(
     ingest, tmp_path, tiny_model, monkeypatch
 ):
     paths = [write_audio(tmp_path / f"many/{seed:02}.wav", noise(1, seed)) for seed in range(24)]
-    monkeypatch.setitem(parts._PART_SECONDS, "cpu", 1)
+    monkeypatch.setitem(parcels._PART_SECONDS, "cpu", 1)
     encode, calls = Runner.encode, iter(range(1000))
 
     def interrupt_midway(runner, waves):

@@ -7,13 +7,13 @@ from scipy.special import ndtr
 from sklearn import metrics
 
 from embstore.compute.lanes import one_blas_thread
-from embstore.probes.bootstrap import difference, estimate
-from embstore.probes.curve import Curve, spread
-from embstore.probes.design import Design
-from embstore.probes.finders.found import Found
-from embstore.probes.folds import Split
-from embstore.probes.scores import METRICS
-from embstore.schemas.recipe import Experiment, Folds
+from embstore.probes.analysis.bootstrap import difference, estimate
+from embstore.probes.analysis.scores import METRICS
+from embstore.probes.design.experiments import Design
+from embstore.probes.design.folds import Split
+from embstore.probes.fit.curve import Curve, spread
+from embstore.probes.recipes.recipe import Experiment, Folds
+from embstore.tokens.found import Found
 
 FEATURES = 32
 

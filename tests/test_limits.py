@@ -6,11 +6,10 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from embstore.inputs import patterns
-from embstore.probes.finders.neighbours import matches
-from embstore.probes.recipes import load_recipe
-from embstore.schemas import sql
+from embstore.inputs import patterns, sql
+from embstore.probes.recipes.loading import load_recipe
 from embstore.schemas.errors import InputError
+from embstore.tokens.neighbours import matches
 
 TABLE = pl.DataFrame({"n": [1, 2, 3], "word": ["select", "it's", "a--b"], "größe": [0.5, 1, None]})
 

@@ -11,12 +11,12 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from embstore.probes import fit_cache
-from embstore.probes.classifiers import Classifier, ridge
-from embstore.probes.classifiers.fit import Fit
-from embstore.probes.folds import inner_splits
-from embstore.probes.linear import predictions
-from embstore.probes.recipes import load_recipe
+from embstore.probes.design.folds import inner_splits
+from embstore.probes.estimators import Classifier, ridge
+from embstore.probes.estimators.fit import Fit
+from embstore.probes.estimators.linear import predictions
+from embstore.probes.fit import cache
+from embstore.probes.recipes.loading import load_recipe
 
 SPEAKERS = np.repeat(np.arange(20), 8)
 
@@ -76,12 +76,12 @@ def test_inner_splits_hold_out_what_the_folds_do():
 
 
 def test_a_change_in_code_that_a_classifier_imports_changes_a_fits_key(monkeypatch):
-    copy = Path(shutil.copytree(Path(fit_cache.__file__).parent, "package/probes"))
-    monkeypatch.setattr(fit_cache, "__file__", str(copy / "fit_cache.py"))
-    monkeypatch.setattr(fit_cache, "_code", fit_cache._code.__wrapped__)
+    copy = Path(shutil.copytree(Path(cache.__file__).parent, "package/probes"))
+    monkeypatch.setattr(cache, "__file__", str(copy / "fit_cache.py"))
+    monkeypatch.setattr(cache, "_code", cache._code.__wrapped__)
     fit = Classifier("svm", {}), fit_of(np.zeros((200, 1)), np.zeros(200))
-    before = fit_cache.fit_key(*fit)
-    assert fit_cache.fit_key(*fit) == before
+    before = cache.fit_key(*fit)
+    assert cache.fit_key(*fit) == before
     with (copy / "svm_grid.py").open("a") as file:
         file.write("_DEGREE = 2\n")
-    assert fit_cache.fit_key(*fit) != before
+    assert cache.fit_key(*fit) != before

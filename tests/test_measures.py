@@ -7,8 +7,8 @@ import scipy.linalg
 from sklearn.metrics.pairwise import cosine_distances
 
 from embstore import InputError
-from embstore.probes.measures import abx, cca, cka, mutual_information
-from embstore.probes.measures.layers import Layers
+from embstore.probes.analysis.measures import abx, cca, cka, mutual_information
+from embstore.probes.analysis.measures.layers import Layers
 
 
 def layers_of(*vectors, labels=None, speakers=None):

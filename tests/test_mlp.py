@@ -10,7 +10,7 @@ from sklearn.neural_network import MLPClassifier
 from embstore.compute.lanes import lanes
 from embstore.compute.stopping import Abandoned
 from embstore.compute.threads import map_ahead
-from embstore.probes.classifiers import mlp
+from embstore.probes.estimators import mlp
 
 
 def make_data(classes, members):

@@ -14,9 +14,9 @@ from embstore import InputError
 from embstore.ingest.audio import duration, header, read_span
 from embstore.ingest.corpora import read_corpus
 from embstore.ingest.corpora.alignment import Interval, Tier
+from embstore.ingest.corpora.formats.textgrid import write_textgrid
 from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.textgrid import write_textgrid
-from embstore.store.writer import open_writer
+from embstore.store.write.writer import open_writer
 from tests.support.corpora import noise, write_audio, write_encoded
 
 KINDS = ("lame", "ffmpeg", "no header", "variable, no header", "tagged at the end")

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from embstore.ingest.synthetic.corpus import synthesise_corpus
-from embstore.probes.results import results_folders
-from embstore.probes.tasks import probe_recipe
+from embstore.ingest.demo.voices import synthesise_corpus
+from embstore.probes.fit.question import probe_recipe
+from embstore.probes.output.results import results_folders
 from embstore.schemas.errors import InputError, StoreError
-from embstore.store.lock import write_lock
 from embstore.store.outputs import RECEIPTS, output_folder
+from embstore.store.write.lock import write_lock
 from tests.support.shared_store import write_shared_store
 
 EXPORT = "export", "--tokens", "ccr", "--window", "CC", "--layers", "1", "--out"

@@ -3,9 +3,9 @@
 import pytest
 
 from embstore import InputError
+from embstore.english.phones import PHONE_SETS, sound_of
 from embstore.ingest.corpora import read_corpus
-from embstore.probes.finders import find
-from embstore.schemas.phones import PHONE_SETS, sound_of
+from embstore.tokens.finders import find
 from tests.support.corpora import align, write_aligned
 
 

@@ -14,8 +14,8 @@ from embstore.cli import corpus_options
 from embstore.ingest import corpora
 from embstore.ingest.audio import AUDIO_SUFFIXES
 from embstore.ingest.corpora import read_corpus
-from embstore.probes.finders import find
 from embstore.schemas.tables import INTERVALS, UTTERANCES
+from embstore.tokens.finders import find
 from tests.support.corpora import align, noise
 from tests.support.formats import FORMATS, WITH_PHONES, Take
 

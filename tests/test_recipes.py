@@ -6,8 +6,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from embstore.probes import fitting
-from embstore.schemas import recipe
+from embstore.probes.fit import loop
+from embstore.probes.recipes import recipe
 from tests.support.docs import DOCS
 from tests.support.planted import WORDS, cluster_corpus
 from tests.support.stores import random_states, write_store
@@ -93,17 +93,17 @@ def test_an_experiment_with_too_little_data_is_listed_and_the_rest_go_on(study):
 
 
 def test_an_interrupted_study_repeats_no_fit_and_ends_the_same(study, monkeypatch):
-    saved, save = [], fitting.save_outcome
+    saved, save = [], loop.save_outcome
 
     def save_three(folder, key, outcome):
         if len(saved) == 3:
             raise KeyboardInterrupt
         save(folder, key, outcome)
-        if isinstance(outcome, fitting.Outcome):  # The baselines' fits are saved too, and first.
+        if isinstance(outcome, loop.Outcome):  # The baselines' fits are saved too, and first.
             saved.append(key)
 
     with monkeypatch.context() as patch:
-        patch.setattr(fitting, "save_outcome", save_three)
+        patch.setattr(loop, "save_outcome", save_three)
         study(RECIPE, status=1)
     assert not Path("out/run.json").exists()
     assert study(RECIPE)["new_fits"] == 8 - 3
@@ -127,9 +127,9 @@ def test_only_fits_whose_inputs_changed_are_new(study, corpus):
 
 
 def test_a_window_is_pooled_once_for_all_experiments(study, monkeypatch):
-    pooled, pool = [], fitting.VectorSource._pool
+    pooled, pool = [], loop.VectorSource._pool
     monkeypatch.setattr(
-        fitting.VectorSource, "_pool", lambda self, key: pooled.append(key[1]) or pool(self, key)
+        loop.VectorSource, "_pool", lambda self, key: pooled.append(key[1]) or pool(self, key)
     )
     study(RECIPE + SECOND + "windows = ['C1']\ntest_window = 'CC'\nwhere = \"cluster = 'nd'\"")
     assert sorted(pooled) == ["C1", "CC"]

@@ -21,10 +21,9 @@ from starlette.routing import Route
 import embstore
 from embstore import InputError, StoreError
 from embstore.schemas.tables import UTTERANCES
-from embstore.store import remote
-from embstore.store.service import client
-from embstore.store.service.app import create_app
-from embstore.store.service.guard import Access
+from embstore.service.app import create_app
+from embstore.service.guard import Access
+from embstore.store.backends import client, remote
 from tests.support import servers
 from tests.support.docs import example
 from tests.support.shared_store import MODEL, corpus, plain_means, vowels, write_shared_store

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from embstore.probes.folds import TooLittleData, make_splits, require_enough
-from embstore.probes.sampling import balance, cap
-from embstore.schemas.recipe import Folds
+from embstore.probes.design.folds import TooLittleData, make_splits, require_enough
+from embstore.probes.design.sampling import balance, cap
+from embstore.probes.recipes.recipe import Folds
 
 
 def random_tokens(seed, count=400, speakers=20):

@@ -25,11 +25,11 @@ import pytest
 
 import embstore
 from embstore import StoreError
-from embstore.store import pooling
-from embstore.store.array import read_ahead
-from embstore.store.service import protocol
-from embstore.store.service.app import create_app
-from embstore.store.service.guard import Access
+from embstore.service.app import create_app
+from embstore.service.guard import Access
+from embstore.store.backends import protocol
+from embstore.store.read import pooling
+from embstore.store.read.array import read_ahead
 from tests.support import servers
 from tests.support.docs import example
 from tests.support.shared_store import MODEL, corpus, plain_means, vowels, write_shared_store

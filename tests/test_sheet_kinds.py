@@ -13,12 +13,12 @@ from embstore.ingest.corpora import read_corpus
 from embstore.ingest.corpora.reading import Reading
 from embstore.inputs.sheets import write_csv
 from embstore.inputs.tokens import read_tokens
-from embstore.probes.candidates import find_candidates
-from embstore.probes.design import design_study
-from embstore.probes.finders import default_window
-from embstore.probes.finders.corrections import checking_sheet
-from embstore.probes.labels import class_counts
-from embstore.probes.tasks import probe_recipe
+from embstore.probes.design.experiments import design_study
+from embstore.probes.design.labels import class_counts
+from embstore.probes.fit.question import probe_recipe
+from embstore.tokens.candidates import find_candidates
+from embstore.tokens.corrections import checking_sheet
+from embstore.tokens.finders import default_window
 from tests.support.corpora import align, noise, write_aligned, write_audio
 from tests.support.formats import Take, audiofolder_splits, common_voice, write
 

@@ -11,8 +11,8 @@ import pytest
 import embstore
 from embstore import InputError, StoreError
 from embstore.schemas.tables import UTTERANCES
-from embstore.store import array, pooling
-from embstore.store.writer import open_writer
+from embstore.store.read import array, pooling
+from embstore.store.write.writer import open_writer
 from tests.support.stores import DAMAGE, random_states, write_store
 from tests.support.windows import plain_frames
 

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import embstore
-from embstore.probes.recipes import load_recipe
+from embstore.probes.recipes.loading import load_recipe
 from tests.support.docs import DOCS
 from tests.support.planted import WORDS, cluster_corpus, plant, signature
 from tests.support.stores import random_states, write_store

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import embstore
-from embstore.probes.classifiers import mlp
+from embstore.probes.estimators import mlp
 from tests.support.corpora import noise, write_audio
 from tests.support.docs import commands, example
 from tests.support.planted import WORDS, cluster_corpus, write_corpus

@@ -8,10 +8,9 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.svm import SVC
 
 from embstore.compute import lanes
-from embstore.probes import gram
-from embstore.probes.classifiers import svm
-from embstore.probes.classifiers.fit import GramFit
-from embstore.probes.svm_grid import classify, grid_scores, make_grid
+from embstore.probes.estimators import gram, svm
+from embstore.probes.estimators.fit import GramFit
+from embstore.probes.estimators.svm_grid import classify, grid_scores, make_grid
 
 GRID = {"C": [0.5, 2, 5], "gamma": ["scale", "auto"], "kernel": ["linear", "poly", "rbf"]}
 

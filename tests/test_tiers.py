@@ -8,8 +8,8 @@ import pytest
 
 from embstore import InputError
 from embstore.ingest.corpora import records
-from embstore.ingest.corpora import textgrid as praat
-from embstore.probes.finders import find
+from embstore.ingest.corpora.formats import textgrid as praat
+from embstore.tokens.finders import find
 from tests.support.corpora import noise
 from tests.support.formats import FORMATS, Take, coraal_transcript, eaf, textgrid, write
 from tests.test_formats import HERE, read, silence, stereo

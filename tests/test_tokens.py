@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import embstore
-from embstore.probes.candidates import find_candidates
+from embstore.tokens.candidates import find_candidates
 from tests.support.docs import commands
 from tests.support.planted import WORDS, cluster_corpus, plant, signature
 from tests.support.stores import annotate, random_states, write_store

@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 import embstore
-from embstore.probes.views import named_windows
-from embstore.schemas.recipe import Experiment
+from embstore.probes.design.sides import named_windows
+from embstore.probes.recipes.recipe import Experiment
 from tests.support.planted import cluster_corpus
 from tests.support.stores import random_states, write_store
 

@@ -16,7 +16,7 @@ def _check_window(window: str) -> str:
 
 
 def _check_statistic(name: str) -> str:
-    from embstore.store.statistics import parse_statistic
+    from embstore.store.format.statistics import parse_statistic
 
     return parse_statistic(name)
 
@@ -79,11 +79,11 @@ def export(
     out: Path,
 ) -> None:
     """Write tokens with the vectors of their windows, for R, pandas or numpy."""
-    from embstore.probes.candidates import find_candidates
-    from embstore.probes.finders import default_window
-    from embstore.probes.models import select_vectors
-    from embstore.schemas.sql import holds
+    from embstore.inputs.sql import holds
+    from embstore.probes.design.models import select_vectors
     from embstore.store.export import Export, export_to
+    from embstore.tokens.candidates import find_candidates
+    from embstore.tokens.finders import default_window
 
     if len(models) > 1:
         raise click.UsageError(

@@ -12,8 +12,8 @@ from embstore.cli.terminal import print_failures, print_table
 @click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
 def info(location: str, as_json: bool) -> None:
     """Show what a store holds, and what failed to go into it."""
-    from embstore.store.speakers import describe_origins
-    from embstore.store.summary import COLUMNS, headline, set_rows, summarise
+    from embstore.store.format.speakers import describe_origins
+    from embstore.store.read.summary import COLUMNS, headline, set_rows, summarise
 
     summary = summarise(embstore.open(location))
     if as_json:

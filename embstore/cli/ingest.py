@@ -15,8 +15,8 @@ from embstore.schemas.errors import counted
 from embstore.schemas.layers import Layer, format_layers
 
 if TYPE_CHECKING:
-    from embstore.ingest.jobs import Job
-    from embstore.ingest.plan import Plan
+    from embstore.ingest.planning.jobs import Job
+    from embstore.ingest.planning.plan import Plan
     from embstore.schemas.need import Need
     from embstore.schemas.tables import Annotations
 
@@ -105,12 +105,12 @@ def ingest(
     from embstore.ingest.catalog.request import Request
     from embstore.ingest.corpora.reading import Reading
     from embstore.ingest.encoders import find_encoder
-    from embstore.ingest.plan import plan_ingest
-    from embstore.ingest.run import run_ingest
+    from embstore.ingest.execute.run import run_ingest
+    from embstore.ingest.planning.plan import plan_ingest
     from embstore.inputs.sheets import read_sheet
     from embstore.inputs.tokens import read_tokens
     from embstore.schemas.grid import SAMPLE_RATE
-    from embstore.store.files import folder_of
+    from embstore.store.backends.files import folder_of
 
     if study and tokens:
         raise click.UsageError("Give --for or --tokens, and not both.")
@@ -174,11 +174,11 @@ def _needs(
     from embstore.schemas.need import Need
 
     if study:
-        from embstore.probes.needs import study_needs
+        from embstore.probes.design.needs import study_needs
 
         return study_needs(annotations, study, models)
     if tokens:
-        from embstore.probes.finders import find
+        from embstore.tokens.finders import find
 
         found = find(annotations, tokens).tokens
         return [Need(model, None, found, windows) for model in models]

@@ -12,7 +12,7 @@ from embstore.cli.terminal import print_dropped, print_table
 from embstore.schemas.errors import counted
 
 if TYPE_CHECKING:
-    from embstore.probes.plan import Plan
+    from embstore.probes.fit.probes import Plan
 
 
 def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...] | None:
@@ -82,8 +82,8 @@ def probe(
     **keys: Any,
 ) -> None:
     """Train a classifier on each layer's mean over a window, and test it on other speakers."""
-    from embstore.probes.plan import plan_study
-    from embstore.probes.tasks import probe_recipe, with_confusion
+    from embstore.probes.fit.probes import plan_study
+    from embstore.probes.fit.question import probe_recipe, with_confusion
 
     if keys["tokens"] not in (None, task.partition("-")[0]) and keys["label"] is None:
         raise click.UsageError("--tokens needs --label, the column to predict.")
@@ -98,8 +98,8 @@ def probe(
 
 
 def _print_samples(plan: Plan) -> None:
-    from embstore.probes.labels import class_counts
-    from embstore.probes.tables import frame_table
+    from embstore.probes.design.labels import class_counts
+    from embstore.probes.output.result_tables import frame_table
 
     for design in plan.designs:
         kind = "a number" if design.label_type == "number" else f"{len(design.classes)} classes"

@@ -11,8 +11,8 @@ from embstore.cli import options
 from embstore.cli.terminal import progress, say
 
 if TYPE_CHECKING:
-    from embstore.probes.analysis import Analysis
-    from embstore.probes.plan import Plan
+    from embstore.probes.analysis.estimates import Analysis
+    from embstore.probes.fit.probes import Plan
 
 
 def _pairs(context: click.Context, parameter: click.Parameter, given: list[str]) -> dict[str, str]:
@@ -41,9 +41,9 @@ def run_and_write(
     plan: Plan, device: str, out: Path | None, *, report: bool
 ) -> tuple[Analysis, Path]:
     from embstore.compute.devices import pick_device
-    from embstore.probes.analysis import analyse
-    from embstore.probes.fitting import run_plan
-    from embstore.probes.results import results_folders, write_results
+    from embstore.probes.analysis.estimates import analyse
+    from embstore.probes.fit.loop import run_plan
+    from embstore.probes.output.results import results_folders, write_results
 
     name, total = plan.recipe.name, sum(probe.fits for probe in plan.probes)
     chosen_device = pick_device(device)

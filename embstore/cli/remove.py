@@ -23,8 +23,8 @@ def remove(
     """Delete a model or a speaker from the store and its disk, and reclaim superseded parts."""
     if not (models or speakers or superseded):
         raise click.UsageError("Say what to remove: --model, --speaker or --superseded.")
-    from embstore.store import removal
-    from embstore.store.files import folder_of
+    from embstore.store.backends.files import folder_of
+    from embstore.store.maintain import removal
 
     removed = removal.remove(folder_of(location), models=models, speakers=speakers)
     if models:

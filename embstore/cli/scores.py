@@ -9,15 +9,15 @@ import click
 from embstore.cli.terminal import print_table
 
 if TYPE_CHECKING:
-    from embstore.probes.analysis import Analysis
-    from embstore.probes.curve import Curve
-    from embstore.probes.design import Design
+    from embstore.probes.analysis.estimates import Analysis
+    from embstore.probes.design.experiments import Design
+    from embstore.probes.fit.curve import Curve
 
 _MOST_CLASSES = 60
 
 
 def print_results(analysis: Analysis) -> None:
-    from embstore.probes.report.notes import hearing_note
+    from embstore.probes.output.report.notes import hearing_note
 
     _print_overviews(analysis)
     for design in analysis.run.designs:
@@ -38,7 +38,7 @@ def print_poolings(analysis: Analysis) -> None:
 
 
 def _print_overviews(analysis: Analysis) -> None:
-    from embstore.probes.report.poolings import overviews
+    from embstore.probes.output.report.poolings import overviews
 
     for table in overviews(analysis):
         click.echo(f"\n{table.title}")
@@ -46,7 +46,7 @@ def _print_overviews(analysis: Analysis) -> None:
 
 
 def _print_layers(analysis: Analysis, design: Design) -> None:
-    from embstore.probes.scores import METRIC_NAMES, METRICS, is_share
+    from embstore.probes.analysis.scores import METRIC_NAMES, METRICS, is_share
 
     metric, experiment = METRICS[design.label_type][0], design.experiment
     click.echo(
@@ -64,7 +64,7 @@ def _print_layers(analysis: Analysis, design: Design) -> None:
 
 
 def _print_summary(analysis: Analysis, design: Design) -> None:
-    from embstore.probes.scores import METRIC_NAMES, METRICS
+    from embstore.probes.analysis.scores import METRIC_NAMES, METRICS
 
     def name(curve: Curve) -> str:
         return curve.model + (f", mean of {len(curve.layers)} layers" if curve.layers[1:] else "")
@@ -81,7 +81,7 @@ def _print_summary(analysis: Analysis, design: Design) -> None:
 
 
 def _print_recall(analysis: Analysis, design: Design) -> None:
-    from embstore.probes.confusions import confusion
+    from embstore.probes.analysis.confusions import confusion
 
     curves = analysis.run.probes_of(design)
     layer = ", in the chosen layer" if any(curve.best for curve in curves) else ""
@@ -104,8 +104,8 @@ def _print_recall(analysis: Analysis, design: Design) -> None:
 
 
 def _print_findings(analysis: Analysis, design: Design) -> None:
-    from embstore.probes.cautions import cautions
-    from embstore.probes.report.findings import sentences
+    from embstore.probes.analysis.cautions import cautions
+    from embstore.probes.output.report.findings import sentences
 
     notes = [*sentences(analysis, design), design.sample.caveat, *cautions(analysis, design)]
     click.echo(f"\n{design.title} (95% intervals over speakers)")

@@ -26,9 +26,9 @@ def serve(
     """Serve a store's files over HTTP, read-only, and pool windows for clients."""
     if tls_key and not tls_cert:
         raise click.UsageError("--tls-key needs --tls-cert.")
-    from embstore.store.files import folder_of
-    from embstore.store.service.guard import is_loopback
-    from embstore.store.service.server import run_service
+    from embstore.service.guard import is_loopback
+    from embstore.service.server import run_service
+    from embstore.store.backends.files import folder_of
 
     def announce(url: str) -> None:
         click.echo(f"Serving {location} at {url}")

@@ -13,7 +13,7 @@ from embstore.schemas.errors import counted
 from embstore.schemas.layers import Layer
 
 if TYPE_CHECKING:
-    from embstore.probes.analysis import Analysis
+    from embstore.probes.analysis.estimates import Analysis
 
 
 @click.command()
@@ -43,7 +43,7 @@ def study(
 ) -> None:
     """Run every experiment of a built-in study, such as ccr, or of a recipe, and write a report."""
     from embstore.inputs.text import read_text
-    from embstore.probes.recipes import load_recipe, quickened, recipe_path, with_labels
+    from embstore.probes.recipes.loading import load_recipe, quickened, recipe_path, with_labels
 
     if show:
         click.echo(read_text(recipe_path(name), "utf-8"), nl=False)
@@ -51,8 +51,8 @@ def study(
     recipe = quickened(load_recipe(name)) if quick else load_recipe(name)
     recipe = (with_labels(recipe, labels) if labels else recipe).with_settings(layers=layers)
 
-    from embstore.probes.plan import plan_study
-    from embstore.probes.results import REPORT
+    from embstore.probes.fit.probes import plan_study
+    from embstore.probes.output.results import REPORT
 
     plan = plan_study(embstore.open(location), recipe, name, models)
     say(f"{recipe.name}: {counted(len(plan.designs), 'experiment')} to run")
@@ -62,7 +62,7 @@ def study(
 
 
 def _print_summary(analysis: Analysis) -> None:
-    from embstore.probes.report.tables import summary_table
+    from embstore.probes.output.report.sections import summary_table
 
     if (table := summary_table(analysis)).rows:
         print_table(table.header, table.rows, table.names)

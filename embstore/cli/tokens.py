@@ -34,10 +34,10 @@ def tokens(
 ) -> None:
     """Write a finder's tokens as a CSV sheet, to check their labels by ear."""
     from embstore.inputs.sheets import write_csv
-    from embstore.probes.candidates import find_candidates
-    from embstore.probes.finders.corrections import checking_sheet
-    from embstore.schemas.sql import holds
+    from embstore.inputs.sql import holds
     from embstore.store.outputs import output_file
+    from embstore.tokens.candidates import find_candidates
+    from embstore.tokens.corrections import checking_sheet
 
     if out.exists():  # Even as it was written: it may be open, with corrections not yet saved.
         raise InputError(f"{out} exists, and may hold corrections. Choose another --out.")

@@ -15,8 +15,8 @@ from embstore.schemas.errors import counted, listing
 @click.option("--json", "as_json", is_flag=True, help="Print every affected utterance, as JSON.")
 def verify(location: str, repair: bool, as_json: bool) -> None:
     """Check the size and checksum of every file, and name the utterances that damage affects."""
-    from embstore.store import verify as checks
-    from embstore.store.files import folder_of
+    from embstore.store.backends.files import folder_of
+    from embstore.store.maintain import verify as checks
 
     store = embstore.open(folder_of(location) if repair else location)
     with progress(" MB/s") as advance:

@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 from embstore.inputs.sheets import flattened, write_csv
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import Integers
+from embstore.store.format.statistics import Floats
 from embstore.store.outputs import output_file
-from embstore.store.statistics import Floats
-from embstore.store.views import Selection
+from embstore.store.read.views import Selection
 
 _COORDINATES = ("first_frame", "frames", "rule")
 _TRANSPOSED_ROWS = 128

@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.manifest import MANIFEST
-from embstore.store.durable import sync
+from embstore.store.write.durable import sync
 
 RECEIPTS = ".embstore-written"
 DRAFT = ".embstore-draft-"

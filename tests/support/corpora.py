@@ -5,7 +5,7 @@ import numpy as np
 import soundfile
 
 from embstore.ingest.corpora.alignment import Interval, Tier
-from embstore.ingest.corpora.textgrid import write_textgrid
+from embstore.ingest.corpora.formats.textgrid import write_textgrid
 
 
 def noise(seconds, seed=0, rate=16_000):

@@ -17,7 +17,7 @@ from tests.support.stores import use_small_parts
 # Forked from a process that has imported everything, a victim spends its life on the store.
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    [__name__, "embstore.ingest.run", "rich.progress", "tests.test_cluster"]
+    [__name__, "embstore.ingest.execute.run", "rich.progress", "tests.test_cluster"]
 )
 
 FAULTS = {

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from embstore.schemas.tables import SOURCES
-from embstore.store.removal import remove
+from embstore.store.maintain.removal import remove
 from tests.support.stores import WAV2VEC2_GRID, annotate, use_small_parts, write_store
 
 ROOT = Path(__file__).parent.parent / "data" / "format1"

@@ -6,7 +6,7 @@ from zlib import crc32
 import numpy as np
 import polars as pl
 
-from embstore.schemas.lexicon import pronunciations
+from embstore.english.lexicon import pronunciations
 from embstore.schemas.tables import INTERVALS, UTTERANCES
 from tests.support.corpora import write_aligned
 from tests.support.stores import WAV2VEC2_GRID

@@ -19,7 +19,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
-from embstore.store.service.stalls import Impatient
+from embstore.service.stalls import Impatient
 
 LOOPBACK = "127.0.0.1"
 KEY, SECRET = "made-up-key", "made-up-secret"

@@ -10,9 +10,9 @@ import embstore
 from embstore.schemas.grid import FrameGrid
 from embstore.schemas.manifest import Model
 from embstore.schemas.tables import INDEX, INTERVALS, UTTERANCES
-from embstore.store.layout import new_feature_set
-from embstore.store.staging import Stager
-from embstore.store.writer import open_writer, private_folder
+from embstore.store.format.layout import new_feature_set
+from embstore.store.write.staging import Stager
+from embstore.store.write.writer import open_writer, private_folder
 from tests.support.corpora import align, write_aligned
 
 WAV2VEC2_GRID = FrameGrid(hop=320, first_centre=200, min_samples=400)
@@ -74,9 +74,9 @@ def random_states(utterances, layers=3, features=8, grid=WAV2VEC2_GRID, seed=0):
 
 def use_small_parts(monkeypatch):
     """So that seconds of audio make many commits, and utterances run from shard to shard."""
-    monkeypatch.setattr("embstore.store.layout._CHUNKS_PER_SHARD", 2)
-    monkeypatch.setattr("embstore.store.removal._REWRITE_BYTES", 2**14)
-    monkeypatch.setattr("embstore.ingest.parts._PART_SECONDS", {"cpu": 3})
+    monkeypatch.setattr("embstore.store.format.layout._CHUNKS_PER_SHARD", 2)
+    monkeypatch.setattr("embstore.store.maintain.removal._REWRITE_BYTES", 2**14)
+    monkeypatch.setattr("embstore.ingest.execute.parcels._PART_SECONDS", {"cpu": 3})
 
 
 SPEAKERS = ("annika", "bartholomew", "cordelia")

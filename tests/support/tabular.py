@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 import torch
 
-from embstore.probes.analysis import analyse
-from embstore.probes.fitting import run_plan
-from embstore.probes.plan import plan_study
-from embstore.probes.recipes import check_recipe
+from embstore.probes.analysis.estimates import analyse
+from embstore.probes.fit.loop import run_plan
+from embstore.probes.fit.probes import plan_study
+from embstore.probes.recipes.loading import check_recipe
 from embstore.schemas.tables import UTTERANCES
 from tests.support.stores import write_store
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from embstore.schemas.lexicon import Pronunciation
-from embstore.schemas.phones import VOWELS
+from embstore.english.lexicon import Pronunciation
+from embstore.english.phones import VOWELS
 
 _VOTERS = 9
 """How many words with the same letters around it decide a letter's sound."""

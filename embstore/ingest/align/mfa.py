@@ -9,10 +9,10 @@ import soundfile
 from embstore.ingest import audio
 from embstore.ingest.align.dictionary import format_dictionary
 from embstore.ingest.align.prepare import by_tier, prepare
-from embstore.ingest.corpora.aligned import MFA_INPUT
 from embstore.ingest.corpora.alignment import Interval, Tier
 from embstore.ingest.corpora.corpus import Corpus
-from embstore.ingest.corpora.textgrid import format_textgrid
+from embstore.ingest.corpora.formats.aligned import MFA_INPUT
+from embstore.ingest.corpora.formats.textgrid import format_textgrid
 from embstore.schemas.grid import SAMPLE_RATE
 
 ALIGNER = "Montreal Forced Aligner"

@@ -14,8 +14,8 @@ from embstore.ingest.align.sphinx import Result
 from embstore.ingest.corpora.tree import ALIGNMENT_INDEX
 from embstore.inputs.sheets import read_parquet
 from embstore.schemas.errors import InputError, listing
-from embstore.store.durable import UNFINISHED, write_atomically
 from embstore.store.outputs import require_outside_stores
+from embstore.store.write.durable import UNFINISHED, write_atomically
 
 _JOURNAL = ".progress.sqlite"
 

@@ -20,14 +20,14 @@ from embstore.ingest.align.dictionary import (
     read_dictionary,
     unknown_words,
 )
-from embstore.ingest.align.layout import build_index
 from embstore.ingest.align.output import Output, open_output
+from embstore.ingest.align.places import build_index
 from embstore.ingest.align.words import transcripts, words_of
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.inputs.text import read_text
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import to_samples
-from embstore.store.durable import write_atomically
+from embstore.store.write.durable import write_atomically
 
 UNKNOWN_WORDS = "unknown_words.txt"
 

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 
+from embstore.english.phones import SILENCES
 from embstore.ingest import audio
 from embstore.ingest.align import sphinx
 from embstore.ingest.align.output import Output
@@ -16,9 +17,8 @@ from embstore.ingest.align.sphinx import Result, Span, Task, Word
 from embstore.ingest.align.workers import align_tasks
 from embstore.ingest.corpora.alignment import Interval, Tier
 from embstore.ingest.corpora.corpus import Corpus, Failure
-from embstore.ingest.corpora.textgrid import format_textgrid
+from embstore.ingest.corpora.formats.textgrid import format_textgrid
 from embstore.schemas.grid import SAMPLE_RATE
-from embstore.schemas.phones import SILENCES
 
 ALIGNER = "PocketSphinx"
 

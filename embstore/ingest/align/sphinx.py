@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pocketsphinx import Decoder
 
+from embstore.english.lexicon import Pronunciation
 from embstore.ingest.align.analogy import without_stress
 from embstore.ingest.audio import read_span
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import SAMPLE_RATE
-from embstore.schemas.lexicon import Pronunciation
 
 SETTINGS = {
     "bestpath": False,  # Its rescoring gives word bounds that the search for phones cannot meet.

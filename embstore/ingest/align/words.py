@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
-from embstore.ingest.corpora import coraal
+from embstore.english.phones import SILENCES, UNKNOWN_WORD
 from embstore.ingest.corpora.corpus import Corpus
+from embstore.ingest.corpora.formats import coraal
 from embstore.schemas.errors import InputError
-from embstore.schemas.phones import SILENCES, UNKNOWN_WORD
 
 _TAG_OR_WORD = re.compile(
     r"<[^<>]*>|\[[^\[\]]*\]|\{[^{}]*\}|\w(?:[\w']|[.-](?=\w))*(?:-(?!-))?|'\w+"

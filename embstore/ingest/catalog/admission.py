@@ -14,13 +14,13 @@ from embstore.ingest.catalog.identity import Found
 from embstore.ingest.catalog.request import Request
 from embstore.ingest.catalog.sheets import choose_sheet, names_speakers, with_sheet
 from embstore.ingest.corpora import with_settled_case
-from embstore.ingest.corpora.coraal import with_interviewees
 from embstore.ingest.corpora.corpus import Corpus
+from embstore.ingest.corpora.formats.coraal import with_interviewees
 from embstore.ingest.fingerprints import source_table
 from embstore.inputs.sheets import require_unique
 from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.tables import UTTERANCES, among
-from embstore.store.reader import Store
+from embstore.store.read.reader import Store
 
 
 @dataclass(frozen=True)

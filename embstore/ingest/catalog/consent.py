@@ -6,7 +6,7 @@ import polars as pl
 
 from embstore.schemas.errors import InputError
 from embstore.schemas.tables import among
-from embstore.store.withdrawal import barred_in, is_withdrawn, speaker_digest
+from embstore.store.format.withdrawn import barred_in, is_withdrawn, speaker_digest
 
 
 def still_withdrawn(

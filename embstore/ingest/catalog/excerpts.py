@@ -13,7 +13,7 @@ from embstore.inputs.names import as_known
 from embstore.inputs.tokens import parts
 from embstore.schemas.errors import InputError
 from embstore.schemas.tables import EXCERPTS, among
-from embstore.store.reader import Store
+from embstore.store.read.reader import Store
 
 _PHONE_SECONDS = 0.25
 

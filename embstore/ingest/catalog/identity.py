@@ -20,8 +20,8 @@ from embstore.inputs.sheets import SHEET_SUFFIXES
 from embstore.schemas.errors import InputError
 from embstore.schemas.manifest import CorpusEntry
 from embstore.schemas.tables import WITHDRAWN_TABLE, among
-from embstore.store.holdings import known_corpora, whole_table
-from embstore.store.reader import Store
+from embstore.store.maintain.holdings import known_corpora, whole_table
+from embstore.store.read.reader import Store
 
 
 @dataclass(frozen=True)

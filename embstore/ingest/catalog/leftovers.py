@@ -4,7 +4,7 @@ import polars as pl
 
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.tables import UTTERANCES, among
-from embstore.store.holdings import current_rows, sheet_key
+from embstore.store.maintain.holdings import current_rows, sheet_key
 
 
 def renamed(

@@ -10,8 +10,8 @@ from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.metadata import apply_metadata, as_stored
 from embstore.schemas.errors import InputError
 from embstore.schemas.tables import among
-from embstore.store.holdings import current_rows, sheet_key
-from embstore.store.reader import Store
+from embstore.store.maintain.holdings import current_rows, sheet_key
+from embstore.store.read.reader import Store
 
 
 def stored_sheets(store: Store, found: Found, corpus: str) -> list[pl.DataFrame]:

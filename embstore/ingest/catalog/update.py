@@ -20,7 +20,8 @@ from embstore.schemas.errors import counted, listing
 from embstore.schemas.grid import to_samples
 from embstore.schemas.manifest import CorpusEntry
 from embstore.schemas.tables import DEPARTED_TABLE, FAILURES, UTTERANCES, WITHDRAWN_TABLE, among
-from embstore.store.holdings import (
+from embstore.store.format.withdrawn import audio_rows, in_order, without_names
+from embstore.store.maintain.holdings import (
     current_rows,
     current_sheets,
     holdings,
@@ -28,8 +29,7 @@ from embstore.store.holdings import (
     named_tables,
     whole_table,
 )
-from embstore.store.reader import Store
-from embstore.store.withdrawal import audio_rows, in_order, without_names
+from embstore.store.read.reader import Store
 
 
 @dataclass(frozen=True)

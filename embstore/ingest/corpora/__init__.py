@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Protocol
 
 from embstore.ingest.audio import AUDIO_SUFFIXES
-from embstore.ingest.corpora import aligned, audiofolder, common_voice, kaldi, lhotse, table
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.folder import (
     FILE_FORMATS,
@@ -14,6 +13,7 @@ from embstore.ingest.corpora.folder import (
     read_folder,
     unread_notes,
 )
+from embstore.ingest.corpora.formats import aligned, audiofolder, common_voice, kaldi, lhotse, table
 from embstore.ingest.corpora.overlap import mark_overlaps
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.sound import with_sound

@@ -8,9 +8,9 @@ from math import isfinite
 from pathlib import Path
 from typing import NamedTuple
 
+from embstore.english.phones import SILENCES, SILENT_PHONES
 from embstore.ingest.audio import Mp3Clocks
 from embstore.schemas.errors import InputError
-from embstore.schemas.phones import SILENCES, SILENT_PHONES
 
 OVERRUN_SECONDS = 0.05
 """How far an annotation may pass the end of its audio. Aligners and codecs differ by this much."""

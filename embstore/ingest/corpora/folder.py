@@ -6,16 +6,27 @@ from pathlib import Path
 from typing import Protocol
 
 from embstore.ingest.audio import AUDIO_SUFFIXES
-from embstore.ingest.corpora import buckeye, coraal, elan, textgrid, timit, transcript
 from embstore.ingest.corpora.alignment import Annotation, Recording, Utterance
 from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, Failure, open_recording
-from embstore.ingest.corpora.formats import chat, l2arctic, subtitles, tabbed, whisperx
+from embstore.ingest.corpora.formats import (
+    buckeye,
+    chat,
+    coraal,
+    elan,
+    l2arctic,
+    subtitles,
+    tabbed,
+    textgrid,
+    timit,
+    transcript,
+    whisperx,
+)
 from embstore.ingest.corpora.naming import recording_names
 from embstore.ingest.corpora.overlap import mark_overlaps_of_faulty
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.records import AnnotationFile, Files
 from embstore.ingest.corpora.speaker_codes import with_codes_apart, without_shared_affix
-from embstore.ingest.corpora.tiers import TierReport
+from embstore.ingest.corpora.tiers.speech import TierReport
 from embstore.ingest.corpora.tree import Tree
 from embstore.schemas.errors import InputError, counted, listing
 

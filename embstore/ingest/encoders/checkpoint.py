@@ -17,7 +17,7 @@ from embstore.ingest.fingerprints import content_digest, digest
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import SAMPLE_RATE
 from embstore.schemas.manifest import Model
-from embstore.store.model_names import folder_origin
+from embstore.store.read.model_names import folder_origin
 
 # In order of preference, as transformers has them.
 _WEIGHT_FORMATS = ("model*.safetensors*", "pytorch_model*.bin*")

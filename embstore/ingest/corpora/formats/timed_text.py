@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from embstore.ingest.corpora.alignment import Annotation, Interval, Recording, Speech, split
 from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.tiers import assign_channels
+from embstore.ingest.corpora.tiers.speech import assign_channels
 from embstore.schemas.errors import InputError
 
 

@@ -1,0 +1,1 @@
+"""English phone sets, and the lexicon."""

@@ -1,0 +1,207 @@
+"""Lhotse's manifests of recordings and supervisions, or of cuts that hold both."""
+
+import gzip
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
+
+from embstore.ingest.corpora.alignment import (
+    Interval,
+    Recording,
+    Utterance,
+    checked,
+    distribute,
+    spoken,
+)
+from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
+from embstore.ingest.corpora.formats.kaldi import audio_for_command
+from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.corpora.tree import Tree
+from embstore.inputs.text import MAX_TEXT_BYTES, composed
+from embstore.schemas.errors import InputError, listing
+
+_MANIFEST = re.compile(r".*(recordings|supervisions|cuts).*\.jsonl?(\.gz)?")
+
+_Text = Annotated[str, AfterValidator(composed)]
+
+
+def _first_three(item: Any) -> Any:
+    """An alignment item is a list, or in older manifests a mapping."""
+    if isinstance(item, dict):
+        return [item.get(key) for key in ("symbol", "start", "duration")]
+    return item[:3] if isinstance(item, list) else item
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class _Source(_Entry):
+    type: str
+    channels: list[int]
+    source: str
+
+
+class _Recording(_Entry):
+    id: _Text
+    sources: list[_Source] = Field(min_length=1)
+    transforms: list[dict[str, Any]] | None = None
+
+
+class _Supervision(_Entry):
+    id: _Text
+    recording_id: _Text
+    start: float
+    duration: float
+    channel: int | list[int] = 0
+    speaker: _Text | None = None
+    text: _Text | None = None
+    gender: str | None = None
+    language: str | None = None
+    custom: dict[str, Any] | None = None
+    alignment: (
+        dict[str, list[Annotated[tuple[_Text, float, float], BeforeValidator(_first_three)]]] | None
+    ) = None
+
+
+class _Cut(_Entry):
+    start: float
+    recording: _Recording
+    supervisions: list[_Supervision] = []
+
+
+_Kind = TypeVar("_Kind", bound=_Entry)
+
+
+def manifests(tree: Tree) -> list[Path]:
+    return tree.outermost([path for path in tree.files if _MANIFEST.fullmatch(path.name)])
+
+
+def read(tree: Tree, found: list[Path], reading: Reading) -> Corpus:
+    folder = found[0].parent
+    if tree.root.is_file():
+        swapped = (("recordings", "supervisions"), ("supervisions", "recordings"))
+        partners = {folder / tree.root.name.replace(*pair) for pair in swapped}
+        found = sorted(path for path in {tree.root, *partners} if path.exists())
+    recordings, supervisions = _load(found)
+    builder = CorpusBuilder(tree.root)
+    for each in supervisions:
+        with builder.attempt(each.id):
+            if each.recording_id not in recordings:
+                raise InputError(f"No manifest of recordings has {each.recording_id}.")
+            name, path, channel = _audio(recordings[each.recording_id], each, tree, folder)
+            with builder.attempt(each.id, path):
+                recording = open_recording(name, path)
+                builder.add(recording, [_utterance(each, recording, channel, reading)])
+    return builder.build()
+
+
+def _load(paths: list[Path]) -> tuple[dict[str, _Recording], list[_Supervision]]:
+    by_kind = defaultdict(list)
+    for path in paths:
+        by_kind[_MANIFEST.sub(r"\1", path.name)].append(path)
+    recordings = {each.id: each for each in _entries(by_kind["recordings"], _Recording)}
+    supervisions = list(_entries(by_kind["supervisions"], _Supervision))
+    if not supervisions:
+        for cut in _entries(by_kind["cuts"], _Cut):
+            recordings[cut.recording.id] = cut.recording
+            for each in cut.supervisions:
+                each.start = round(cut.start + each.start, 9)
+                each.recording_id = cut.recording.id
+            supervisions += cut.supervisions
+    if not supervisions:
+        raise InputError(f"There are no supervisions in {listing(path.name for path in paths)}.")
+    # A supervision that crosses from one cut into the next is in both.
+    return recordings, list({(each.id, each.start): each for each in supervisions}.values())
+
+
+def _entries(paths: list[Path], kind: type[_Kind]) -> Iterator[_Kind]:
+    for path in paths:
+        place = path.name
+        try:
+            with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+                data = file.read(MAX_TEXT_BYTES + 1).removeprefix(b"\xef\xbb\xbf")
+            if len(data) > MAX_TEXT_BYTES:
+                raise InputError(f"{place} is over the limit of 1 GiB for a text file. Split it.")
+            if ".jsonl" not in path.suffixes:
+                yield from map(kind.model_validate, TypeAdapter(list[Any]).validate_json(data))
+                continue
+            for number, line in enumerate(data.splitlines(), 1):
+                place = f"{path.name}, line {number}"
+                if line.strip():
+                    yield kind.model_validate_json(line)
+        except (OSError, EOFError, zlib.error) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise InputError(f"{place} cannot be read: {cause}.") from error
+        except ValidationError as error:
+            fault = error.errors()[0]
+            field = ".".join(map(str, fault["loc"])) or "the entry"
+            raise InputError(
+                f"{place} does not fit Lhotse's format, in {field}: {fault['msg']}."
+            ) from error
+
+
+def _audio(
+    recording: _Recording, supervision: _Supervision, tree: Tree, folder: Path
+) -> tuple[str, Path, int | None]:
+    """The recording's name, file and channel in that file, for this supervision."""
+    if changes := {str(each.get("name")) for each in recording.transforms or []} - {"Resample"}:
+        raise InputError(
+            f"Lhotse changes {recording.id} as it loads it ({listing(sorted(changes))}), so its "
+            "times are not the file's. Use the manifests from before that step."
+        )
+    wanted = supervision.channel if isinstance(supervision.channel, list) else [supervision.channel]
+    for source in recording.sources:
+        if sorted(wanted) == sorted(source.channels) or (
+            len(wanted) == 1 and wanted[0] in source.channels
+        ):
+            break
+    else:
+        raise InputError(f"{recording.id} has no one file or channel for channels {wanted}.")
+    name = recording.id
+    if len(recording.sources) > 1:
+        name += "_" + "-".join(map(str, source.channels))
+    if source.type == "command":
+        path = audio_for_command(name, "The manifest", tree)
+    elif source.type == "file" or tree.audio_root:
+        path = tree.locate(source.source, folder)
+    else:
+        raise InputError(
+            f'The audio of {name} is of type "{source.type}". Save it as a file, and give the '
+            "folder with --audio."
+        )
+    return name, path, source.channels.index(wanted[0]) if len(wanted) == 1 else None
+
+
+def _utterance(
+    entry: _Supervision, recording: Recording, channel: int | None, reading: Reading
+) -> Utterance:
+    place = f"Supervision {entry.id}"
+    span = Interval(entry.start, round(entry.start + entry.duration, 9), entry.id)
+    start, end, _ = checked([span], recording.seconds, place)[0]
+    cells = entry.model_dump(include={"text", "gender", "language"}) | (entry.custom or {})
+    columns: dict[str, object] = {
+        name: cell for name, cell in cells.items() if isinstance(cell, str | int | float)
+    }
+    utterance = Utterance(entry.id, entry.speaker, start, end, channel=channel, columns=columns)
+    alignment = entry.alignment or {}
+    for kind, chosen in (("words", reading.word_tier), ("phones", reading.phone_tier)):
+        items = alignment.get(chosen or kind[:-1]) or alignment.get(chosen or kind, [])
+        timed = (Interval(time, round(time + length, 9), label) for label, time, length in items)
+        intervals = checked(spoken(timed, kind), recording.seconds, f"{place}, {kind}")
+        if faults := distribute(intervals, kind, [utterance], place):
+            raise InputError(faults[0].cause)
+    return utterance

@@ -1,0 +1,1 @@
+"""Which of an annotation file's tiers hold whose speech."""

@@ -1,0 +1,1 @@
+"""What an ingest will encode, worked out without writing anything."""

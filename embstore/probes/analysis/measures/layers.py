@@ -1,0 +1,57 @@
+"""What a measure is given, and what the measures share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from embstore.probes.design.folds import TooLittleData
+from embstore.schemas.grid import Integers
+
+Matrix = NDArray[np.float64]
+
+_Prepared = TypeVar("_Prepared")
+
+TOKENS_PER_COMPONENT = 10
+
+
+@dataclass(frozen=True)
+class Layers:
+    """Layers of one or several models on the same tokens, each as (token, feature)."""
+
+    vectors: Sequence[NDArray[np.float32]]
+    against: Sequence[NDArray[np.float32]]
+    """What a pairwise measure compares each of them with. It may be the same list."""
+    labels: Integers
+    speakers: Integers
+    seed: int
+
+
+def all_pairs(
+    layers: Layers,
+    prepare: Callable[[Matrix], _Prepared],
+    compare: Callable[[_Prepared, _Prepared], float],
+) -> Matrix:
+    """(layer, layer that it is compared against). `prepare` takes centred vectors."""
+
+    def prepared(some: Sequence[NDArray[np.float32]]) -> list[_Prepared]:
+        return [prepare(each - each.mean(axis=0, dtype=np.float64)) for each in some]
+
+    rows = prepared(layers.vectors)
+    columns = rows if layers.against is layers.vectors else prepared(layers.against)
+    return np.array([[compare(row, column) for column in columns] for row in rows])
+
+
+def components(centred: Matrix, most: int | None = None) -> tuple[Matrix, Matrix]:
+    """Unit-length scores of the leading principal components, and their singular values.
+
+    With about as many components as tokens, any two layers would seem to say the same.
+    """
+    affordable = len(centred) // TOKENS_PER_COMPONENT
+    if affordable < 2:
+        raise TooLittleData(f"It needs {2 * TOKENS_PER_COMPONENT} tokens, and has {len(centred)}.")
+    scores, sizes, _ = np.linalg.svd(centred, full_matrices=False)
+    count = min(affordable, most or affordable, int((sizes > 1e-6 * sizes[0]).sum()))
+    return scores[:, :count], sizes[:count]

@@ -1,0 +1,307 @@
+"""From a recipe and a corpus's tables to each experiment's tokens, labels and folds.
+
+Nothing here looks at features, so `ingest --for` and `study` arrive at the same designs.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+import polars as pl
+
+from embstore.inputs.sheets import require_columns
+from embstore.inputs.sql import evaluate, holds
+from embstore.probes.design import sampling
+from embstore.probes.design.folds import (
+    Mask,
+    Split,
+    TooLittleData,
+    describe_sizes,
+    inner_splits,
+    make_splits,
+    rare_classes,
+    require_enough,
+    usable_splits,
+)
+from embstore.probes.design.labels import settled
+from embstore.probes.design.splits import three_way_splits
+from embstore.probes.estimators.fit import Targets
+from embstore.probes.recipes.recipe import Experiment, LabelType, Recipe
+from embstore.schemas.errors import InputError, listing
+from embstore.schemas.grid import Integers
+from embstore.schemas.tables import Annotations
+from embstore.tokens.candidates import find_candidates
+from embstore.tokens.finders import finders
+from embstore.tokens.found import Found
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    experiment: Experiment
+    group: str | None
+    """Its value of the experiment's `each` column."""
+    sample: Found
+    label_type: LabelType
+    labels: pl.Series
+    """What the probe learns: the label column, or a control's scrambled copy of it."""
+    splits: list[Split]
+    eligible: pl.DataFrame
+    """The tokens that the sample was drawn from."""
+
+    @property
+    def name(self) -> str:
+        return _name(self.experiment, self.group)
+
+    @property
+    def variants(self) -> tuple[str, ...]:
+        return _variants(self.experiment, self.group)
+
+    @property
+    def title(self) -> str:
+        title = self.experiment.title or self.experiment.name
+        return f"{title}: {', '.join(self.variants)}" if self.variants else title
+
+    @property
+    def tokens(self) -> pl.DataFrame:
+        return self.sample.tokens
+
+    @cached_property
+    def classes(self) -> pl.Series:
+        return self.labels.unique().sort()
+
+    @cached_property
+    def targets(self) -> Targets:
+        """Indexes into `classes`, or the numbers themselves."""
+        if self.label_type == "number":
+            return self.labels.cast(pl.Float64).to_numpy()
+        return (self.labels.rank("dense") - 1).cast(pl.Int64).to_numpy()
+
+    @cached_property
+    def speakers(self) -> Integers:
+        return self.codes("speaker")
+
+    def codes(self, column: str) -> Integers:
+        """A number for each token's value in a column."""
+        return self.tokens[column].rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
+
+    def origin(self, split: Split) -> float:
+        """What a fit that has learnt nothing predicts of a number: its training tokens' mean."""
+        return float(self.targets[split.train].mean())
+
+    def inner_splits(self, split: Split) -> list[Split]:
+        """Of its training tokens, with the same things held out as for its test tokens."""
+        unseen = self.experiment.folds.unseen
+        others = self.codes(unseen)[split.train] if unseen else None
+        return inner_splits(self.speakers[split.train], self.targets[split.train], unseen=others)
+
+    def splits_within(self, train: Mask, test: Mask) -> list[Split]:
+        """The splits, less some tokens. The rest stay in their folds."""
+        return usable_splits(
+            [split.within(train, test) for split in self.splits],
+            _classes(self.labels, self.label_type),
+            self.tokens["speaker"],
+            self.experiment.folds.count,
+        )
+
+    def without(self, unwanted: Mask, reason: str) -> "Design":
+        kept = ~unwanted
+        return replace(
+            self,
+            sample=self.sample.narrowed(self.tokens.filter(kept), reason),
+            labels=self.labels.filter(kept),
+            splits=[split.of(kept) for split in self.splits_within(kept, kept)],
+        )
+
+
+@dataclass(frozen=True)
+class NotRun:
+    experiment: str
+    reason: str
+    command: str = ""
+    """What would add the features that it lacks."""
+
+
+def design_study(annotations: Annotations, recipe: Recipe) -> tuple[list[Design], list[NotRun]]:
+    """Draw from all tokens, encoded or not, so that a partial ingest biases nothing."""
+    candidates: dict[str, Found] = {}
+    designs, not_run = [], []
+    for experiment in recipe.experiment:
+        with blaming(experiment, recipe):
+            source = (
+                *(experiment.tokens, experiment.find),
+                *(experiment.corrections, experiment.all_speakers),
+            )
+            if repr(source) not in candidates:
+                candidates[repr(source)] = find_candidates(annotations, *source)
+            found = settled(candidates[repr(source)], experiment, annotations)
+            eligible = _eligible(found, experiment)
+            sample = eligible
+            for step in experiment.sample:
+                sample = sampling.take_step(sample, step, recipe.seed)
+            labels = dict.fromkeys(experiment.labels or [experiment.label])
+            for label, group in product(labels, _groups(eligible.tokens, experiment.each)):
+                own = experiment.model_copy(update={"label": label})
+                try:
+                    designs.append(_design(own, group, eligible, sample, recipe.seed))
+                except TooLittleData as error:
+                    not_run.append(NotRun(_name(own, group), str(error)))
+    return designs, not_run
+
+
+@contextmanager
+def blaming(experiment: Experiment, recipe: Recipe) -> Iterator[None]:
+    """Say in which of several experiments a mistake lies."""
+    try:
+        yield
+    except InputError as error:
+        if len(recipe.experiment) == 1:
+            raise
+        raise InputError(f'Experiment "{experiment.name}": {error}') from error
+
+
+def selected(found: Found, experiment: Experiment) -> Found:
+    """With the experiment's own columns and condition, whatever their labels."""
+    tokens = found.tokens
+    for name, expression in experiment.columns.items():
+        tokens = tokens.with_columns(evaluate(tokens, expression).alias(name))
+    kept = tokens.filter(holds(tokens, experiment.where))
+    return replace(found, tokens=tokens).narrowed(kept, f"fails {experiment.where}")
+
+
+def _eligible(found: Found, experiment: Experiment) -> Found:
+    if check := getattr(finders().get(experiment.tokens), "check_labels", None):
+        check(found.tokens)
+    found = selected(found, experiment)
+    try:
+        require_columns(found.tokens, experiment.labels, "The token table")
+    except InputError as error:
+        raise InputError(f"{error} Name the columns to predict with --label.") from error
+    named = (experiment.label, experiment.each, experiment.scramble, experiment.folds.unseen)
+    require_columns(
+        found.tokens, [*filter(None, named), *(experiment.baselines or ())], "The token table"
+    )
+    labels = experiment.labels or [experiment.label]
+    return found.without(pl.all_horizontal(_missing(found.tokens[c]) for c in labels), "no label")
+
+
+def _missing(labels: pl.Series) -> pl.Expr:
+    label = pl.col(labels.name)
+    return (~label.is_finite() if labels.dtype.is_float() else label.is_null()).fill_null(True)
+
+
+def _groups(tokens: pl.DataFrame, each: str | None) -> list[str | None]:
+    if each is None:
+        return [None]
+    values = tokens[each].cast(pl.String).drop_nulls().value_counts(name="_count")
+    return values.sort("_count", each, descending=[True, False])[each].to_list() or [None]
+
+
+def _design(
+    experiment: Experiment, group: str | None, eligible: Found, sample: Found, seed: int
+) -> Design:
+    unlabelled = _missing(eligible.tokens[experiment.label])
+    eligible = eligible.without(unlabelled, "")
+    label_type = _label_type(eligible.tokens[experiment.label], experiment.label_type)
+    if experiment.each is not None:
+        outside = pl.col(experiment.each).cast(pl.String).ne_missing(group)
+        eligible = eligible.without(outside, "")
+        sample = sample.without(outside, f"other {experiment.each}")
+    if sample.tokens.is_empty():
+        classes = _classes(eligible.tokens[experiment.label], label_type)
+        steps = ", then ".join(map(sampling.describe_step, experiment.sample))
+        where = f" where {experiment.where}" if experiment.where else ""
+        raise TooLittleData(
+            f"The corpus has {describe_sizes(classes, eligible.tokens['speaker'])}{where}."
+            + (f" None is left after {steps}." if steps and len(classes) else "")
+        )
+    used = holds(sample.tokens, experiment.train) | holds(sample.tokens, experiment.test)
+    sample = sample.narrowed(sample.tokens.filter(used), "neither trained nor tested on")
+    everyone, sample = sample.tokens, sample.without(unlabelled, "no label")
+    tokens, labels = sample.tokens, sample.tokens[experiment.label]
+    train, test = (holds(tokens, each).to_numpy() for each in (experiment.train, experiment.test))
+    for side in (train, test):
+        require_enough(
+            _classes(labels, label_type).filter(side),
+            tokens["speaker"].filter(side),
+            experiment.folds.count,
+            fewest=2 if label_type == "classes" else 1,
+        )
+    labelled = everyone.select(~unlabelled).to_series().to_numpy()
+    splits = [split.of(labelled) for split in _splits(everyone, experiment, label_type, seed)]
+    splits = [split.within(train, test) for split in splits]
+    if label_type == "classes":
+        sample, splits = _without_rare_classes(sample, splits, experiment)
+    tokens, labels = sample.tokens, sample.tokens[experiment.label]
+    if experiment.scramble is not None:
+        labels = sampling.scrambled(tokens, experiment.label, experiment.scramble, seed)
+    if labels.n_unique() < 2:
+        raise TooLittleData(f"All {len(labels):,} tokens have one value of {experiment.label}.")
+    design = Design(experiment, group, sample, label_type, labels, splits, eligible.tokens)
+    every = np.ones(tokens.height, bool)
+    return replace(design, splits=design.splits_within(every, every))
+
+
+def _without_rare_classes(
+    sample: Found, splits: list[Split], experiment: Experiment
+) -> tuple[Found, list[Split]]:
+    """Of many classes, such as all phones, a few rare ones do not stop the rest."""
+    tokens, labels = sample.tokens, sample.tokens[experiment.label]
+    rare = rare_classes(splits, labels, tokens["speaker"], experiment.folds.count)
+    if not rare or labels.n_unique() - len(rare) < 2:
+        return sample, splits
+    kept = ~labels.is_in(rare).to_numpy()
+    reason = f"{experiment.label} {listing(rare, 12)}: too rare for every fold"
+    return sample.narrowed(tokens.filter(kept), reason), [split.of(kept) for split in splits]
+
+
+def _splits(
+    tokens: pl.DataFrame, experiment: Experiment, label_type: LabelType, seed: int
+) -> list[Split]:
+    """From the true labels, so that a control has the folds of what it controls.
+
+    Several labels share folds, which are stratified by a token's mean percentile in them.
+    """
+    labels = tokens[experiment.label]
+    if len(set(experiment.labels)) > 1:
+        known = (pl.when(~_missing(tokens[c])).then(c) for c in sorted(set(experiment.labels)))
+        labels = tokens.select(pl.mean_horizontal(c.rank() / c.count() for c in known)).to_series()
+        label_type = "number"
+    levels = (
+        labels.rank("dense") if label_type == "classes" else labels.rank("min") * 4 // len(labels)
+    )
+    train, test = (holds(tokens, each).to_numpy() for each in (experiment.train, experiment.test))
+    strata = levels.cast(pl.Int64) * 4 + pl.Series(2 * train + test)
+    make = three_way_splits if experiment.poolings else make_splits
+    last = experiment.folds.only or experiment.folds.count
+    return [split for split in make(tokens, strata, experiment.folds, seed) if split.fold <= last]
+
+
+def _label_type(labels: pl.Series, declared: LabelType | None) -> LabelType:
+    if declared == "number" and len(labels) and not labels.dtype.is_numeric():
+        texts = labels.filter(labels.cast(pl.Float64, strict=False).is_null()).unique().sort()
+        such = f": it has {listing(texts)}" if len(texts) else ""
+        raise InputError(
+            f'The label "{labels.name}" is not a number in every row{such}. '
+            "Leave a cell empty where there is no value."
+        )
+    return declared or (
+        "number" if labels.dtype.is_numeric() and labels.n_unique() > 2 else "classes"
+    )
+
+
+def _classes(labels: pl.Series, label_type: LabelType) -> pl.Series:
+    """For counting, all numbers are one class."""
+    return labels if label_type == "classes" else pl.repeat(labels.name, len(labels), eager=True)
+
+
+def _name(experiment: Experiment, group: str | None) -> str:
+    return "/".join([experiment.name, *_variants(experiment, group)])
+
+
+def _variants(experiment: Experiment, group: str | None) -> tuple[str, ...]:
+    """What tells a design from the others of its experiment."""
+    label = experiment.label if experiment.labels else None
+    return tuple(each for each in (label, group) if each is not None)

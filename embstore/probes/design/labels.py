@@ -1,0 +1,57 @@
+"""Labels and speakers as people typed them."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from embstore.inputs.names import settle_case
+from embstore.probes.recipes.recipe import Experiment
+from embstore.schemas.errors import InputError, listing
+from embstore.schemas.tables import Annotations
+from embstore.tokens.finders import finders
+from embstore.tokens.found import Found
+
+_FEWEST_NUMBERS = 10
+"""Fewer different numbers among text may well be the names of classes."""
+
+
+def settled(found: Found, experiment: Experiment, annotations: Annotations) -> Found:
+    """With one spelling for each class and speaker, or an error that asks whether two are one."""
+    tokens = found.tokens
+    is_finders_own = experiment.tokens in finders() and experiment.corrections is None
+    for name in dict.fromkeys(experiment.labels or [experiment.label]):
+        labels = tokens.get_column(name, default=None)
+        if labels is None or labels.dtype != pl.String or name == "speaker":
+            continue
+        numbers = labels.cast(pl.Float64, strict=False)
+        if experiment.label_type == "number" and numbers.count() == labels.count():
+            tokens = tokens.with_columns(numbers)  # 1.5 beside 1.50 was read as a code.
+        elif not is_finders_own or name in annotations.utterances:
+            if experiment.label_type is None:
+                _refuse_spoilt_numbers(labels, numbers)
+            # SAMPA's s and S are two phones.
+            phones = set(annotations.phones["label"].unique())
+            tokens = tokens.with_columns(
+                settle_case(labels, experiment.label_case, "--label-case", phones)
+            )
+    # Ingest has asked about the corpus's own.
+    known = set(annotations.utterances["speaker"].unique())
+    speakers = settle_case(tokens["speaker"], experiment.speaker_case, "--speaker-case", known)
+    return replace(found, tokens=tokens.with_columns(speakers))
+
+
+def class_counts(labels: pl.Series) -> str:
+    """Such as "tap (16), trill (8)"."""
+    counts = labels.cast(pl.String).alias("name").value_counts()
+    ordered = counts.sort("count", "name", descending=[True, False])
+    return listing((f"{name} ({count:,})" for name, count in ordered.rows()), 100)
+
+
+def _refuse_spoilt_numbers(labels: pl.Series, numbers: pl.Series) -> None:
+    """One cell such as #DIV/0! must not turn every measurement into a class."""
+    texts = labels.filter(numbers.is_null()).drop_nulls().unique().sort()
+    if 0 < len(texts) < numbers.drop_nulls().n_unique() >= _FEWEST_NUMBERS:
+        raise InputError(
+            f'"{labels.name}" holds numbers, and also {listing(texts)}. Leave a cell empty where '
+            "there is no value, or give --label-type classes."
+        )

@@ -1,0 +1,81 @@
+"""What a study needs of a store, so that `ingest --for` encodes that and no more."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+
+from embstore.probes.design.experiments import blaming, design_study, selected
+from embstore.probes.design.models import split_join
+from embstore.probes.design.sides import Side, distinct_spans, named_windows, spans_of, views_of
+from embstore.probes.recipes.loading import load_recipe
+from embstore.probes.recipes.recipe import EACH_MODEL, Experiment, Recipe
+from embstore.schemas.errors import InputError
+from embstore.schemas.layers import Layer
+from embstore.schemas.need import Need
+from embstore.schemas.tables import Annotations
+from embstore.tokens.candidates import find_candidates
+
+
+def study_needs(annotations: Annotations, study: str, models: Sequence[str]) -> list[Need]:
+    """A need for each model, list of layers and window.
+
+    Optional experiments are left out, except for a model that they name, such as `logmel`.
+    """
+    recipe = load_recipe(study)
+    sides: dict[tuple[str, tuple[Layer, ...] | None, str], list[Side]] = defaultdict(list)
+    for experiment, side in _sides(annotations, recipe, study):
+        for model in _models_to_encode(recipe, experiment, models or recipe.encode):
+            sides[model, experiment.layers, side.window].append(side)
+    if not sides:
+        raise InputError(f"{study} names no model to encode. Give one with --model.")
+    return [
+        Need(model, layers, distinct_spans(shared), [window])
+        for (model, layers, window), shared in sides.items()
+    ]
+
+
+def _sides(
+    annotations: Annotations, recipe: Recipe, study: str
+) -> Iterator[tuple[Experiment, Side]]:
+    """`study --label` can replace an experiment's `labels`, so that one needs all its tokens."""
+    settled = tuple(each for each in recipe.experiment if not each.labels)
+    designs, not_run = design_study(annotations, recipe.model_copy(update={"experiment": settled}))
+    if not designs and settled == recipe.experiment:
+        raise InputError(f"No experiment of {study} can run. {not_run[0].reason}")
+    for design in designs:
+        with blaming(design.experiment, recipe):
+            views = views_of(design)
+        yield from ((design.experiment, side) for view in views for side in view.sides)
+    for each in (each for each in recipe.experiment if each.labels):
+        with blaming(each, recipe):
+            source = each.tokens, each.find, each.corrections, each.all_speakers
+            tokens = selected(find_candidates(annotations, *source), each).tokens
+            for window in chain(*named_windows(each).values()):
+                yield each, Side(window, np.ones(tokens.height, bool), spans_of(tokens, window))
+
+
+def _models_to_encode(recipe: Recipe, experiment: Experiment, given: Sequence[str]) -> list[str]:
+    templates = [template for each in recipe.experiment for template in _templates(each)]
+    encoders = [model for model in given if not _named(model, templates)]
+    chosen = [model for model in given if _named(model, _templates(experiment))]
+    if not experiment.optional:
+        chosen += [
+            t.replace(EACH_MODEL, model) for t in _templates(experiment) for model in encoders
+        ]
+        chosen += [] if given else [t for t in _templates(experiment) if EACH_MODEL not in t]
+    return list(dict.fromkeys(chosen))
+
+
+def _templates(experiment: Experiment) -> list[str]:
+    return [member for template in experiment.models for member in split_join(template)]
+
+
+def _named(model: str, templates: Sequence[str]) -> bool:
+    """Whether a template asks for this very baseline or variant, and not for just any model."""
+    return any(
+        model.endswith(each.removeprefix(EACH_MODEL)) if EACH_MODEL in each else model == each
+        for each in templates
+        if each != EACH_MODEL
+    )

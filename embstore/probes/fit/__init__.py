@@ -1,0 +1,1 @@
+"""Showing a design's vectors to estimators, and collecting what they predict."""

@@ -1,0 +1,137 @@
+"""What a probe or a baseline predicted. Every score is computed from this alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from embstore.probes.design.experiments import Design
+from embstore.probes.design.folds import Split
+from embstore.schemas.grid import Integers
+from embstore.schemas.layers import Layer
+
+
+def spread(guesses: NDArray[np.floating], origin: float = 0) -> NDArray[np.float64]:
+    """How far a fit's (..., token) guesses lie from its training mean, as (..., 1).
+
+    They must include other speakers than those of the test fold, which may have just one.
+    """
+    return np.sqrt(np.mean((guesses - origin) ** 2, axis=-1, keepdims=True, dtype=np.float64))
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    design: Design
+    model: str
+    encoder: str | None
+    window: str
+    layers: list[Layer]
+    """Empty for a baseline, which has one row of predictions."""
+    splits: list[Split]
+    predicted: NDArray[np.float64]
+    """(layer, token), in the terms of `design.targets`, and NaN where a token was not tested."""
+    unconverged: int = 0
+    undefined: int = 0
+    """How many tokens were left out for a vector with an undefined value."""
+    chosen: Sequence[dict[str, object]] = field(default=(), kw_only=True)
+    """For each `layer` and `fold`, any settings that the classifier chose for itself."""
+    spreads: NDArray[np.float64] = field(default_factory=lambda: np.ones((1, 1)), kw_only=True)
+    """(layer, token): for a number, the `spread` of the fit that predicted it."""
+    best: "ChosenCurve | None" = field(default=None, kw_only=True)
+    """Its predictions in the layer that each split's training speakers chose, of two or more."""
+    beside: "ChosenCurve | None" = field(default=None, kw_only=True)
+    """What a linear probe predicts from such a layer and the joint baseline together."""
+
+    @property
+    def is_baseline(self) -> bool:
+        return not self.layers
+
+    def is_baseline_of(self, other: "Curve") -> bool:
+        """A baseline that draws on a model names it as its `encoder`."""
+        place = (self.design, self.window) == (other.design, other.window)
+        return self.is_baseline and place and self.encoder in (None, other.model)
+
+    @property
+    def by_layer(self) -> bool:
+        """Whether each row of `predicted` is a layer's."""
+        return bool(self.layers)
+
+    @property
+    def fits(self) -> int:
+        return len(self.layers) * len(self.splits)
+
+    @property
+    def family(self) -> Sequence["Curve"]:
+        """Itself, and any curves that it was chosen from or that follow from it."""
+        return [self, *filter(None, (self.best, self.beside))]
+
+    @property
+    def row_keys(self) -> pl.DataFrame:
+        """What names each row of `predicted` in a table."""
+        layers = pl.DataFrame({"layer": self.rows}, {"layer": pl.String})
+        return pl.DataFrame(self.key).join(layers, how="cross", maintain_order="right")
+
+    @property
+    def rows(self) -> list[str | None]:
+        """The layer of each row of `predicted`, as tables show it."""
+        return [str(layer) for layer in self.layers] or [None]
+
+    @property
+    def key(self) -> dict[str, str]:
+        return {"experiment": self.design.name, "model": self.model, "window": self.window}
+
+    @cached_property
+    def folds(self) -> Integers:
+        """The fold in which each token was tested, or 0."""
+        folds = np.zeros(self.design.tokens.height, np.int64)
+        for split in self.splits:
+            folds[split.test] = split.fold
+        return folds
+
+    @cached_property
+    def departures(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Numbers and their (layer, token) predictions, on a scale that all folds share.
+
+        Holding out labels that go against the rest lowers a fit's intercept or steepens its slope,
+        and either would pull a pooled correlation below zero. So both are measured from the fit's
+        training mean, and predictions in units of their spread.
+        """
+        targets, origins = self.design.targets, np.full(self.design.tokens.height, np.nan)
+        for split in self.splits:
+            origins[split.test] = self.design.origin(split)
+        # A constant guess differs from the mean by rounding alone.
+        units = np.where(self.spreads > 1e-10 * targets.std(), self.spreads, np.inf)
+        return targets - origins, (self.predicted - origins) / units
+
+    def predictions(self) -> pl.DataFrame:
+        tested, design, keys = self.folds > 0, self.design, self.row_keys
+        # Whole and fractional ratings share one column of floats.
+        labels = pl.Series(design.targets) if design.label_type == "number" else design.labels
+        tokens = design.tokens.select(
+            pl.Series("fold", self.folds), "token", "speaker", label=labels
+        ).filter(tested)
+        return pl.concat(
+            tokens.select(
+                *(pl.lit(key[c], dtype).alias(c) for c, dtype in keys.schema.items()),
+                pl.all(),
+                predicted=pl.Series(row)
+                if design.label_type == "number"
+                else design.classes.gather(row.astype(np.int64)),
+            )
+            for key, row in zip(keys.to_dicts(), self.predicted[:, tested], strict=True)
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ChosenCurve(Curve):
+    """One row of predictions, from a layer that was chosen anew in each split."""
+
+    picks: list[Layer]
+    """The layer of each split."""
+
+    @property
+    def is_baseline(self) -> bool:
+        return False

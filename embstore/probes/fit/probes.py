@@ -1,0 +1,214 @@
+"""A recipe's designs, set against a store: every check is made here, before any fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import prod
+
+import polars as pl
+
+from embstore.inputs.sheets import require_columns
+from embstore.probes.analysis.measures import measure_kind
+from embstore.probes.analysis.scores import METRICS
+from embstore.probes.design.experiments import Design, NotRun, blaming, design_study
+from embstore.probes.design.folds import TooLittleData
+from embstore.probes.design.models import (
+    is_acoustic,
+    members,
+    probed_layers,
+    split_join,
+    stored_name,
+    studied_encoders,
+)
+from embstore.probes.design.sides import Side, View, views_of
+from embstore.probes.estimators import Classifier
+from embstore.probes.fit.features import lazy_arrays
+from embstore.probes.output.figures import figure_kind
+from embstore.probes.recipes.poolings import Pooling
+from embstore.probes.recipes.recipe import EACH_MODEL, Experiment, Measure, Recipe
+from embstore.schemas.errors import InputError
+from embstore.schemas.layers import Layer, format_layers
+from embstore.store.read.reader import Store
+
+MAX_GRAM_TOKENS = 20_000
+MAX_FEATURES = 65_536
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """One design on one model and view. It has a fit for each layer and split."""
+
+    design: Design
+    classifier: Classifier
+    model: str
+    encoder: str | None
+    """The studied model that `model` is, or is a variant of. None for features such as logmel."""
+    view: View
+    layers: list[Layer]
+    frames: list[pl.DataFrame]
+    """For each side of the view, each token's `first_frame`, `frames` and `rule`."""
+    min_max: bool
+
+    @property
+    def poolings(self) -> list[Pooling]:
+        """If it has any, each is learned over all layers at once, with each seed."""
+        return [Pooling.parse(each) for each in dict.fromkeys(self.design.experiment.poolings)]
+
+    @property
+    def fits(self) -> int:
+        pooled = len(self.poolings) * self.design.experiment.training.seeds
+        return (pooled or len(self.layers)) * len(self.design.splits)
+
+
+@dataclass(frozen=True)
+class Plan:
+    store: Store
+    recipe: Recipe
+    study: str
+    """The recipe as a command names it."""
+    encoders: list[str]
+    probes: list[Probe] = field(default_factory=list)
+    not_run: list[NotRun] = field(default_factory=list)
+
+    @property
+    def designs(self) -> list[Design]:
+        return list(dict.fromkeys(probe.design for probe in self.probes))
+
+
+def plan_study(store: Store, recipe: Recipe, study: str, models: Sequence[str] = ()) -> Plan:
+    if not store.models:
+        raise InputError("The store has no features yet. Add some with: embstore ingest CORPUS")
+    encoders = studied_encoders(store, recipe, models)
+    designs, not_run = design_study(store, recipe)
+    plan = Plan(store, recipe, study, encoders, not_run=not_run)
+    for design in designs:
+        with blaming(design.experiment, recipe):
+            try:
+                _add_probes(plan, design)
+            except TooLittleData as error:
+                plan.not_run.append(NotRun(design.name, str(error)))
+    if not plan.probes:
+        raise InputError(
+            plan.not_run[0].reason
+            if plan.not_run
+            else "The store has no trained encoder. Name one of its models with --model."
+        )
+    _check_outputs(plan)
+    return plan
+
+
+def _add_probes(plan: Plan, design: Design) -> None:
+    store, experiment = plan.store, design.experiment
+    classifier = Classifier.of(experiment, design.label_type)
+    wanted = {
+        template.replace(EACH_MODEL, encoder or ""): encoder
+        for template in experiment.models
+        for encoder in (plan.encoders if EACH_MODEL in template else [None])
+    }
+    # After sampling and folds, so that a failure calls for no token that was not encoded.
+    names = [member for model in wanted for member in split_join(model)]
+    failed = store.failures.filter(pl.col("model").is_in(names))["item"]
+    design = design.without(
+        design.tokens["utterance"].is_in(failed.implode()).to_numpy(), "utterance failed to encode"
+    )
+    views = views_of(design)
+    for model, encoder in wanted.items():
+        try:
+            name, layers = stored_name(store, model), probed_layers(store, model, experiment.layers)
+            frames = [
+                [_frames(store, name, layers, side, experiment, classifier) for side in view.sides]
+                for view in views
+            ]
+        except InputError as error:
+            if not experiment.optional:
+                raise
+            reason = str(error) if model in store.models else f"The store has no {model}."
+            command = _ingest_command(plan, model, encoder, experiment.layers)
+            plan.not_run.append(NotRun(design.name, reason, command))
+            continue
+        acoustic = any(is_acoustic(store, each) for each in members(store, name))
+        min_max = experiment.scale == "min-max" or (acoustic and not experiment.scale)
+        plan.probes.extend(
+            Probe(design, classifier, name, encoder, view, layers, taken, min_max)
+            for view, taken in zip(views, frames, strict=True)
+        )
+
+
+def _frames(
+    store: Store,
+    model: str,
+    layers: list[Layer],
+    side: Side,
+    experiment: Experiment,
+    classifier: Classifier,
+) -> pl.DataFrame:
+    """Those of the last layer, and of a join's first model. This reads no features."""
+    first, *others = (
+        lazy_arrays(store, name, side.spans, side.window, layers, experiment.statistic)
+        for name in members(store, model)
+    )
+    if others and experiment.poolings:
+        raise InputError(f"Poolings weigh frames, which those of {model} do not share.")
+    _check_size(side.spans.height, max(prod(each.shape[2:]) for each in first), classifier)
+    last = first[-1].isel(layer=-1)
+    return pl.DataFrame({c: last[c].values.tolist() for c in ("first_frame", "frames", "rule")})
+
+
+def _check_size(tokens: int, features: int, classifier: Classifier) -> None:
+    if classifier.takes_gram and tokens > MAX_GRAM_TOKENS:
+        raise InputError(
+            f"{classifier.name} takes at most {MAX_GRAM_TOKENS:,} tokens, and there are "
+            f"{tokens:,}. Take a sample, or choose another classifier."
+        )
+    if not classifier.takes_gram and features > MAX_FEATURES:
+        raise InputError(
+            f"{classifier.name} takes at most {MAX_FEATURES:,} features, and the frames come to "
+            f"{features:,}. Choose the classifier svm, or another statistic."
+        )
+
+
+def _ingest_command(
+    plan: Plan, model: str, encoder: str | None, given: Sequence[Layer] | None
+) -> str:
+    """A variant gets the layers of its encoder, so that their means over layers compare."""
+    layers = []
+    if encoder is not None:
+        model = model.replace(encoder, plan.store.sets(encoder)[0].model.request, 1)
+        layers = ["--layers", format_layers(probed_layers(plan.store, encoder, given))]
+    return plan.store.command("ingest", "CORPUS", "--for", plan.study, "--model", model, *layers)
+
+
+def _check_outputs(plan: Plan) -> None:
+    for figure in plan.recipe.figure:
+        types = {each.label_type for each in plan.designs if each.experiment.name in figure.names}
+        if getattr(figure_kind(figure.kind), "ONE_METRIC", False) and len(types) > 1:
+            raise InputError(
+                f'figure "{figure.name}": Classes and numbers share no colour scale. Draw two.'
+            )
+    for design in plan.designs:
+        name = design.experiment.name
+        require_columns(design.tokens, plan.recipe.by or (), "by: The token table")
+        for counts in (each for each in plan.recipe.counts if each.experiment == name):
+            place = f'counts "{counts.name}"'
+            require_columns(design.tokens, counts.by + counts.means, f"{place}: The token table")
+            if text := [c for c in counts.means if not design.tokens[c].dtype.is_numeric()]:
+                raise InputError(f'{place}, means: "{text[0]}" is not a number.')
+        for measure in (each for each in plan.recipe.measure if each.experiment == name):
+            _check_measure(plan.store, measure, design)
+        for figure in (each for each in plan.recipe.figure if name in each.names):
+            if design.label_type not in getattr(figure_kind(figure.kind), "LABEL_TYPES", METRICS):
+                raise InputError(f'figure "{figure.name}": The label of "{name}" is a number.')
+            if figure.metric and figure.metric not in METRICS[design.label_type]:
+                raise InputError(
+                    f'figure "{figure.name}", metric: "{name}" has no {figure.metric}. '
+                    f"Choose {' or '.join(METRICS[design.label_type])}."
+                )
+
+
+def _check_measure(store: Store, measure: Measure, design: Design) -> None:
+    place, is_pairwise = f'measure "{measure.name}"', measure_kind(measure.kind).PAIRWISE
+    if design.variants:
+        raise InputError(f"{place} needs an experiment without the keys each and labels.")
+    if not is_pairwise and (measure.against or design.label_type != "classes"):
+        raise InputError(f"{place} needs a label with classes, and takes no key against.")
+    for model in measure.against:
+        stored_name(store, model)

@@ -1,0 +1,55 @@
+"""`probe`'s question, as a recipe of one experiment."""
+
+from dataclasses import replace
+from typing import Any
+
+from embstore.probes.fit.probes import Plan
+from embstore.probes.recipes.loading import check_recipe, load_recipe
+from embstore.probes.recipes.recipe import Figure, Recipe
+from embstore.schemas.errors import InputError, listing
+from embstore.tokens.finders import default_window
+
+_POOLED_FIGURES = {
+    "scores_by_pooling": "poolings",
+    "attention_over_layers": "layer_attention",
+    "attention_over_time": "time_attention",
+}
+
+
+def probe_recipe(task: str, seed: int, **given: Any) -> Recipe:
+    """A task is `STUDY-EXPERIMENT`. Keys that are not None replace the experiment's own.
+
+    Other tokens or another label make another question, which takes nothing of its sampling.
+    """
+    study, _, name = task.partition("-")
+    experiments = {each.name: each for each in load_recipe(study).experiment}
+    if name not in experiments:
+        tasks = listing((f"{study}-{each}" for each in experiments), 40)
+        raise InputError(f'There is no task "{task}". Choose from {tasks}.')
+    changes = {key: value for key, value in given.items() if value is not None}
+    own: dict[str, Any] = experiments[name].model_dump(exclude={"title"})
+    own |= {"name": task, "optional": False}
+    if own["labels"] and "label" in changes:
+        changes["labels"] = [changes.pop("label")]
+    if any(changes.get(key, own[key]) != own[key] for key in ("tokens", "label")):
+        own = {"name": "probe", "tokens": own["tokens"]}
+        if "windows" not in changes:
+            own["windows"] = [default_window(changes.get("tokens", own["tokens"]))]
+    if own.get("where") and "where" in changes:
+        changes["where"] = f"({own['where']}) AND ({changes['where']})"
+    if "folds" in changes:
+        changes["folds"] = own.get("folds", {}) | {"count": changes["folds"]}
+    experiment = {key: value for key, value in (own | changes).items() if value is not None}
+    kinds = _POOLED_FIGURES if experiment.get("poolings") else {"accuracy_by_layer": "lines"}
+    figures = [{"name": k, "kind": kind, "experiments": [own["name"]]} for k, kind in kinds.items()]
+    table = {"name": own["name"], "seed": seed, "experiment": [experiment], "figure": figures}
+    return check_recipe(table, "probe")
+
+
+def with_confusion(plan: Plan) -> Plan:
+    """Only the tokens tell whether the label has classes, and so a confusion matrix."""
+    if any(design.label_type == "number" for design in plan.designs):
+        return plan
+    figure = Figure(name="confusion", kind="confusion", experiments=((plan.recipe.name,),))
+    recipe = plan.recipe.model_copy(update={"figure": (*plan.recipe.figure, figure)})
+    return replace(plan, recipe=recipe)

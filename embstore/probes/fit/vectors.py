@@ -1,0 +1,95 @@
+"""Pooled vectors, each read once for all the probes that use it and kept only while they do."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from sklearn.preprocessing import StandardScaler
+
+from embstore.probes.design.folds import Mask
+from embstore.probes.design.sides import Side, distinct_spans, span_rows
+from embstore.probes.fit.features import Features, Matrix
+from embstore.probes.fit.probes import Probe
+from embstore.schemas.grid import Integers
+from embstore.schemas.layers import Layer
+from embstore.store.read.reader import Store
+
+_Key = tuple[str, str, tuple[Layer, ...], str]
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """What one side of a probe sees."""
+
+    features: "Features | _Normalised"
+    spans: Integers
+    """The span of each of the design's tokens. Tokens that are not on this side have none."""
+    defined: Mask
+    """False for a token that is not on this side, or that has an undefined value."""
+
+    def take(self, layers: Sequence[Layer], tokens: Mask) -> NDArray[np.float32]:
+        """(layer, token, feature)"""
+        return np.stack([self.features.values(layer)[self.spans[tokens]] for layer in layers])
+
+
+class _Normalised:
+    """Some of the spans, with each feature as a z-score among those of the same speaker."""
+
+    def __init__(self, features: Features, spans: Integers, speakers: Integers) -> None:
+        self.count, self.layer_groups = len(spans), features.layer_groups
+        self._features, self._spans, self._speakers = features, spans, speakers
+        self._latest: dict[Layer, Matrix] = {}
+
+    def values(self, layer: Layer) -> Matrix:
+        if layer not in self._latest:
+            values = self._features.values(layer)[self._spans]
+            for speaker in np.unique(self._speakers):
+                own = self._speakers == speaker
+                values[own] = StandardScaler().fit_transform(values[own])
+            self._latest = {layer: values}
+        return self._latest[layer]
+
+
+class VectorSource:
+    def __init__(self, store: Store, probes: Sequence[Probe]) -> None:
+        self._store = store
+        self._sides: dict[_Key, list[Side]] = defaultdict(list)
+        for probe in probes:
+            for side in probe.view.sides:
+                self._sides[_key(probe, side)].append(side)
+        self._uses_left = Counter({key: len(sides) for key, sides in self._sides.items()})
+        self._held: dict[_Key, tuple[pl.DataFrame, Features]] = {}
+
+    @staticmethod
+    def order(probe: Probe) -> tuple[object, ...]:
+        """Probes sorted by this hold few windows at a time."""
+        sides = probe.view.test, probe.view.train
+        return probe.model, *(side.window for side in sides)
+
+    def take(self, probe: Probe, side: Side) -> Vectors:
+        """Call this once for each side of each probe."""
+        key = _key(probe, side)
+        spans, features = self._held.pop(key) if key in self._held else self._pool(key)
+        self._uses_left[key] -= 1
+        if self._uses_left[key]:
+            self._held[key] = spans, features
+        positions = span_rows(side, spans)
+        defined = side.rows & features.defined()[positions]
+        if probe.design.experiment.normalise != "speaker":
+            return Vectors(features, positions, defined)
+        # Among the probe's own tokens, so that other experiments cannot change its result.
+        own = _Normalised(features, positions[defined], probe.design.speakers[defined])
+        return Vectors(own, np.cumsum(defined) - 1, defined)
+
+    def _pool(self, key: _Key) -> tuple[pl.DataFrame, Features]:
+        model, window, layers, statistic = key
+        spans = distinct_spans(self._sides[key])
+        return spans, Features(self._store, model, spans, window, layers, statistic)
+
+
+def _key(probe: Probe, side: Side) -> _Key:
+    statistic = probe.design.experiment.statistic
+    return probe.model, side.window, tuple(probe.layers), statistic

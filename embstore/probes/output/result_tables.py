@@ -1,0 +1,144 @@
+"""The tables of a results folder. See docs/probes.md."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from embstore.probes.analysis.bootstrap import Estimates
+from embstore.probes.analysis.confusions import confusion_table, recall_table
+from embstore.probes.analysis.contrasts import contrast_table
+from embstore.probes.analysis.estimates import Analysis
+from embstore.probes.analysis.scores import fold_sizes, score_table
+from embstore.probes.design.experiments import Design
+from embstore.probes.design.models import members
+from embstore.probes.fit.curve import ChosenCurve, Curve
+from embstore.probes.fit.loop import Run
+from embstore.probes.fit.pooled_curve import training_table
+from embstore.probes.fit.probes import Plan
+from embstore.probes.recipes.recipe import Counts
+from embstore.schemas.window import RULES
+
+SAME_FRAMES = "same frames as the window before"
+MEAN = "mean"
+"""In a `layer` column, the mean over layers."""
+
+
+def result_tables(analysis: Analysis) -> dict[str, pl.DataFrame]:
+    """Those that have rows, by file name."""
+    run = analysis.run
+    confusions = confusion_table(each for each in run.families if not each.is_baseline)
+    tables = {
+        "scores": pl.concat(map(score_table, run.families), how="diagonal"),
+        "intervals": _table(
+            curve.key | row
+            for curve, metrics in analysis.scores.items()
+            for estimates in metrics.values()
+            for row in _estimates(estimates, curve, "score")
+        ),
+        "differences": _table(
+            {"comparison": each.comparison}
+            | each.first.key
+            | {f"minus_{name}": value for name, value in each.second.key.items()}
+            | row
+            for each in analysis.differences
+            for row in _estimates(each.estimates, each.first, "difference")
+        ),
+        "groups": _table(
+            each.curve.key | {"column": each.column, "value": each.value} | row
+            for each in analysis.subgroups
+            for row in _estimates(each.estimates, each.curve, "score")
+        ),
+        "confusion": confusions,
+        "recall": recall_table(confusions),
+        "folds": fold_table(run),
+        "frames": frame_table(run.plan),
+        "settings": settings_table(run),
+        "chosen_layers": _table(
+            curve.key | {"fold": split.fold, "layer": str(layer)}
+            for curve in run.families
+            if isinstance(curve, ChosenCurve)
+            for split, layer in zip(curve.splits, curve.picks, strict=True)
+        ),
+        "training": training_table(run.curves),
+        "contrasts": contrast_table(analysis.contrasts),
+    }
+    for spec in run.plan.recipe.counts:
+        tables[f"counts_{spec.name}"] = count_table(spec, run.designs)
+    tables |= {f"measure_{each.spec.name}": each.table() for each in analysis.measured}
+    return {name: table for name, table in tables.items() if table.height}
+
+
+def fold_table(run: Run) -> pl.DataFrame:
+    """Of each design whole, as a baseline has it."""
+    wholes = {curve.design: curve for curve in run.curves if curve.is_baseline}
+    return pl.concat(
+        fold_sizes(curve).select(pl.lit(design.name).alias("experiment"), pl.all())
+        for design, curve in wholes.items()
+    )
+
+
+def settings_table(run: Run) -> pl.DataFrame:
+    return _table(curve.key | row for curve in run.probed for row in curve.chosen)
+
+
+def frame_table(plan: Plan) -> pl.DataFrame:
+    """How tokens came by their frames, and how many have those of the window before."""
+    rows = []
+    for before, probe in zip([None, *plan.probes], plan.probes, strict=False):
+        for side, frames in zip(probe.view.sides, probe.frames, strict=True):
+            same = None
+            follows = before and (before.design, before.model) == (probe.design, probe.model)
+            # Clips are encoded apart, so frames at the same place need not be the same.
+            whole = plan.store.sets(members(plan.store, probe.model)[0])[0].context == "utterance"
+            if before and follows and whole and len(before.frames) == len(probe.frames) == 1:
+                spans = [
+                    each.select("first_frame", "frames") for each in (before.frames[0], frames)
+                ]
+                same = int((spans[0].to_struct() == spans[1].to_struct()).sum())
+            window = probe.view.name if len(probe.frames) == 1 else side.window
+            rows.append(
+                {"experiment": probe.design.name, "model": probe.model, "window": window}
+                | {"tokens": frames.height}
+                | {rule: int((frames["rule"] == rule).sum()) for rule in RULES}
+                | {SAME_FRAMES: same}
+            )
+    return pl.DataFrame(rows, schema_overrides={SAME_FRAMES: pl.Int64})
+
+
+def count_table(spec: Counts, designs: Sequence[Design]) -> pl.DataFrame:
+    """Every group that the corpus has, also one of which the sample took nothing."""
+    own = [design for design in designs if design.experiment.name == spec.experiment]
+    if not own:
+        return pl.DataFrame()
+    sampled = pl.concat(design.tokens["token"] for design in own)
+    eligible = pl.concat(design.eligible for design in own).unique("token")
+    taken = pl.col("token").is_in(sampled.implode())
+    sizes = [
+        pl.len().alias("before sampling"),
+        *(pl.col(c).mean().alias(f"their mean {c}") for c in spec.means),
+        taken.sum().alias("tokens"),
+        *(pl.col(c).filter(taken).mean().alias(f"mean {c}") for c in spec.means),
+        *(
+            pl.col(c).filter(taken).n_unique().alias(f"{c}s")
+            for c in ("word", "speaker")
+            if c in eligible
+        ),
+    ]
+    groups = eligible.group_by(spec.by).agg(sizes).sort(spec.by)
+    total = eligible.select(*(pl.lit("all").alias(name) for name in spec.by), *sizes)
+    return pl.concat([groups.with_columns(pl.col(spec.by).cast(pl.String)), total])
+
+
+def _estimates(estimates: Estimates, curve: Curve, name: str) -> Iterator[dict[str, Any]]:
+    layers = zip(curve.rows, estimates.layers, strict=False) if curve.by_layer else []
+    for layer, each in [(MEAN if curve.by_layer else None, estimates.mean), *layers]:
+        yield {
+            **{"layer": layer, "metric": each.metric, name: each.value},
+            **{"low": each.low, "high": each.high},
+            **{"tokens": estimates.tokens, "speakers": estimates.speakers},
+        }
+
+
+def _table(rows: Iterator[dict[str, Any]]) -> pl.DataFrame:
+    return pl.DataFrame(list(rows), infer_schema_length=None).fill_nan(None)

@@ -1,0 +1,1 @@
+"""What a study asks, as its TOML file declares it."""

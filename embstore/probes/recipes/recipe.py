@@ -1,0 +1,218 @@
+"""A study, as its TOML recipe declares it. See docs/recipes.md."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
+
+from embstore.probes.recipes.poolings import Contrast, PoolingText, Training
+from embstore.schemas.errors import as_invalid_value
+from embstore.schemas.layers import Layer, parse_layers
+from embstore.schemas.window import Window, parse_pair
+
+EACH_MODEL = "{model}"
+"""In an experiment's `models`, this stands for each model that is studied."""
+
+
+def _window(text: str) -> str:
+    with as_invalid_value():
+        return Window.parse(text).text
+
+
+def _pair(text: str) -> str:
+    with as_invalid_value():
+        parse_pair(text)
+    return text
+
+
+def _layers(layers: Any) -> Any:
+    with as_invalid_value():
+        return parse_layers(layers)
+
+
+def _rows(names: Any) -> Any:
+    flat = isinstance(names, list) and all(isinstance(each, str) for each in names)
+    return [names] if flat else names
+
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w-]{0,79}$")]
+"""Safe as the name of a file."""
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+]
+WindowText = Annotated[str, AfterValidator(_window)]
+LabelType = Literal["classes", "number"]
+Metric = Literal["accuracy", "balanced_accuracy", "pcc", "mse"]
+
+
+class _Section(BaseModel, frozen=True, extra="forbid"):
+    pass
+
+
+class Step(_Section, frozen=True):
+    """One step of sampling."""
+
+    where: str | None = None
+    cap: int | None = Field(None, ge=1)
+    minimum: int | None = Field(None, ge=1)
+    balance: str | None = None
+    per: Names = ()
+
+    @model_validator(mode="after")
+    def _does_one_thing(self) -> Self:
+        if (
+            sum(each is not None for each in (self.where, self.cap, self.minimum, self.balance))
+            != 1
+        ):
+            raise ValueError("A step takes exactly one of where, cap, minimum and balance")
+        if (self.cap or self.minimum) and not self.per:
+            raise ValueError('It needs columns to count by, as in per = ["word"]')
+        if self.where and self.per:
+            raise ValueError("where takes no per")
+        return self
+
+
+class Folds(_Section, frozen=True):
+    count: int = Field(default=4, ge=2, le=100)
+    unseen: str | None = None
+    """A column whose values, like the speakers, are never both trained and tested on."""
+    given: bool = True
+    """With poolings, whether to take the sets from a `split` column if there is one."""
+    only: int | None = Field(default=None, ge=1)
+    """Test this many of the folds and not all."""
+
+
+class Experiment(_Section, frozen=True):
+    name: Name
+    title: str = ""
+    headline: bool = False
+    optional: bool = False
+
+    tokens: str
+    find: dict[str, Any] = {}
+    corrections: str | None = None
+    all_speakers: bool = False
+    columns: dict[str, str] = {}
+    where: str | None = None
+    sample: tuple[Step, ...] = ()
+    each: str | None = None
+
+    label: str = ""
+    labels: Names = ()
+    """In place of `label`: a design for each, all with the same speakers in each fold."""
+    label_type: LabelType | None = None
+    label_case: Literal["merge", "keep"] | None = None
+    speaker_case: Literal["merge", "keep"] | None = None
+    """What to do with classes, or speakers, that differ only in case. By default, stop."""
+    scramble: str | None = None
+    train: str | None = None
+    test: str | None = None
+    folds: Folds = Folds()
+
+    windows: tuple[Annotated[str, AfterValidator(_pair)], ...] = Field(min_length=1)
+    test_window: WindowText | None = None
+    shifts_ms: tuple[int, ...] = Field((0,), min_length=1)
+    models: Names = Field((EACH_MODEL,), min_length=1)
+    layers: Annotated[tuple[Layer, ...], BeforeValidator(_layers)] | None = None
+    statistic: Literal["mean", "std", "max", "centre", "frames"] = "mean"
+    normalise: Literal["speaker", "none"] = "none"
+    """Whether each feature becomes a z-score among its speaker's tokens, before any scaling."""
+    scale: Literal["min-max", "none"] | None = None
+    """By default "min-max" with acoustic features, whose hertz and decibels would swamp a probe."""
+
+    classifier: str = "mlp"
+    settings: dict[str, Any] = {}
+    baselines: Names | None = None
+    """Columns that predict the label alone and together. None for the usual ones, where present."""
+
+    poolings: tuple[PoolingText, ...] = ()
+    """Learned over all layers and frames, in place of a classifier on each layer's mean."""
+    training: Training = Training()
+    contrast: tuple[Contrast, ...] = ()
+    quick: dict[str, Any] = {}
+    """The keys that `study --quick` changes."""
+
+    @model_validator(mode="after")
+    def _keys_go_together(self) -> Self:
+        if bool(self.label) == bool(self.labels):
+            raise ValueError("Give either label or labels")
+        if self.test_window and Window.parse(self.test_window).shift_ms:
+            raise ValueError("test_window moves with windows, so write the shift there")
+        if not self.poolings:
+            if self.training != Training() or self.contrast:
+                raise ValueError("training and contrast need poolings")
+        elif self.classifier != "mlp" or self.settings or self.test_window:
+            raise ValueError("Poolings take no classifier, settings or test_window")
+        elif any(">" in window for window in self.windows):
+            raise ValueError("Poolings are trained and tested on one window")
+        elif self.statistic != "mean" or self.scale or self.normalise != "none":
+            raise ValueError("Poolings take no statistic, scale or normalise")
+        elif self.folds.count < 3:
+            raise ValueError("Poolings need 3 folds or more, since one is for development")
+        return self
+
+
+class Figure(_Section, frozen=True):
+    name: Name
+    kind: str = "lines"
+    title: str = ""
+    caption: str = ""
+    experiments: Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_rows)]
+    """Rows of panels."""
+    metric: Metric | None = None
+
+    @property
+    def names(self) -> set[str]:
+        return {name for row in self.experiments for name in row}
+
+
+class Counts(_Section, frozen=True):
+    """A table of tokens, words and speakers."""
+
+    name: Name
+    title: str = ""
+    experiment: str
+    by: Names = Field(min_length=1)
+    means: Names = ()
+
+
+class Measure(_Section, frozen=True):
+    """A comparison of an experiment's layers that trains nothing, and its figure."""
+
+    name: Name
+    kind: str
+    title: str = ""
+    caption: str = ""
+    experiment: str
+    against: Names = ()
+    """Models to compare the experiment's with. By default they are compared with each other."""
+    window: WindowText | None = None
+
+
+class Comparison(_Section, frozen=True):
+    """One experiment's score less another's, on the tokens that both test."""
+
+    title: str
+    experiment: str
+    minus: str
+
+
+class Recipe(_Section, frozen=True):
+    name: Name
+    title: str = ""
+    description: str = ""
+    encode: Names = ()
+    """The models that `ingest --for` takes unless told."""
+    seed: int = Field(42, ge=0, lt=2**32)
+    by: Names | None = None
+    """Columns to break scores down by. None for every column that sorts speakers into groups."""
+    experiment: tuple[Experiment, ...] = Field(min_length=1)
+    comparison: tuple[Comparison, ...] = ()
+    figure: tuple[Figure, ...] = ()
+    counts: tuple[Counts, ...] = ()
+    measure: tuple[Measure, ...] = ()
+
+    def with_settings(self, **changes: object) -> Self:
+        """The recipe with these keys changed in every experiment. None changes nothing."""
+        given = {key: value for key, value in changes.items() if value is not None}
+        changed = tuple(each.model_copy(update=given) for each in self.experiment)
+        return self.model_copy(update={"experiment": changed})

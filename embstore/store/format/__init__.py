@@ -1,0 +1,1 @@
+"""What the stored bytes and keys mean. See docs/format.md."""

@@ -1,0 +1,1 @@
+"""Verifying and repairing a store, and removing from it."""

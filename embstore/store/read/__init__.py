@@ -1,0 +1,1 @@
+"""A snapshot of a store, and the arrays that it gives."""

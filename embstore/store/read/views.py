@@ -1,0 +1,153 @@
+"""The lazy xarray views that a store returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import polars as pl
+import xarray as xr
+from dask.delayed import delayed
+from numpy.typing import NDArray
+
+from embstore.schemas.errors import InputError
+from embstore.schemas.layers import Layer, format_layers
+from embstore.schemas.window import RULES, Window
+from embstore.store.format.precision import decode
+from embstore.store.format.statistics import Statistic
+from embstore.store.read.array import HiddenArray
+from embstore.store.read.placement import Source
+from embstore.store.read.pooling import Pooling
+
+
+def hidden_view(sources: Sequence[Source], span: pl.DataFrame, layers: list[Layer]) -> xr.DataArray:
+    feature_set = sources[0].array.feature_set
+    if not _share_a_grid(sources):
+        raise InputError(
+            f"Layers {format_layers(layers)} of {feature_set.name} have frames at different times. "
+            "Ask for one convolution at a time, with layers=."
+        )
+    values = _join_layers([_lazy_frames(source) for source in sources], sources, layers)
+    times = feature_set.grid.times(span["origin"].item(), values.shape[0])
+    return xr.DataArray(
+        values.transpose(1, 0, 2),
+        dims=("layer", "time", "feature"),
+        coords={
+            "layer": _labels(layers),
+            "time": ("time", times, {"units": "s"}),
+            **_feature_coordinate(sources),
+        },
+        name=feature_set.name,
+        attrs={"utterance": span["token"].item()},
+    )
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The frames that a token table's windows take, and the statistic wanted of them."""
+
+    sources: Sequence[Source]
+    tokens: pl.DataFrame
+    window: Window
+    layers: list[Layer]
+    statistic: Statistic
+
+    @property
+    def model(self) -> str:
+        return self.sources[0].array.feature_set.name
+
+    @property
+    def feature_names(self) -> list[str]:
+        feature_set = self.sources[0].array.feature_set
+        numbered = (f"feature_{number}" for number in range(feature_set.features))
+        return list(feature_set.feature_names or numbered)
+
+    @cached_property
+    def poolings(self) -> list[Pooling]:
+        longest = max(int(each.frames.count.max(initial=0)) for each in self.sources)
+        poolings = []
+        for each in self.sources:
+            starts, counts = each.starts, each.frames.count
+            if self.statistic == "centre":
+                starts, counts = starts + (counts - 1) // 2, np.ones_like(counts)
+            poolings.append(
+                Pooling(each.array, each.columns, starts, counts, self.statistic, longest)
+            )
+        return poolings
+
+    def view(self, rows: slice = slice(None)) -> xr.DataArray:
+        """The lazy result for some of the tokens, which costs nothing for the others."""
+        parts = [pooling.take(rows).lazy() for pooling in self.poolings]
+        frame = ["frame"] if self.statistic == "frames" else []
+        return xr.DataArray(
+            _join_layers(parts, self.sources, self.layers),
+            dims=("token", "layer", *frame, "feature"),
+            coords={
+                "token": self.tokens["token"][rows].to_numpy(),
+                "layer": _labels(self.layers),
+                **_frame_coordinates(self.sources, self.layers, rows),
+                **_feature_coordinate(self.sources),
+            },
+            name=self.model,
+            attrs={"window": self.window.text, "statistic": self.statistic},
+        )
+
+
+def _share_a_grid(sources: Sequence[Source]) -> bool:
+    return len({source.array.feature_set.grid for source in sources}) == 1
+
+
+def _feature_coordinate(sources: Sequence[Source]) -> dict[str, Any]:
+    names = sources[0].array.feature_set.feature_names
+    return {"feature": list(names)} if names else {}
+
+
+def _labels(layers: list[Layer]) -> NDArray[Any]:
+    return np.array(layers, object if any(isinstance(layer, str) for layer in layers) else int)
+
+
+def _frame_coordinates(
+    sources: Sequence[Source], layers: list[Layer], rows: slice
+) -> dict[str, Any]:
+    """For each token, and for each layer too where their frames differ."""
+    by_layer = {layer: source.frames for source in sources for layer in source.layers}
+    frames = (by_layer[layer] for layer in layers)
+    chosen = [(each.first[rows], each.count[rows], each.rule[rows]) for each in frames]
+    shared = _share_a_grid(sources)
+    first, count, rule = chosen[0] if shared else np.stack(chosen, axis=-1)
+    dims = ("token",) if shared else ("token", "layer")
+    return {
+        "first_frame": (dims, first),
+        "frames": (dims, count),
+        "rule": (dims, np.array(RULES, object)[rule]),
+    }
+
+
+def _join_layers(
+    arrays: list[da.Array], sources: Sequence[Source], layers: list[Layer]
+) -> da.Array:
+    joined: da.Array = da.concatenate(arrays, axis=1)
+    stored = [layer for source in sources for layer in source.layers]
+    return joined if stored == layers else joined[:, [stored.index(layer) for layer in layers]]
+
+
+def _lazy_frames(source: Source) -> da.Array:
+    feature_set = source.array.feature_set
+    offset, frames = source.starts.item(), source.frames.count.item()
+    blocks = []
+    for start in range(offset, offset + frames, feature_set.shard_frames):
+        count = min(feature_set.shard_frames, offset + frames - start)
+        narrowed = source.array.narrowed(np.array([start]), np.array([count]))
+        task = delayed(partial(_read_frames, narrowed, source.columns, start, count))()
+        shape = (count, len(source.layers), feature_set.features)
+        blocks.append(da.from_delayed(task, shape, np.float32))
+    joined: da.Array = da.concatenate(blocks)
+    return joined
+
+
+def _read_frames(
+    array: HiddenArray, columns: list[int], start: int, count: int
+) -> NDArray[np.float32]:
+    return decode(array.feature_set, array.read(np.array([start]), np.array([count]))[:, columns])

@@ -1,0 +1,1 @@
+"""Staging shards, and committing them."""

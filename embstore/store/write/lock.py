@@ -1,0 +1,69 @@
+"""One writer at a time, and only in a folder that is a store."""
+
+import fcntl
+import getpass
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from embstore.schemas.errors import StoreError
+from embstore.schemas.manifest import MANIFEST
+from embstore.store.backends.files import Files
+from embstore.store.write.durable import UNFINISHED, write_atomically
+
+LOCK = "writer.lock"
+HOLDER = "writer.txt"
+
+
+def require_store_or_empty(root: Path) -> None:
+    if not root.exists() or Files(root).read_manifest():  # Another program's manifest raises.
+        return
+    from_a_killed_start = {LOCK, HOLDER, HOLDER + UNFINISHED, MANIFEST + UNFINISHED}
+    if not root.is_dir() or {path.name for path in root.iterdir()} - from_a_killed_start:
+        raise StoreError(
+            f"{root} is not a store and is not empty, so nothing was written to it. "
+            "Choose another folder with --store."
+        )
+
+
+@contextmanager
+def write_lock(root: Path) -> Iterator[None]:
+    """The operating system holds the lock, so it ends with the process however that ends."""
+    require_store_or_empty(root)
+    root.mkdir(parents=True, exist_ok=True)
+    with (root / LOCK).open("ab") as lock:
+        _acquire(root, lock.fileno())
+        try:
+            with suppress(OSError):  # A full disk must not stop the removal that would free it.
+                write_atomically(root / HOLDER, _describe_this_process().encode())
+            yield
+        finally:
+            (root / HOLDER).unlink(missing_ok=True)
+            fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough while a forked child lives.
+
+
+def _acquire(root: Path, descriptor: int) -> None:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        holder = "another process"
+        with suppress(FileNotFoundError):
+            holder = (root / HOLDER).read_text() or holder
+        raise StoreError(f"{root} is being written by {holder}. Wait for that to end.") from None
+    except OSError as error:
+        raise StoreError(
+            f"{root} is on a file system without flock ({error.strerror}), where two writers "
+            "could damage it, so nothing was written. Write the store on another disk and copy "
+            "it here, or have this one mounted with locks."
+        ) from error
+
+
+def _describe_this_process() -> str:
+    user = f"user {os.getuid()}"
+    with suppress(KeyError, OSError):  # Containers often run under an id that has no name.
+        user = getpass.getuser()
+    since = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+    return f"{user} on {socket.gethostname()} (process {os.getpid()}, since {since})"

@@ -1,0 +1,89 @@
+"""Whole shards, written to a private folder for the writer to publish."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from embstore.schemas.errors import InputError, StoreError
+from embstore.schemas.manifest import FeatureSet
+from embstore.schemas.tables import INDEX, SHARDS
+from embstore.store.backends.files import Files
+from embstore.store.format import layout
+from embstore.store.format.precision import Rows, encode
+from embstore.store.read.array import States, open_array
+
+
+@dataclass(frozen=True)
+class StagedPart:
+    """Flushed shards. Positions and offsets count from the part's own start."""
+
+    folder: Path
+    index: pl.DataFrame
+    shards: pl.DataFrame
+    rounding: float
+    """The most that int8 changed a layer of an utterance, as relative error."""
+
+
+def all_finite(states: States) -> bool:
+    # On the bits, since numpy's float16 arithmetic is many times slower.
+    return bool((states.view(np.uint16) & 0x7FFF).max(initial=0) < 0x7C00)
+
+
+class Stager:
+    """Takes frames in order and holds at most one shard of them in memory."""
+
+    def __init__(self, folder: Path, feature_set: FeatureSet) -> None:
+        self.frames = 0
+        self._rounding = 0.0
+        self._folder = folder
+        self._set = feature_set
+        self._shards: list[tuple[int, int, int, str, str]] = []
+        shape = (feature_set.shard_frames, len(feature_set.layers), feature_set.width)
+        self._buffer = np.empty(shape, feature_set.precision)
+
+    def append(self, states: States) -> None:
+        """Raises InputError, and takes nothing, unless every defined value is finite."""
+        if not all_finite(states[~np.isnan(states)] if self._set.has_gaps else states):
+            raise InputError("The model gives a value for it that is not finite in float16.")
+        rows, error = encode(self._set, states)
+        self._rounding = max(self._rounding, error)
+        self.append_rows(rows)
+
+    def append_rows(self, rows: Rows) -> None:
+        size = self._set.shard_frames
+        while len(rows):
+            filled = self.frames % size
+            head, rows = rows[: size - filled], rows[size - filled :]
+            self._buffer[filled : filled + len(head)] = head
+            self.frames += len(head)
+            if self.frames % size == 0:
+                self._flush(size)
+
+    def finish(self, index: pl.DataFrame) -> StagedPart:
+        if rest := self.frames % self._set.shard_frames:
+            self._flush(rest)
+        shards = pl.DataFrame(self._shards, schema=SHARDS, orient="row")
+        return StagedPart(self._folder, index.select(INDEX.names()), shards, self._rounding)
+
+    def _flush(self, frames: int) -> None:
+        position = len(self._shards)
+        start = position * self._set.shard_frames
+        rows = open_array(Files(self._folder), "", self._set, position + 1)[start : start + frames]
+        try:
+            # tensorstore syncs the file before this returns, so the buffer is free again.
+            rows.write(self._buffer[:frames], can_reference_source_data_indefinitely=True).result()
+        except ValueError as error:
+            raise StoreError(
+                f"A shard cannot be written: {str(error).partition(' [source locations')[0]}\n"
+                "If the disk is full, free some space and run the same command again."
+            ) from error
+        with (self._folder / layout.shard_name(position)).open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            size = file.tell()
+            file.seek(layout.seal_offset(self._set, size))
+            self._shards.append(
+                (position, frames, size, digest, file.read(layout.SEAL_BYTES).hex())
+            )

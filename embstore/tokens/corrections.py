@@ -1,0 +1,171 @@
+"""Checking tokens by ear: a sheet to fill in, and its corrections laid over the finder's labels."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+
+import polars as pl
+
+from embstore.inputs.cells import seconds
+from embstore.inputs.headers import key, words
+from embstore.inputs.sheets import Sheet, require_columns, require_unique
+from embstore.inputs.tokens import ROUNDING_SECONDS, parts
+from embstore.schemas.errors import InputError, counted, listing
+from embstore.schemas.tables import among
+from embstore.tokens.found import Found
+
+PREFIX = "corrected_"
+EXCLUDE = "exclude"
+
+_USUAL_LABELS = ("reduced", "phone", "word")
+_TRUTH = dict.fromkeys("true t yes y x 1 1.0".split(), True) | dict.fromkeys(
+    "false f no n 0 0.0".split(), False
+)
+_MARK = re.compile(r"correct(ed|ions?)?|corr|exclu\w*")
+
+
+def checking_sheet(tokens: pl.DataFrame, labels: Sequence[str]) -> pl.DataFrame:
+    """The tokens, with empty columns for a listener."""
+    labels = list(dict.fromkeys(labels)) or [name for name in _USUAL_LABELS if name in tokens][:1]
+    require_columns(tokens, labels, "The token table")
+    blanks = [*(PREFIX + label for label in labels), EXCLUDE]
+    front = ["token", "recording", *labels, *blanks]
+    sheet = tokens.with_columns(pl.lit(None, pl.String).alias(name) for name in blanks)
+    return sheet.select(*front, pl.exclude(front))
+
+
+def correct(found: Found, sheet: Sheet) -> Found:
+    """Lay a sheet of corrections over the tokens that it names."""
+    header = sheet.header("token") or "token"
+    require_columns(sheet.cells, [header], sheet.place)
+    targets = _targets(sheet, found.tokens.columns, own=False)
+    if not targets:
+        raise InputError(
+            f"{sheet.place} corrects nothing: it has no column {EXCLUDE}, nor one named like "
+            f"{PREFIX}reduced. Make such a sheet with: embstore tokens ccr --out FILE"
+        )
+    sheet.require_filled("token")
+    ids = sheet.column(header, as_text=True).alias("token")
+    require_unique(ids.to_frame(), "token", sheet.place)
+    heard = pl.DataFrame([ids, *_corrections(sheet, targets, found.tokens)])
+    filled = heard.filter(pl.any_horizontal(pl.exclude("token").is_not_null()))
+    if unknown := filled.filter(~among("token", found.tokens["token"]))["token"].to_list():
+        raise InputError(
+            f"{sheet.place} corrects {counted(len(unknown), 'token')} that the finder does not "
+            f"give: {listing(unknown)}. An id holds the token's time, so a new alignment changes "
+            "it."
+        )
+    _refuse_overwritten(sheet, heard, found.tokens)
+    rows = found.tokens.select("token").join(heard, on="token", how="left", maintain_order="left")
+    return _corrected(found, rows.drop("token"), sheet.place)
+
+
+def self_corrected(found: Found, sheet: Sheet) -> Found:
+    """Apply the corrections that stand beside the tokens, which are the sheet's rows."""
+    targets = _targets(sheet, found.tokens.columns, own=True)
+    return _corrected(found, pl.DataFrame(_corrections(sheet, targets, found.tokens)), sheet.place)
+
+
+def _corrected(found: Found, heard: pl.DataFrame, place: str) -> Found:
+    tokens, notes = found.tokens, []
+    for column in (each for each in heard.drop(EXCLUDE, strict=False) if each.count()):
+        changed = (column.is_not_null() & column.ne_missing(tokens[column.name])).sum()
+        tokens = tokens.with_columns(pl.coalesce(column, column.name))
+        checked = counted(column.count(), "token")
+        notes.append(f"{place} gave {column.name} for {checked}, and changed {changed:,}.")
+    found = replace(found, tokens=tokens, caveat=" ".join([found.caveat, *notes]).strip())
+    if EXCLUDE not in heard:
+        return found
+    return found.narrowed(tokens.filter(~heard[EXCLUDE].fill_null(False)), f"excluded in {place}")
+
+
+def _targets(sheet: Sheet, columns: list[str], *, own: bool) -> dict[str, str]:
+    """For each column that is corrected, and for `EXCLUDE`, the header of its corrections."""
+    by_key = {key(name): name for name in columns}
+    targets: dict[str, str] = {}
+    for header in sheet.cells.columns:
+        rest = key(header).removeprefix(key(PREFIX))
+        target = None
+        if key(header) in (EXCLUDE, "excluded"):
+            target = EXCLUDE
+        elif rest != key(header) and rest != "token":
+            exact = header.removeprefix(PREFIX)
+            target = exact if exact != header and exact in columns else by_key.get(rest)
+        if target and target not in targets:
+            targets[target] = header
+            continue
+        is_new = own or header not in columns
+        is_suspect = target or (is_new and _looks_corrected(header, by_key, own))
+        if is_suspect and len(values := sheet.column(header, as_text=True).drop_nulls()):
+            raise InputError(
+                f'{sheet.place}: "{header}" looks like a correction, with values such as '
+                f"{values[0]}, and would not be used. Call it {EXCLUDE}, or {PREFIX} and one of "
+                f"{listing(columns, 30)}. If it is no correction, rename it."
+            )
+    return targets
+
+
+def _looks_corrected(header: str, columns: dict[str, str], own: bool) -> bool:
+    """In one's own sheet, `correct` or `correct_answer` may well be a label."""
+    for word in words(header):
+        if get_close_matches(word, ["corrected", "correction", "excluded"], 1, 0.88):
+            return not word.startswith(("in", "un"))
+        if _MARK.fullmatch(word) and (not own or key(header).replace(word, "", 1) in columns):
+            return True
+    return key(header).startswith("corrected")
+
+
+def _corrections(sheet: Sheet, targets: dict[str, str], tokens: pl.DataFrame) -> list[pl.Series]:
+    times = _times(tokens)
+    dtypes = {**tokens.schema, EXCLUDE: pl.Boolean()}
+    return [
+        seconds(sheet.column(header), sheet.place).alias(name)
+        if name in times
+        else _typed_as(sheet, header, dtypes[name]).alias(name)
+        for name, header in targets.items()
+    ]
+
+
+def _refuse_overwritten(sheet: Sheet, heard: pl.DataFrame, tokens: pl.DataFrame) -> None:
+    """A label or a time that was changed where it stands would be lost."""
+    times = _times(tokens)
+    for name in dict.fromkeys([*heard.columns[1:], *times]):
+        if name == EXCLUDE or name not in sheet.cells or name not in tokens:
+            continue
+        (written,) = _corrections(sheet, {name: name}, tokens)
+        rows = heard.select("token", heard=name if name in heard else None, written=written)
+        rows = rows.join(tokens.select("token", found=name), on="token", maintain_order="left")
+        if written.dtype.is_numeric():  # Spreadsheets round numbers, and make the word true TRUE.
+            differs = (pl.col("written") - pl.col("found")).abs() > ROUNDING_SECONDS * 1.01
+        else:
+            rows = rows.with_columns(pl.col("written", "found").cast(pl.String).str.to_lowercase())
+            differs = pl.col("written") != pl.col("found")
+        if len(lost := rows.filter(pl.col("heard").is_null(), differs)["token"]):
+            raise InputError(
+                f'{sheet.place}: "{name}" is not what the finder gives for '
+                f"{counted(len(lost), 'token')}: {listing(lost)}. Write a correction under "
+                f"{PREFIX}{name}, or delete the column {name}."
+            )
+
+
+def _times(tokens: pl.DataFrame) -> list[str]:
+    return [f"{part}_{edge}" for part in parts(tokens) for edge in ("start", "end")]
+
+
+def _typed_as(sheet: Sheet, header: str, dtype: pl.DataType) -> pl.Series:
+    text = sheet.column(header, as_text=True)
+    if dtype == pl.Boolean:
+        typed = text.str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=dtype)
+    elif dtype.is_numeric():
+        typed = sheet.column(header).cast(pl.Float64, strict=False)
+        whole = typed.cast(dtype, strict=False)
+        typed = whole if whole.eq_missing(typed).all() else typed
+    else:
+        typed = text.cast(dtype, strict=False)
+    if wrong := text.filter(typed.is_null()).drop_nulls().unique().sort().to_list():
+        expected = "true or false" if dtype == pl.Boolean else "a number"
+        raise InputError(
+            f'{sheet.place}: "{header}" has {listing(wrong)}. Write {expected}, or nothing.'
+        )
+    return typed
