@@ -18,7 +18,7 @@ from benchmarks.align import boundary_errors, paired_labels, phone_errors
 from embstore import InputError
 from embstore.ingest.align import sphinx, workers
 from embstore.ingest.align.dictionary import build_dictionary, listed, read_dictionary
-from embstore.ingest.align.words import words_of
+from embstore.ingest.align.spelling import words_of
 from embstore.ingest.corpora import read_corpus
 from embstore.ingest.corpora.formats.coraal import without_markup
 from embstore.ingest.corpora.formats.textgrid import read_textgrid, write_textgrid
@@ -203,12 +203,12 @@ def test_corrections_are_kept_and_encode_only_new_bounds(cli, interview, tiny_mo
 
 
 def test_an_interrupted_run_resumes_with_the_same_result(cli, corpus, reference, monkeypatch):
-    def one_then_stop(tasks):
-        yield sphinx.align_batch(tasks[:1])
+    def one_then_stop(passages):
+        yield sphinx.align_batch(passages[:1])
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("embstore.ingest.align.run.align_tasks", one_then_stop)
+        patch.setattr("embstore.ingest.align.aligner.align_passages", one_then_stop)
         cli("align", corpus, "--out", "aligned", status=1)
     assert "Run the aligner to its end" in read_corpus(Path("aligned")).failures[0].cause
     assert "(1 from an earlier run)" in cli("align", corpus, "--out", "aligned").stdout

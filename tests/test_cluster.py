@@ -28,7 +28,7 @@ from tests.support.stores import (
     annotate,
     contents,
     random_states,
-    use_small_parts,
+    use_small_parcels,
     write_speakers,
     write_store,
 )
@@ -58,7 +58,7 @@ def work(scheduler, log):
         setattr(owner, name, logged)
 
     spy(Acoustic, "load", lambda encoder: encoder.model.name)
-    spy(Pipeline, "run", lambda own, part: (own.feature_set.name, part[0][0].task.utterance))
+    spy(Pipeline, "run", lambda own, parcel: (own.feature_set.name, parcel[0][0].stretch.utterance))
     spy(HiddenArray, "slabs")
     spy(Classifier, "__call__")
 
@@ -94,7 +94,7 @@ def cluster(tmp_path):
 
 
 def test_a_killed_worker_and_a_repeated_part_change_nothing(cli, cluster, monkeypatch):
-    use_small_parts(monkeypatch)
+    use_small_parcels(monkeypatch)
     on_the_cluster, calls = cluster
     write_speakers(Path("corpus"), takes=8)
     command = [*documented("ingest"), "--model=mfcc", "--model=logmel"]
@@ -106,7 +106,7 @@ def test_a_killed_worker_and_a_repeated_part_change_nothing(cli, cluster, monkey
     assert contents(store) == contents(alone)
     assert store.manifest.bytes_of_shards == alone.manifest.bytes_of_shards
     assert len(list(Path("store").rglob("c.*.0.0"))) == len(list(Path("alone").rglob("c.*.0.0")))
-    assert max(Counter(part for _, part in calls("run")).values()) == 2
+    assert max(Counter(parcel for _, parcel in calls("run")).values()) == 2
     assert len({pid for pid, _ in calls("run")}) == 2
     assert len(calls("load")) == len(set(calls("load"))) == 3
 
@@ -150,12 +150,12 @@ def test_the_slurm_script_runs_an_ingest(cli, monkeypatch):
     assert embstore.open().manifest.sets[0].utterances == 3
 
 
-def test_several_devices_share_the_parts(cli, monkeypatch):
-    use_small_parts(monkeypatch)
+def test_several_devices_share_the_parcels(cli, monkeypatch):
+    use_small_parcels(monkeypatch)
     corpus = write_speakers(Path("corpus"), takes=8)
     cli("ingest", corpus, "--model", "mfcc", "--store", "alone")
     run, used = Pipeline.run, set()
-    monkeypatch.setattr(Pipeline, "run", lambda own, part: used.add(id(own)) or run(own, part))
+    monkeypatch.setattr(Pipeline, "run", lambda own, parcel: used.add(id(own)) or run(own, parcel))
     plan = plan_ingest(corpus, Path("store"), [find_encoder("mfcc")])
     assert run_ingest(plan, [torch.device("cpu")] * 2).is_empty()
     assert len(used) == 2

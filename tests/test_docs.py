@@ -10,7 +10,7 @@ import pytest
 
 import embstore
 from embstore.cli import main
-from embstore.ingest.demo.voices import synthesise_corpus
+from embstore.ingest.demo.synthesis import synthesise_corpus
 from tests.support.docs import DOCS, commands, example, examples
 
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]

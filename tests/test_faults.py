@@ -15,7 +15,7 @@ import embstore
 from embstore.store.maintain.verify import verify
 from embstore.store.write.writer import open_writer
 from tests.support.faults import FAULTS, Victim
-from tests.support.stores import contents, flip_a_bit, use_small_parts, write_speakers
+from tests.support.stores import contents, flip_a_bit, use_small_parcels, write_speakers
 
 ROUNDS = int(os.environ.get("EMBSTORE_TEST_FAULTS", 0))
 
@@ -70,7 +70,7 @@ def unlisted_shards(store):
 def test_nothing_is_lost_or_wrong_and_the_same_command_finishes(
     cli, scenarios, fault, monkeypatch, tmp_path
 ):
-    use_small_parts(monkeypatch)
+    use_small_parcels(monkeypatch)
     chance, root, truth = random.Random(fault), tmp_path / "store", scenarios["ingest"][2]
     names = ["ingest", "remove", "ingest", "repair", "ingest", "remove"]
     tally = Counter()

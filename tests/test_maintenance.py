@@ -21,7 +21,7 @@ from tests.support.stores import (
     contents,
     every_byte,
     flip_a_bit,
-    use_small_parts,
+    use_small_parcels,
     write_speakers,
 )
 
@@ -35,7 +35,7 @@ def original(tmp_path_factory, cli):
     corpus, sheet = write_speakers(folder / "corpus"), folder / "speakers.csv"
     sheet.write_text("speaker,town\n" + "".join(f"{name},{name}ville\n" for name in SPEAKERS))
     with pytest.MonkeyPatch.context() as monkeypatch:
-        use_small_parts(monkeypatch)
+        use_small_parcels(monkeypatch)
         cli("ingest", corpus, *MODELS, *CLIPS, "--metadata", sheet, "--store", folder / "store")
     return folder
 
@@ -47,7 +47,7 @@ def truth(original):
 
 @pytest.fixture
 def root(original, tmp_path, monkeypatch):
-    use_small_parts(monkeypatch)
+    use_small_parcels(monkeypatch)
     return shutil.copytree(original / "store", tmp_path / "store")
 
 

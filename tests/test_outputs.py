@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from embstore.ingest.demo.voices import synthesise_corpus
+from embstore.ingest.demo.synthesis import synthesise_corpus
 from embstore.probes.fit.question import probe_recipe
 from embstore.probes.output.results import results_folders
 from embstore.schemas.errors import InputError, StoreError

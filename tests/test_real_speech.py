@@ -9,7 +9,7 @@ import soundfile
 
 import embstore
 from embstore.ingest.corpora import read_corpus
-from embstore.ingest.demo.voices import synthesise_corpus
+from embstore.ingest.demo.synthesis import synthesise_corpus
 from tests.support.models import PlainModel, worst_error
 
 

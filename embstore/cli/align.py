@@ -38,9 +38,9 @@ def align(out: Path, dictionary: Path | None, prepare_mfa: bool, **reading: Any)
     use corrected pronunciations. It never replaces a TextGrid that you have changed.
     """
     from embstore.ingest.align import mfa
+    from embstore.ingest.align.aligner import ALIGNER, align_corpus
     from embstore.ingest.align.prepare import UNKNOWN_WORDS
-    from embstore.ingest.align.run import ALIGNER, align_corpus
-    from embstore.ingest.corpora.speakers import speaker_notes
+    from embstore.ingest.corpora.speaker_names import speaker_notes
 
     started = time.monotonic()
     corpus = read(**reading)

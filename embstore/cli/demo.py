@@ -18,7 +18,7 @@ from embstore.schemas.manifest import MANIFEST
 @click.pass_context
 def demo(context: click.Context, out: Path, model: str, device: str) -> None:
     """Synthesise a small corpus, ingest it, and probe two windows."""
-    from embstore.ingest.demo.voices import synthesise_corpus
+    from embstore.ingest.demo.synthesis import synthesise_corpus
 
     corpus, location = out / "corpus", str(out / "store")
     _require_its_own(corpus, Path(location), out / "results")
@@ -37,7 +37,7 @@ def demo(context: click.Context, out: Path, model: str, device: str) -> None:
 
 def _require_its_own(corpus: Path, store: Path, results: Path) -> None:
     """A user's corpus must not be ingested, nor a user's store or results added to or replaced."""
-    from embstore.ingest.demo.voices import is_synthetic
+    from embstore.ingest.demo.synthesis import is_synthetic
     from embstore.store.outputs import require_outside_stores
 
     def refusal(path: Path) -> InputError:

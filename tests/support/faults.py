@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from embstore.cli import main
-from tests.support.stores import use_small_parts
+from tests.support.stores import use_small_parcels
 
 # Forked from a process that has imported everything, a victim spends its life on the store.
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -45,7 +45,7 @@ class Victim:
 
 
 def _run(arguments, fault, step, delay, sender):
-    use_small_parts(pytest.MonkeyPatch())
+    use_small_parcels(pytest.MonkeyPatch())
     signal.signal(signal.SIGINT, signal.default_int_handler)
     steps, timer = count(), threading.Timer(delay, lambda: FAULTS[fault]())
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from embstore.schemas.tables import SOURCES
 from embstore.store.maintain.removal import remove
-from tests.support.stores import WAV2VEC2_GRID, annotate, use_small_parts, write_store
+from tests.support.stores import WAV2VEC2_GRID, annotate, use_small_parcels, write_store
 
 ROOT = Path(__file__).parent.parent / "data" / "format1"
 
@@ -41,7 +41,7 @@ def values(model, utterance):
 
 
 def write(root, monkeypatch):
-    use_small_parts(monkeypatch)
+    use_small_parcels(monkeypatch)
     rows = []
     for name in TABLES["utterances"]["utterance"]:
         digest = hashlib.sha256(name.encode()).hexdigest()[:32]

@@ -29,13 +29,13 @@ def prepare_mfa(
         output = prepared.output
         output.write(_DICTIONARY, format_dictionary(prepared.dictionary).encode())
         for file, lines in prepared.files.items():
-            name, source = f"{MFA_INPUT}/{file}", Path(lines[0].path)
+            name, sound = f"{MFA_INPUT}/{file}", Path(lines[0].path)
             tiers = [
                 Tier(tier, [Interval(each.start, each.end, " ".join(each.words)) for each in own])
                 for tier, own in by_tier(lines).items()
             ]
-            output.write(name, format_textgrid(tiers, audio.duration(source)))
-            _place_audio(source, lines[0].channel, out / name)
+            output.write(name, format_textgrid(tiers, audio.duration(sound)))
+            _place_audio(sound, lines[0].channel, out / name)
     return prepared.unknown, output.kept
 
 
@@ -44,20 +44,18 @@ def training_command(out: Path) -> str:
     return shlex.join(["mfa", "train", *paths, "--output_directory", str(out), "--clean"])
 
 
-def _place_audio(source: Path, channel: int | None, textgrid: Path) -> None:
+def _place_audio(sound: Path, channel: int | None, textgrid: Path) -> None:
     """Link plain mono audio, and convert the rest: MFA gives stereo channels to tiers by order."""
     for suffix in (".wav", ".flac"):
         textgrid.with_suffix(suffix).unlink(missing_ok=True)  # Never write through an old link.
-    header = audio.header(source)
-    with source.open("rb") as file:
+    header = audio.header(sound)
+    with sound.open("rb") as file:
         suffix_of_kind = {b"RIFF": ".wav", b"fLaC": ".flac"}.get(file.read(4))
     if suffix_of_kind and header.channels == 1:
         with suppress(OSError):  # Windows and some shared drives have no links.
-            textgrid.with_suffix(suffix_of_kind).symlink_to(source)
+            textgrid.with_suffix(suffix_of_kind).symlink_to(sound)
             return
-    samples = round(audio.duration(source) * SAMPLE_RATE)
+    samples = round(audio.duration(sound) * SAMPLE_RATE)
     with soundfile.SoundFile(textgrid.with_suffix(".wav"), "w", SAMPLE_RATE, 1, "PCM_16") as copy:
         for first in range(0, samples, _BLOCK_SAMPLES):
-            copy.write(
-                audio.read_span(source, first, min(samples, first + _BLOCK_SAMPLES), channel)
-            )
+            copy.write(audio.read_span(sound, first, min(samples, first + _BLOCK_SAMPLES), channel))

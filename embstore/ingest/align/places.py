@@ -13,16 +13,16 @@ from embstore.ingest.corpora.corpus import Corpus
 
 def build_index(corpus: Corpus, out: Path, aligner: str, *, by_channel: bool) -> pl.DataFrame:
     """The corpus's utterances, with the columns that `corpora.aligned` reads them back by."""
-    sources = corpus.audio
-    paths = {path: _relative(path, out) for path in sources["path"].unique()}
-    channels = sources["channel"] if by_channel else [None] * sources.height
+    audio = corpus.audio
+    paths = {path: _relative(path, out) for path in audio["path"].unique()}
+    channels = audio["channel"] if by_channel else [None] * audio.height
     files = list(zip(corpus.utterances["recording"], channels, strict=True))
     names = _file_names(files)
     index = corpus.utterances.with_columns(
         aligner=pl.lit(aligner),
-        _audio=sources["path"].replace_strict(paths),
-        _channel=sources["channel"],
-        _speaker_from_folder=sources["speaker_from_folder"],
+        _audio=audio["path"].replace_strict(paths),
+        _channel=audio["channel"],
+        _speaker_from_folder=audio["speaker_from_folder"],
         _textgrid=pl.Series([names[file] for file in files]),
     )
     return index.with_columns(_tier=_tiers(index))

@@ -22,7 +22,7 @@ from embstore.ingest.align.dictionary import (
 )
 from embstore.ingest.align.output import Output, open_output
 from embstore.ingest.align.places import build_index
-from embstore.ingest.align.words import transcripts, words_of
+from embstore.ingest.align.spelling import transcripts, words_of
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.inputs.text import read_text
 from embstore.schemas.errors import InputError

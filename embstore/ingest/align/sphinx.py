@@ -41,7 +41,7 @@ class Word(NamedTuple):
     variants: Sequence[Pronunciation]
 
 
-class Task(NamedTuple):
+class Passage(NamedTuple):
     path: str
     channel: int | None
     start: int
@@ -61,13 +61,13 @@ class _Found(NamedTuple):
     end_frame: int
 
 
-def align_batch(tasks: Sequence[Task]) -> list[Result]:
-    """A task's result does not depend on the others, so a resumed run equals an unbroken one."""
+def align_batch(passages: Sequence[Passage]) -> list[Result]:
+    """A passage's result does not depend on the others, so a resumed run equals an unbroken one."""
     aligner = _Aligner()
     results = []
-    for task in tasks:
+    for passage in passages:
         try:
-            results.append(aligner.align(task))
+            results.append(aligner.align(passage))
         except InputError as error:
             results.append(Result(failure=str(error)))
     return results
@@ -79,22 +79,22 @@ class _Aligner:
         self._names: dict[str, str] = {}
         self._entries: dict[str, tuple[str, Pronunciation]] = {}
 
-    def align(self, task: Task) -> Result:
-        if not task.words:
+    def align(self, passage: Passage) -> Result:
+        if not passage.words:
             raise InputError("It has no transcript.")
-        if task.stop - task.start > MAX_SECONDS * SAMPLE_RATE:
+        if passage.stop - passage.start > MAX_SECONDS * SAMPLE_RATE:
             raise InputError(
                 f"It is over the limit of {MAX_SECONDS // 60} minutes for one utterance. "
                 "Give the times of its lines in a table or a TextGrid."
             )
-        wave = read_span(Path(task.path), task.start, task.stop, task.channel)
+        wave = read_span(Path(passage.path), passage.start, passage.stop, passage.channel)
         if not wave.any():
             raise InputError("Its audio is silent.")
         samples = np.round(wave * (30_000 / np.abs(wave).max())).astype(np.int16)
-        found = self._find_words(samples, [self._name(word) for word in task.words])
+        found = self._find_words(samples, [self._name(word) for word in passage.words])
 
         def clock(frame: int) -> int:
-            return min(task.stop, task.start + frame * _HOP + (_BOUNDARY if frame else 0))
+            return min(passage.stop, passage.start + frame * _HOP + (_BOUNDARY if frame else 0))
 
         words: list[Span] = []
         phones: list[Span] = []
@@ -110,7 +110,7 @@ class _Aligner:
                     words.append((edges[0], edges[-1], label))
                     phones += zip(edges, edges[1:], variant, strict=False)
                     score, frames = score + word.score, frames + word.duration
-        if len(words) < len(task.words) or any(start >= end for start, end, _ in phones):
+        if len(words) < len(passage.words) or any(start >= end for start, end, _ in phones):
             raise _mismatch()
         if score / frames < WORST_SCORE:
             raise _mismatch()

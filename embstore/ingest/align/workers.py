@@ -9,16 +9,16 @@ from threading import Thread
 
 import joblib
 
-from embstore.ingest.align.sphinx import Result, Task, align_batch
+from embstore.ingest.align.sphinx import Passage, Result, align_batch
 from embstore.schemas.errors import EmbstoreError
 from embstore.schemas.grid import SAMPLE_RATE
 
 _BATCH_SAMPLES = 10 * SAMPLE_RATE
 
 
-def align_tasks(tasks: Sequence[Task]) -> Generator[list[Result], None, None]:
+def align_passages(passages: Sequence[Passage]) -> Generator[list[Result], None, None]:
     """The results in order, a few at a time."""
-    batches = list(_batches(tasks))
+    batches = list(_batches(passages))
     processes = min(joblib.cpu_count(), len(batches))
     if processes < 2:
         yield from map(align_batch, batches)
@@ -35,11 +35,11 @@ def align_tasks(tasks: Sequence[Task]) -> Generator[list[Result], None, None]:
         pool.shutdown(cancel_futures=True)
 
 
-def _batches(tasks: Sequence[Task]) -> Iterator[list[Task]]:
+def _batches(passages: Sequence[Passage]) -> Iterator[list[Passage]]:
     batch, samples = [], 0
-    for task in tasks:
-        batch.append(task)
-        samples += task.stop - task.start
+    for passage in passages:
+        batch.append(passage)
+        samples += passage.stop - passage.start
         if samples >= _BATCH_SAMPLES:
             yield batch
             batch, samples = [], 0

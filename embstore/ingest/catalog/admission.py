@@ -6,17 +6,22 @@ from pathlib import Path
 import polars as pl
 
 from embstore.ingest.catalog import consent
+from embstore.ingest.catalog.around_tokens import around_tokens, earlier_excerpts
+from embstore.ingest.catalog.audio_files import (
+    Fingerprints,
+    is_within,
+    item,
+    source_table,
+    with_trails,
+)
 from embstore.ingest.catalog.copies import copy_notes, find_copies
-from embstore.ingest.catalog.excerpts import around_tokens, earlier_excerpts
-from embstore.ingest.catalog.files import Fingerprints, is_within, item, with_trails
 from embstore.ingest.catalog.folders import speakers_from_folders
 from embstore.ingest.catalog.identity import Found
+from embstore.ingest.catalog.kept_metadata import choose_sheet, names_speakers, with_sheet
 from embstore.ingest.catalog.request import Request
-from embstore.ingest.catalog.sheets import choose_sheet, names_speakers, with_sheet
 from embstore.ingest.corpora import with_settled_case
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.formats.coraal import with_interviewees
-from embstore.ingest.fingerprints import source_table
 from embstore.inputs.sheets import require_unique
 from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.tables import UTTERANCES, among
@@ -53,13 +58,13 @@ def rows_of(corpus: Corpus) -> pl.DataFrame:
 
 
 def admit(
-    found: Found, request: Request, past: Past, files: Fingerprints, in_part: pl.Series | None
+    found: Found, request: Request, past: Past, files: Fingerprints, in_subset: pl.Series | None
 ) -> Admitted:
-    """`in_part` has the paths of the audio that the user named, if that is not all of it."""
+    """`in_subset` has the paths of the audio that the user named, if that is not all of it."""
     mine = past.mine
     outside = (
-        mine.filter(~is_within(in_part, found.top).fill_null(False))
-        if in_part is not None
+        mine.filter(~is_within(in_subset, found.top).fill_null(False))
+        if in_subset is not None
         else mine.clear()
     )
     sheet = choose_sheet(request, found, past.sheets, outside)
@@ -68,11 +73,13 @@ def admit(
     if not names_speakers(sheet):
         corpus = speakers_from_folders(corpus, found.top)
     corpus, excerpts = _with_sources(corpus, found, request, past, files)
-    if in_part is not None:  # What is new elsewhere in the corpus waits for its own ingest.
+    if in_subset is not None:  # What is new elsewhere in the corpus waits for its own ingest.
         known = among("content", mine["content"]) | item().is_in(
             mine.select(item()).to_series().implode()
         )
-        is_taken = corpus.audio.select(among("path", in_part) | known | among("file", mine["file"]))
+        is_taken = corpus.audio.select(
+            among("path", in_subset) | known | among("file", mine["file"])
+        )
         corpus = _without(corpus, ~is_taken.to_series(), "has no audio")
 
     ours = rows_of(corpus)

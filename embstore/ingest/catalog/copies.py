@@ -4,8 +4,8 @@ from pathlib import Path
 
 import polars as pl
 
-from embstore.ingest.catalog.files import below
 from embstore.ingest.corpora.corpus import Failure
+from embstore.ingest.paths import below
 from embstore.schemas.errors import listing
 
 

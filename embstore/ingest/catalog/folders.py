@@ -7,9 +7,9 @@ from pathlib import Path
 
 import polars as pl
 
-from embstore.ingest.catalog.files import below
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.naming import folder_speaker, is_laid_out_by_speaker
+from embstore.ingest.paths import below
 from embstore.inputs.text import composed
 from embstore.schemas.errors import InputError, counted, listing
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import polars as pl
 
-from embstore.ingest.catalog.files import Fingerprints, below, item, with_trails
+from embstore.ingest.catalog.audio_files import Fingerprints, item, source_table, with_trails
 from embstore.ingest.catalog.request import Options, Request, as_options, command_line, recall
 from embstore.ingest.corpora import read_corpus
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.folder import annotation_files
-from embstore.ingest.corpora.naming import absolute
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.tree import ALIGNMENT_INDEX, Tree
-from embstore.ingest.fingerprints import digest, place_digest, source_table
+from embstore.ingest.fingerprints import digest, place_digest
+from embstore.ingest.paths import absolute, below
 from embstore.inputs.sheets import SHEET_SUFFIXES
 from embstore.schemas.errors import InputError
 from embstore.schemas.manifest import CorpusEntry
@@ -33,7 +33,7 @@ class Found:
     reading: Reading
     earlier: list[CorpusEntry]
     """The stored corpora that it is, or has taken in. It goes on under the first one's id."""
-    part: Path | None = None
+    subset: Path | None = None
     """The folder or file inside it that the user named."""
 
     @property
@@ -46,15 +46,15 @@ class Found:
         earlier = self.earlier[0].options if self.earlier else {}
         return earlier | {_layout(self.root): as_options(self.reading, _folder(self.root))}
 
-    def audio_of_part(self) -> set[str]:
-        """The files that lie in the part, or whose annotations do."""
-        assert self.part
+    def audio_of_subset(self) -> set[str]:
+        """The files that lie in the subset, or whose annotations do."""
+        assert self.subset
         tree = Tree(self.root, self.reading.audio)
         paths = {*map(Path, self.corpus.audio["path"]), *tree.sounds}
-        found = {path for path in paths if path.is_relative_to(self.part)}
+        found = {path for path in paths if path.is_relative_to(self.subset)}
         for path in annotation_files(tree, self.reading.format):
             with suppress(InputError):
-                if path.is_relative_to(self.part) and (sound := tree.audio_of(path)):
+                if path.is_relative_to(self.subset) and (sound := tree.audio_of(path)):
                     found.add(sound)
         return set(map(str, found))
 
@@ -65,7 +65,7 @@ def find_corpus(store: Store, path: Path, request: Request, files: Fingerprints)
     places = {each.place: each for each in corpora}
     for outer in reversed(path.parents):
         entry = places.get(place_digest(outer))
-        if entry and (found := _as_part(path, outer, entry, request)):
+        if entry and (found := _as_subset(path, outer, entry, request)):
             return _with_others(found, store, files)
     if entry := places.get(place_digest(path)):
         return _with_others(_read(path, [entry], request), store, files)
@@ -92,7 +92,7 @@ def find_corpus(store: Store, path: Path, request: Request, files: Fingerprints)
             theirs = stored.filter(corpus=entry.id)
             if moved := _moved_root(path, ours, theirs):
                 if _has_more(moved, path, theirs) and (
-                    found := _as_part(path, moved, entry, request)
+                    found := _as_subset(path, moved, entry, request)
                 ):
                     return found
                 if not theirs["content"].is_in(ours["content"].implode()).all():
@@ -126,7 +126,7 @@ def _reading(root: Path, earlier: list[CorpusEntry], request: Request) -> Readin
     return recall(request, options, _folder(root))
 
 
-def _as_part(path: Path, root: Path, entry: CorpusEntry, request: Request) -> Found | None:
+def _as_subset(path: Path, root: Path, entry: CorpusEntry, request: Request) -> Found | None:
     """The whole is read, since names and speakers depend on all of it."""
     if _layout(path) != "folder":
         return None
@@ -141,9 +141,9 @@ def _as_part(path: Path, root: Path, entry: CorpusEntry, request: Request) -> Fo
             f"{path.name} is a part of the corpus {root}, which is read in one way throughout: "
             f"{command_line(before) or 'without options'}. To change that, ingest {root}."
         )
-    found = replace(_read(root, [entry], request), part=path)
-    # An empty folder is a part too, from which everything is gone.
-    return found if found.audio_of_part() or not Tree(path).sounds else None
+    found = replace(_read(root, [entry], request), subset=path)
+    # An empty folder is a subset too, from which everything is gone.
+    return found if found.audio_of_subset() or not Tree(path).sounds else None
 
 
 def _with_others(found: Found, store: Store, files: Fingerprints) -> Found:

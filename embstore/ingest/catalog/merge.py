@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from embstore.ingest.catalog.files import Fingerprints, below, is_within, item, with_trails
+from embstore.ingest.catalog.audio_files import Fingerprints, is_within, item, with_trails
 from embstore.ingest.catalog.identity import Found
 from embstore.ingest.corpora.corpus import Failure
 from embstore.ingest.corpora.tree import Tree
+from embstore.ingest.paths import below
 from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.tables import among
 
@@ -61,8 +62,8 @@ def merge(
         )
 
     left = rest.filter(is_mine)
-    if found.part:
-        places = [found.top / below(found.part, found.root)]
+    if found.subset:
+        places = [found.top / below(found.subset, found.root)]
         left = left.filter(is_within(places, found.top))
     unread = left
     if left.height:

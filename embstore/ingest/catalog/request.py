@@ -9,8 +9,8 @@ from pathlib import Path
 import polars as pl
 from pydantic import JsonValue, TypeAdapter
 
-from embstore.ingest.corpora.naming import absolute
 from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.paths import absolute
 from embstore.schemas.errors import InputError, listing
 
 Options = dict[str, JsonValue]

@@ -8,14 +8,15 @@ import polars as pl
 
 from embstore.ingest.catalog import leftovers
 from embstore.ingest.catalog.admission import Admitted, Past, admit, rows_of
-from embstore.ingest.catalog.excerpts import refuse_token_sheet
-from embstore.ingest.catalog.files import Fingerprints, below
+from embstore.ingest.catalog.around_tokens import refuse_token_sheet
+from embstore.ingest.catalog.audio_files import Fingerprints
 from embstore.ingest.catalog.identity import Found, find_corpus
+from embstore.ingest.catalog.kept_metadata import stored_sheets
 from embstore.ingest.catalog.merge import merge
 from embstore.ingest.catalog.request import Request
-from embstore.ingest.catalog.sheets import stored_sheets
-from embstore.ingest.corpora.speakers import speaker_notes
+from embstore.ingest.corpora.speaker_names import speaker_notes
 from embstore.ingest.fingerprints import digest, place_digest
+from embstore.ingest.paths import below
 from embstore.schemas.errors import counted, listing
 from embstore.schemas.grid import to_samples
 from embstore.schemas.manifest import CorpusEntry
@@ -36,7 +37,7 @@ from embstore.store.read.reader import Store
 class CorpusUpdate:
     utterances: pl.DataFrame
     """Those of the corpus, or of the part of it that was named, as the store will have them."""
-    tasks: pl.DataFrame
+    stretches: pl.DataFrame
     """For each of them, what it takes to encode it."""
     readable: pl.DataFrame
     """The same for all of the corpus."""
@@ -62,8 +63,8 @@ def corpus_update(store: Store, path: Path, request: Request) -> CorpusUpdate:
         whole_table(store, WITHDRAWN_TABLE).with_columns(as_ours),
         stored_sheets(store, found, entry.id),
     )
-    in_part = pl.Series(list(found.audio_of_part()), dtype=pl.String) if found.part else None
-    admitted = admit(found, request, past, files, in_part)
+    in_subset = pl.Series(list(found.audio_of_subset()), dtype=pl.String) if found.subset else None
+    admitted = admit(found, request, past, files, in_subset)
     corpus, ours = admitted.corpus, rows_of(admitted.corpus)
     merged = merge(found, ours, corpus.failures, past.held, files, prune=request.prune)
 
@@ -94,8 +95,8 @@ def corpus_update(store: Store, path: Path, request: Request) -> CorpusUpdate:
     readable = ours.with_columns(
         utterances["speaker"], to_samples(pl.col("start")), stop=to_samples(pl.col("end"))
     ).drop("end", "trail")
-    is_named = ours["path"].is_in((ours["path"] if in_part is None else in_part).implode())
-    failures, earlier = _failures(found, past, admitted, in_part, tables["sources"], as_ours)
+    is_named = ours["path"].is_in((ours["path"] if in_subset is None else in_subset).implode())
+    failures, earlier = _failures(found, past, admitted, in_subset, tables["sources"], as_ours)
     notes = corpus.notes + speaker_notes(corpus) + merged.notes
     notes += _company(found, tables, entry, foreign.height)
     return CorpusUpdate(
@@ -185,7 +186,7 @@ def _failures(
     found: Found,
     past: Past,
     admitted: Admitted,
-    in_part: pl.Series | None,
+    in_subset: pl.Series | None,
     sources: pl.DataFrame,
     as_ours: pl.Expr,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -195,10 +196,10 @@ def _failures(
         [(past.id, each.item, None, each.cause) for each in failures], FAILURES, orient="row"
     )
     is_named = pl.repeat(True, ours.height, eager=True)
-    if found.part and in_part is not None:
-        paths, part = set(in_part), below(found.part, found.root)
+    if found.subset and in_subset is not None:
+        paths, subset = set(in_subset), below(found.subset, found.root)
         inside = [
-            str(each.audio) in paths or Path(each.item).is_relative_to(part) for each in failures
+            str(each.audio) in paths or Path(each.item).is_relative_to(subset) for each in failures
         ]
         is_named = pl.Series(inside, dtype=pl.Boolean)
     same_audio = past.held.join(sources, on=["utterance", "audio"], how="semi")
@@ -215,8 +216,8 @@ def _company(
 ) -> list[str]:
     """What the user should know about the rest of the corpus and of the store."""
     notes = []
-    if found.part:
-        notes.append(f"{found.part.name} is a part of the corpus {found.root}.")
+    if found.subset:
+        notes.append(f"{found.subset.name} is a part of the corpus {found.root}.")
     elif found.earlier and all(each.place != entry.place for each in found.earlier):
         names = listing(each.name for each in found.earlier)
         notes.append(f"{found.root.name} has the recordings of {names}, and takes its place.")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from embstore.ingest.audio import AUDIO_SUFFIXES
+from embstore.ingest.corpora.clocks import with_sound
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.folder import (
     FILE_FORMATS,
@@ -16,9 +17,8 @@ from embstore.ingest.corpora.folder import (
 from embstore.ingest.corpora.formats import aligned, audiofolder, common_voice, kaldi, lhotse, table
 from embstore.ingest.corpora.overlap import mark_overlaps
 from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.sound import with_sound
 from embstore.ingest.corpora.speaker_codes import with_codes
-from embstore.ingest.corpora.speakers import speakers_from_paths
+from embstore.ingest.corpora.speaker_names import speakers_from_paths
 from embstore.ingest.corpora.tree import Tree
 from embstore.inputs.names import settle_case
 from embstore.inputs.sheets import SHEET_SUFFIXES, require_unique

@@ -1,6 +1,5 @@
 """Names that come from paths."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -46,8 +45,3 @@ def is_laid_out_by_speaker(path: Path) -> bool:
 def _is_in_a_chapter(path: Path) -> bool:
     """As in LibriSpeech's speaker/chapter/speaker-chapter-n."""
     return path.name.replace("_", "-").startswith(f"{path.parent.parent.name}-{path.parent.name}-")
-
-
-def absolute(path: Path) -> Path:
-    """Without following links, since a link's own name and folder are the ones that count."""
-    return Path(os.path.normpath(path.absolute()))

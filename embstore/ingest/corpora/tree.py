@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
-from unicodedata import normalize
 
 from embstore.ingest.audio import AUDIO_SUFFIXES, VIDEO_SUFFIXES
 from embstore.ingest.corpora.corpus import Failure
-from embstore.ingest.corpora.naming import absolute, stem
+from embstore.ingest.corpora.naming import stem
+from embstore.ingest.paths import absolute, as_on_disk
 from embstore.inputs.text import composed
 from embstore.schemas.errors import InputError, listing
 
@@ -62,8 +62,7 @@ class Tree:
             raise InputError(
                 f"The --audio folder has {len(nearest) or 'no'} files that could be {path.name}."
             )
-        forms = (path, normalize("NFD", str(path)))  # Text is read composed, and names may not be.
-        places = (absolute(top / each) for top in (folder, *folder.parents) for each in forms)
+        places = (as_on_disk(absolute(top / path)) for top in (folder, *folder.parents))
         return next(filter(os.path.exists, places), absolute(folder / path))
 
     def audio_of(self, annotation: Path) -> Path | None:

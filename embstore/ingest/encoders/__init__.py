@@ -4,7 +4,7 @@ from embstore.ingest.encoders.checkpoint import find_checkpoint
 from embstore.ingest.encoders.data2vec import Data2Vec
 from embstore.ingest.encoders.encoder import Encoder, Pretrained
 from embstore.ingest.encoders.formants import FirstTwoFormants, Formants
-from embstore.ingest.encoders.request import Request
+from embstore.ingest.encoders.spec import ModelSpec
 from embstore.ingest.encoders.spectral import Acoustic, LogMel, Mfcc
 from embstore.ingest.encoders.wav2vec2 import Hubert, Wav2Vec2
 from embstore.ingest.encoders.wav2vec2_bert import Wav2Vec2Bert
@@ -32,10 +32,10 @@ ACOUSTIC: dict[str, type[Acoustic]] = {
 
 def find_encoder(model: str) -> Encoder:
     """The encoder for anything that `--model` takes. It loads no weights yet."""
-    request = Request.parse(model)
-    if request.source in ACOUSTIC:
-        return ACOUSTIC[request.source](request)
-    checkpoint = find_checkpoint(request, list(FAMILIES))
+    spec = ModelSpec.parse(model)
+    if spec.base in ACOUSTIC:
+        return ACOUSTIC[spec.base](spec)
+    checkpoint = find_checkpoint(spec, list(FAMILIES))
     try:
         return FAMILIES[checkpoint.model.family](checkpoint)
     except KeyError as error:

@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 
-from embstore.ingest.corpora.naming import absolute
-from embstore.ingest.encoders.request import Request
+from embstore.ingest.encoders.spec import ModelSpec
 from embstore.ingest.fingerprints import content_digest, digest
+from embstore.ingest.paths import absolute
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import SAMPLE_RATE
 from embstore.schemas.manifest import Model
@@ -29,7 +29,7 @@ _INCIDENTAL = {"_name_or_path", "transformers_version", "processor_class"}
 
 @dataclass(frozen=True)
 class Checkpoint:
-    request: Request
+    spec: ModelSpec
     model: Model
     folder: Path
     config: dict[str, Any]
@@ -45,11 +45,11 @@ class Checkpoint:
         # That adapter subsamples the encoder's output for a decoder, and is no part of a layer.
         settings = self.config | {"add_adapter": False, "attn_implementation": attention}
         config = architecture.config_class(**settings)
-        if self.request.seed is None:
+        if self.spec.seed is None:
             module = self._load_weights(architecture, config, attention, options)
         else:
             with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(self.request.seed)
+                torch.default_generator.manual_seed(self.spec.seed)
                 module = architecture(config).float()
         return module.eval().requires_grad_(False)
 
@@ -68,8 +68,8 @@ class Checkpoint:
                 **options,
             )
             missing = set(report["missing_keys"]) - {"masked_spec_embed"}
-            if self.request.language:
-                path = self.folder / _adapter_file(self.request.language)
+            if self.spec.language:
+                path = self.folder / _adapter_file(self.spec.language)
                 missing = {name for name in missing if _ADAPTER not in name} | _adapt(module, path)
         except (OSError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
             cause = str(error).partition("\n")[0]
@@ -80,40 +80,38 @@ class Checkpoint:
         return module
 
 
-def find_checkpoint(request: Request, families: Sequence[str]) -> Checkpoint:
-    source = request.source
-    folder = Path(source).expanduser()
-    hub_id = None if folder.is_dir() else source
+def find_checkpoint(spec: ModelSpec, families: Sequence[str]) -> Checkpoint:
+    base = spec.base
+    folder = Path(base).expanduser()
+    hub_id = None if folder.is_dir() else base
     if hub_id is not None:
         folder = _download(hub_id, _SETTINGS)
 
-    config = _read_settings(folder / "config.json", source)
+    config = _read_settings(folder / "config.json", base)
     if config.get("model_type") not in families:
         raise InputError(
-            f'{source} has the architecture "{config.get("model_type")}". '
+            f'{base} has the architecture "{config.get("model_type")}". '
             f"embstore encodes with {listing(families, 20)}."
         )
     if "quantization_config" in config or (folder / "adapter_config.json").exists():
-        raise InputError(
-            f"{source} is quantised or has a PEFT adapter. Save it with plain weights."
-        )
-    preprocessing = _read_preprocessing(folder, source)
+        raise InputError(f"{base} is quantised or has a PEFT adapter. Save it with plain weights.")
+    preprocessing = _read_preprocessing(folder, base)
     weights: list[object]
-    if request.seed is None:
-        files = _weight_files(folder, hub_id) + _adapter_files(request, folder, hub_id, config)
+    if spec.seed is None:
+        files = _weight_files(folder, hub_id) + _adapter_files(spec, folder, hub_id, config)
         weights = [(path.name, content_digest(path)) for path in files]
     else:  # What a seed gives depends on these.
-        weights = [request.seed, version("torch"), version("transformers")]
+        weights = [spec.seed, version("torch"), version("transformers")]
     model = Model(
-        name=request.name(Path(hub_id or absolute(folder)).name),
-        kind="trained" if request.seed is None else "untrained",
+        name=spec.name(Path(hub_id or absolute(folder)).name),
+        kind="trained" if spec.seed is None else "untrained",
         family=config["model_type"],
         identity=digest(json.dumps([weights, config, preprocessing], sort_keys=True)),
         origin=digest(hub_id) if hub_id else folder_origin(folder),
         hub_id=hub_id,
         revision=folder.name if hub_id else None,
     )
-    return Checkpoint(request, model, absolute(folder), config, preprocessing)
+    return Checkpoint(spec, model, absolute(folder), config, preprocessing)
 
 
 def _weight_files(folder: Path, hub_id: str | None) -> list[Path]:
@@ -130,16 +128,16 @@ def _adapter_file(language: str) -> str:
 
 
 def _adapter_files(
-    request: Request, folder: Path, hub_id: str | None, config: dict[str, Any]
+    spec: ModelSpec, folder: Path, hub_id: str | None, config: dict[str, Any]
 ) -> list[Path]:
-    if request.language is None:
+    if spec.language is None:
         return []
-    path = folder / _adapter_file(request.language)
+    path = folder / _adapter_file(spec.language)
     if hub_id is not None and not path.exists():
         _download(hub_id, [path.name], revision=folder.name)
     if not (config.get("adapter_attn_dim") and path.exists()):
         raise InputError(
-            f'{request.source} has no adapter for the language "{request.language}" ({path.name}).'
+            f'{spec.base} has no adapter for the language "{spec.language}" ({path.name}).'
         )
     return [path]
 
@@ -169,22 +167,22 @@ def _download(hub_id: str, patterns: list[str], revision: str | None = None) -> 
         ) from error
 
 
-def _read_preprocessing(folder: Path, source: str) -> dict[str, Any]:
+def _read_preprocessing(folder: Path, base: str) -> dict[str, Any]:
     settings = None
     if (folder / "processor_config.json").exists():
-        settings = _read_settings(folder / "processor_config.json", source).get("feature_extractor")
-    settings = settings or _read_settings(folder / "preprocessor_config.json", source)
+        settings = _read_settings(folder / "processor_config.json", base).get("feature_extractor")
+    settings = settings or _read_settings(folder / "preprocessor_config.json", base)
     if settings.get("sampling_rate", SAMPLE_RATE) != SAMPLE_RATE:
-        raise InputError(f"{source} takes {settings['sampling_rate']} Hz audio, and not 16 kHz.")
+        raise InputError(f"{base} takes {settings['sampling_rate']} Hz audio, and not 16 kHz.")
     return settings
 
 
-def _read_settings(path: Path, source: str) -> dict[str, Any]:
+def _read_settings(path: Path, base: str) -> dict[str, Any]:
     try:
         settings = json.loads(path.read_bytes())
         return {key: value for key, value in settings.items() if key not in _INCIDENTAL}
     except (OSError, ValueError, AttributeError) as error:
         raise InputError(
-            f"{source} has no readable {path.name}. "
+            f"{base} has no readable {path.name}. "
             "Save both the model and its feature extractor there with save_pretrained."
         ) from error

@@ -9,7 +9,7 @@ from torch import Tensor
 from embstore.ingest.audio import Wave
 from embstore.ingest.encoders.checkpoint import Checkpoint
 from embstore.ingest.encoders.kernels import Kernels
-from embstore.ingest.encoders.request import Request
+from embstore.ingest.encoders.spec import ModelSpec
 from embstore.schemas.grid import SAMPLE_RATE, FrameGrid
 from embstore.schemas.manifest import Model
 
@@ -36,8 +36,8 @@ class Encoder(ABC):
     by_speaker: bool = False
     """Whether it must be `adapted` to each speaker."""
 
-    def __init__(self, request: Request, model: Model) -> None:
-        self.request = request
+    def __init__(self, spec: ModelSpec, model: Model) -> None:
+        self.spec = spec
         self.model = model
 
     @abstractmethod
@@ -76,7 +76,7 @@ class Pretrained(Encoder):
     """Well-known checkpoints, each with its number of blocks and its width."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        super().__init__(checkpoint.request, checkpoint.model)
+        super().__init__(checkpoint.spec, checkpoint.model)
         self.checkpoint = checkpoint
 
     def plain_layers(self, module: Any, wave: Wave, **inputs: Tensor) -> dict[int, Tensor]:

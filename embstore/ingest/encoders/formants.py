@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from embstore.ingest.audio import Wave
-from embstore.ingest.encoders.request import Request
+from embstore.ingest.encoders.spec import ModelSpec
 from embstore.ingest.encoders.spectral import HOP, WINDOW, Acoustic
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import SAMPLE_RATE
@@ -34,13 +34,13 @@ class Formants(Acoustic):
     rate = SAMPLE_RATE
     """The recording's own, above half of which there is nothing to find."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, spec: ModelSpec) -> None:
         if find_spec("parselmouth") is None:
             raise InputError(
                 "Formants come from Praat, which is under the GPL and so is not installed "
                 "unasked. Install it with: pip install praat-parselmouth"
             )
-        super().__init__(request)
+        super().__init__(spec)
 
     def speaker_setting(self, waves: Iterable[Wave]) -> float:
         """The ceiling that is usual for men if the median pitch is low, else that for women."""

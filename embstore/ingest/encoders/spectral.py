@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from embstore.ingest.audio import Wave
 from embstore.ingest.encoders.encoder import Encoder, Network
 from embstore.ingest.encoders.kernels import Kernels
-from embstore.ingest.encoders.request import Request
+from embstore.ingest.encoders.spec import ModelSpec
 from embstore.ingest.fingerprints import digest
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import SAMPLE_RATE, FrameGrid
@@ -41,18 +41,18 @@ class Acoustic(Encoder):
     method: str
     """Part of the model's identity: stored features of another method are not served for it."""
 
-    def __init__(self, request: Request) -> None:
-        family = request.source
-        if request.language or request.seed is not None:
-            raise InputError(f"{family} has no weights, so it has no variant {request.variant}.")
+    def __init__(self, spec: ModelSpec) -> None:
+        family = spec.base
+        if spec.language or spec.seed is not None:
+            raise InputError(f"{family} has no weights, so it has no variant {spec.variant}.")
         model = Model(
-            name=request.name(family),
+            name=spec.name(family),
             family=family,
             kind="acoustic",
             identity=digest(self.method),
             origin=digest(family),
         )
-        super().__init__(request, model)
+        super().__init__(spec, model)
 
     @abstractmethod
     def measure(self, wave: Tensor) -> Tensor:

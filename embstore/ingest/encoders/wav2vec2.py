@@ -116,7 +116,7 @@ class ConvolutionLayer(Encoder):
     """The output of one of a model's convolutions, after its norm and activation."""
 
     def __init__(self, whole: Wav2Vec2, number: int) -> None:
-        super().__init__(whole.request, whole.model)
+        super().__init__(whole.spec, whole.model)
         config, count = whole.checkpoint.config, number + 1
         self.grid = convolution_grid(config["conv_kernel"][:count], config["conv_stride"][:count])
         self.features = config["conv_dim"][number]

@@ -1,4 +1,4 @@
-"""Parts on the workers of a Dask cluster that shares this machine's file system."""
+"""Parcels on the workers of a Dask cluster that shares this machine's file system."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -13,9 +13,9 @@ import torch
 from distributed import Client, Worker, WorkerPlugin, get_worker
 
 from embstore.compute.devices import cores, release_memory
-from embstore.ingest.execute.parcels import Part
-from embstore.ingest.execute.pipeline import EncodedPart, Pipeline, Setup, open_pipeline
-from embstore.ingest.execute.workers import PARTS_AT_ONCE, Workers
+from embstore.ingest.execute.parcels import Parcel
+from embstore.ingest.execute.pipeline import EncodedParcel, Pipeline, Setup, open_pipeline
+from embstore.ingest.execute.workers import PARCELS_AT_ONCE, Workers
 from embstore.ingest.fingerprints import digest
 from embstore.schemas.errors import StoreError
 
@@ -24,20 +24,22 @@ from embstore.schemas.errors import StoreError
 def cluster_workers(
     client: Client, setup: Setup, device: torch.device, advance: Callable[[int], None]
 ) -> Iterator[Workers]:
-    """Workers only stage shards, so one that dies or repeats a task cannot change the store."""
+    """Workers only stage shards, so one that dies or repeats a parcel cannot change the store."""
     # Named after the store, so that the next ingest frees a model that a killed one left behind.
     name = f"embstore-{digest(setup.staging.parent)}"
     client.register_plugin(_LoadedModel(setup, device), name=name)
     executor = client.get_executor(pure=False)
 
-    def submit(part: Part) -> Future[EncodedPart]:
-        future: Future[EncodedPart] = executor.submit(partial(_encode, name, setup.staging, part))
-        frames = sum(piece.frames for batch in part for piece in batch)
+    def submit(parcel: Parcel) -> Future[EncodedParcel]:
+        future: Future[EncodedParcel] = executor.submit(
+            partial(_encode, name, setup.staging, parcel)
+        )
+        frames = sum(piece.frames for batch in parcel for piece in batch)
         future.add_done_callback(lambda _: advance(frames))
         return future
 
     def capacity() -> int:
-        return PARTS_AT_ONCE[device.type] * max(1, len(client.nthreads()))
+        return PARCELS_AT_ONCE[device.type] * max(1, len(client.nthreads()))
 
     try:
         advance(0)
@@ -49,7 +51,7 @@ def cluster_workers(
 
 
 class _LoadedModel(WorkerPlugin):
-    """Every worker gets one, those that join later too. It loads the model for its first part."""
+    """Every worker gets one, those that join later too. It loads the model for its first parcel."""
 
     def __init__(self, setup: Setup, device: torch.device) -> None:
         self._setup, self._device = setup, device
@@ -66,7 +68,7 @@ class _LoadedModel(WorkerPlugin):
     def pipeline(self, staging: Path) -> Pipeline:
         with self._lock:
             if staging != self._staging:
-                raise CancelledError  # The part is of an ingest that has ended.
+                raise CancelledError  # The parcel is of an ingest that has ended.
             if not staging.is_dir():
                 raise StoreError(
                     f"The worker at {get_worker().address} does not see {staging.parent.parent}. "
@@ -85,7 +87,7 @@ class _LoadedModel(WorkerPlugin):
         release_memory()
 
 
-def _encode(name: str, staging: Path, part: Part) -> EncodedPart:
+def _encode(name: str, staging: Path, parcel: Parcel) -> EncodedParcel:
     model: Any = get_worker().plugins[name]
-    encoded: EncodedPart = model.pipeline(staging).run(part)
+    encoded: EncodedParcel = model.pipeline(staging).run(parcel)
     return encoded

@@ -1,4 +1,4 @@
-"""The units of work: utterances are cut into pieces, and packed into batches and parts."""
+"""The units of work: utterances are cut into pieces, and packed into batches and parcels."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -21,15 +21,15 @@ _Item = TypeVar("_Item")
 _CONTEXT_SHARE = 15
 """A piece of a long utterance hears 1/15 of the encoder's span, 2 s, beyond each of its cuts."""
 
-# Seconds of encoder input for a model of base size. A part is what a crash can lose.
+# Seconds of encoder input for a model of base size. A parcel is what a crash can lose.
 _BATCH_SECONDS = {"cpu": 20, "cuda": 400}
-_PART_SECONDS = {"cpu": 400, "cuda": 12_000}
+_PARCEL_SECONDS = {"cpu": 400, "cuda": 12_000}
 _BASE_SIZE = 12 * 768**2
-_PART_BYTES = 2**30
+_PARCEL_BYTES = 2**30
 
 
 @dataclass(frozen=True, slots=True)
-class Task:
+class Stretch:
     """An utterance or a clip to encode. `start` and `stop` are samples of the recording."""
 
     utterance: str
@@ -50,7 +50,7 @@ class Task:
 class Piece:
     """What the encoder hears at once, and the frames of that which are stored."""
 
-    task: Task
+    stretch: Stretch
     start: int
     stop: int
     kept: slice
@@ -65,10 +65,12 @@ class Piece:
 
     def decode(self) -> Wave | InputError:
         """The failure is returned, so that it does not stop the pieces around it."""
-        path = Path(self.task.path)
+        path = Path(self.stretch.path)
         try:
-            wave = read_span(path, self.start, min(self.stop, self.task.stop), self.task.channel)
-            if stamp(path) != self.task.stamp:
+            wave = read_span(
+                path, self.start, min(self.stop, self.stretch.stop), self.stretch.channel
+            )
+            if stamp(path) != self.stretch.stamp:
                 return InputError(f"{path.name} changed during the ingest. Run it again.")
         except InputError as error:
             return error
@@ -76,40 +78,42 @@ class Piece:
 
 
 Batch = list[Piece]
-Part = list[Batch]
-"""One repeatable task. It has all the pieces of its utterances, in the order of their rows."""
+Parcel = list[Batch]
+"""One repeatable unit. It has all the pieces of its utterances, in the order of their rows."""
 
 
-def plan_parts(
+def plan_parcels(
     todo: pl.DataFrame, encoder: Encoder, feature_set: FeatureSet, device_type: str
-) -> list[Part]:
-    """Parts keep a speaker and a recording together, and are sorted by length inside."""
+) -> list[Parcel]:
+    """Parcels keep a speaker and a recording together, and are sorted by length inside."""
     size = encoder.depth * encoder.features**2 / _BASE_SIZE
     batch_cost = _BATCH_SECONDS[device_type] * SAMPLE_RATE
-    part_cost = _PART_SECONDS[device_type] * SAMPLE_RATE / max(1, size)
-    part_frames = _PART_BYTES / feature_set.frame_bytes
+    parcel_cost = _PARCEL_SECONDS[device_type] * SAMPLE_RATE / max(1, size)
+    parcel_frames = _PARCEL_BYTES / feature_set.frame_bytes
 
-    def share_of_part(pieces: list[Piece]) -> float:
+    def share_of_parcel(pieces: list[Piece]) -> float:
         return sum(
-            max(encoder.cost(piece.samples) / part_cost, piece.frames / part_frames)
+            max(encoder.cost(piece.samples) / parcel_cost, piece.frames / parcel_frames)
             for piece in pieces
         )
 
-    rows = todo.sort("speaker", "recording", "start").select(Task.__slots__).iter_rows()
-    parts = []
-    for group in _pack((cut(Task(*row), encoder) for row in rows), share_of_part):
-        group.sort(key=lambda pieces: -pieces[0].task.samples)
+    rows = todo.sort("speaker", "recording", "start").select(Stretch.__slots__).iter_rows()
+    parcels = []
+    for group in _pack((cut(Stretch(*row), encoder) for row in rows), share_of_parcel):
+        group.sort(key=lambda pieces: -pieces[0].stretch.samples)
         pieces = (piece for each in group for piece in each)
-        parts.append(list(_pack(pieces, lambda piece: encoder.cost(piece.samples) / batch_cost)))
-    return parts
+        parcels.append(list(_pack(pieces, lambda piece: encoder.cost(piece.samples) / batch_cost)))
+    return parcels
 
 
-def cut(task: Task, encoder: Encoder) -> list[Piece]:
+def cut(stretch: Stretch, encoder: Encoder) -> list[Piece]:
     """One piece if the encoder can hear it whole, else even pieces on the utterance's grid."""
-    grid, last = encoder.grid, task.start + task.samples
-    if task.samples <= encoder.max_samples:
-        return [Piece(task, task.start, last, slice(task.first, task.first + task.count))]
-    frames = grid.count(task.samples)
+    grid, last = encoder.grid, stretch.start + stretch.samples
+    if stretch.samples <= encoder.max_samples:
+        return [
+            Piece(stretch, stretch.start, last, slice(stretch.first, stretch.first + stretch.count))
+        ]
+    frames = grid.count(stretch.samples)
     span = max(grid.min_samples, grid.hop)
     heard = (encoder.max_samples - span) // grid.hop
     context = (encoder.max_samples // grid.hop) // _CONTEXT_SHARE
@@ -117,10 +121,12 @@ def cut(task: Task, encoder: Encoder) -> list[Piece]:
     pieces = []
     for first, stop in pairwise(frames * number // count for number in range(count + 1)):
         lead = max(0, first - context)
-        end = min(last, task.start + (stop + context - 1) * grid.hop + span)
-        kept = slice(max(first, task.first) - lead, min(stop, task.first + task.count) - lead)
+        end = min(last, stretch.start + (stop + context - 1) * grid.hop + span)
+        kept = slice(
+            max(first, stretch.first) - lead, min(stop, stretch.first + stretch.count) - lead
+        )
         if kept.start < kept.stop:
-            pieces.append(Piece(task, task.start + lead * grid.hop, end, kept))
+            pieces.append(Piece(stretch, stretch.start + lead * grid.hop, end, kept))
     return pieces
 
 

@@ -1,4 +1,4 @@
-"""One part, from audio to staged shards. Decoding, encoding and writing overlap."""
+"""One parcel, from audio to staged shards. Decoding, encoding and writing overlap."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor
@@ -16,7 +16,7 @@ from embstore.compute.threads import map_ahead, thread_pool
 from embstore.ingest.audio import Wave
 from embstore.ingest.encoders.encoder import Encoder
 from embstore.ingest.execute.calibration import calibrate
-from embstore.ingest.execute.parcels import Batch, Part, Task
+from embstore.ingest.execute.parcels import Batch, Parcel, Stretch
 from embstore.ingest.execute.runner import Runner, arithmetics
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import SAMPLE_RATE
@@ -28,7 +28,7 @@ from embstore.store.write.writer import private_folder
 
 
 @dataclass(frozen=True)
-class EncodedPart:
+class EncodedParcel:
     staged: StagedPart
     failures: dict[str, str]
     """The cause for each utterance that was left out."""
@@ -64,7 +64,7 @@ def open_pipeline(
 
 @dataclass(frozen=True)
 class Pipeline:
-    """Several parts may run through it at once, each on its own thread, which does its writing."""
+    """Parcels run through it side by side, each on its own thread, which does its writing."""
 
     runner: Runner
     check: AccuracyCheck
@@ -76,39 +76,39 @@ class Pipeline:
     """Told of frames as they are finished."""
     stop: Event = field(default_factory=Event)
 
-    def run(self, part: Part) -> EncodedPart:
+    def run(self, parcel: Parcel) -> EncodedParcel:
         stager = Stager(private_folder(self.staging), self.feature_set)
-        offsets: dict[Task, int] = {}
+        offsets: dict[Stretch, int] = {}
         failures: dict[str, str] = {}
         ahead = lane_count(self.runner.device)
-        decoded = map_ahead(self.decoders, _decode, part, 2 * ahead)
+        decoded = map_ahead(self.decoders, _decode, parcel, 2 * ahead)
         with closing(decoded), closing(map_ahead(self.lanes, self._encode, decoded, ahead)) as done:
-            for batch, results in zip(part, done, strict=True):
+            for batch, results in zip(parcel, done, strict=True):
                 if self.stop.is_set():
                     raise CancelledError
                 for piece, result in zip(batch, results, strict=True):
-                    offsets.setdefault(piece.task, stager.frames)
+                    offsets.setdefault(piece.stretch, stager.frames)
                     try:
                         if isinstance(result, InputError):
                             raise result
                         stager.append(result[piece.kept])
                     except InputError as error:
-                        failures[piece.task.utterance] = str(error)
+                        failures[piece.stretch.utterance] = str(error)
                     self.advance(piece.frames)
 
         grid = self.feature_set.grid
         rows = [
             (
-                task.utterance,
+                stretch.utterance,
                 offset,
-                task.count,
-                (task.start + grid.first_centre + task.first * grid.hop) / SAMPLE_RATE,
-                task.audio,
+                stretch.count,
+                (stretch.start + grid.first_centre + stretch.first * grid.hop) / SAMPLE_RATE,
+                stretch.audio,
             )
-            for task, offset in offsets.items()
-            if task.utterance not in failures
+            for stretch, offset in offsets.items()
+            if stretch.utterance not in failures
         ]
-        return EncodedPart(
+        return EncodedParcel(
             stager.finish(pl.DataFrame(rows, INDEX, orient="row")), failures, self.check
         )
 

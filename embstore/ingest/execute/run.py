@@ -1,4 +1,4 @@
-"""Carries out a plan: runs parts, and commits each as it ends."""
+"""Carries out a plan: runs parcels, and commits each as it ends."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -11,8 +11,8 @@ import torch
 
 from embstore.compute.devices import current_client, release_memory
 from embstore.ingest.execute.calibration import sample_waves
-from embstore.ingest.execute.parcels import Part, plan_parts
-from embstore.ingest.execute.pipeline import EncodedPart, Setup
+from embstore.ingest.execute.parcels import Parcel, plan_parcels
+from embstore.ingest.execute.pipeline import EncodedParcel, Setup
 from embstore.ingest.execute.workers import Workers, local_workers
 from embstore.ingest.planning.adaptation import adapted_jobs
 from embstore.ingest.planning.jobs import Job
@@ -26,7 +26,7 @@ from embstore.store.write.sweep import sweep_personal
 from embstore.store.write.writer import Writer, open_writer
 
 _POLL_SECONDS = 2
-"""How soon a worker that joins a cluster is given a part."""
+"""How soon a worker that joins a cluster is given a parcel."""
 
 
 def run_ingest(
@@ -36,7 +36,7 @@ def run_ingest(
 ) -> pl.DataFrame:
     """Fill the store and return the failures. `advance` is told of frames as they are done.
 
-    If there is a current Dask client, the parts run on its workers.
+    If there is a current Dask client, the parcels run on its workers.
     """
     devices = [devices] if isinstance(devices, torch.device) else devices
     plan.require_disk_space()
@@ -83,24 +83,26 @@ def _run_job(
 ) -> Iterator[dict[str, str]]:
     """Yield whenever there is something to commit, with the utterances that failed since."""
     feature_set = job.feature_set
-    parts = plan_parts(job.todo, job.encoder, feature_set, devices[0].type)
-    pieces = [piece for part in parts for batch in part for piece in batch]
+    parcels = plan_parcels(job.todo, job.encoder, feature_set, devices[0].type)
+    pieces = [piece for parcel in parcels for batch in parcel for piece in batch]
     waves = sample_waves(pieces, job.encoder, devices[0])
     if not waves:
         if job.present:  # These may be earlier weights, coming back into use.
             writer.use_set(feature_set)
-        yield {piece.task.utterance: str(piece.decode()) for piece in pieces}
+        yield {piece.stretch.utterance: str(piece.decode()) for piece in pieces}
         return
 
     setup = Setup(job.encoder, feature_set, waves, writer.staging)
     try:
         with _start_workers(setup, devices, advance) as workers:
-            for finished in _run_parts(workers, parts):
+            for finished in _run_parcels(workers, parcels):
                 writer.use_set(feature_set)
-                for part in finished:
-                    writer.record_check(feature_set.id, part.check)
-                writer.publish(feature_set.id, [part.staged for part in finished])
-                yield {name: cause for part in finished for name, cause in part.failures.items()}
+                for parcel in finished:
+                    writer.record_check(feature_set.id, parcel.check)
+                writer.publish(feature_set.id, [parcel.staged for parcel in finished])
+                yield {
+                    name: cause for parcel in finished for name, cause in parcel.failures.items()
+                }
     except torch.OutOfMemoryError as error:
         raise EmbstoreError(
             f"{' or '.join(map(str, devices))} has too little free memory for {feature_set.name}, "
@@ -119,10 +121,10 @@ def _start_workers(
     return local_workers(setup, devices, advance)
 
 
-def _run_parts(workers: Workers, parts: Sequence[Part]) -> Iterator[list[EncodedPart]]:
-    """Yield the parts that have ended since the last time, so slow commits take several."""
-    waiting = list(reversed(parts))
-    running: set[Future[EncodedPart]] = set()
+def _run_parcels(workers: Workers, parcels: Sequence[Parcel]) -> Iterator[list[EncodedParcel]]:
+    """Yield the parcels that have ended since the last time, so slow commits take several."""
+    waiting = list(reversed(parcels))
+    running: set[Future[EncodedParcel]] = set()
     while waiting or running:
         for _ in range(min(len(waiting), workers.capacity() - len(running))):
             running.add(workers.submit(waiting.pop()))

@@ -26,7 +26,7 @@ class Demand:
 
     encoder: Encoder
     layers: set[Layer]
-    tasks: pl.DataFrame
+    stretches: pl.DataFrame
     """The utterances concerned."""
     windows: list[tuple[pl.DataFrame, Window]] = field(default_factory=list)
     """Tokens as `locate` gives them, which say where clips are."""
@@ -61,14 +61,14 @@ class Job:
 
 
 def with_voices(demand: Demand, tables: Mapping[str, pl.DataFrame], read: pl.DataFrame) -> Demand:
-    """`tables` are the store's after this ingest, and `read` has the tasks of all that was read."""
+    """`tables` are the store's after this ingest, and `read` has every stretch that was read."""
     if not demand.encoder.by_speaker:
         return demand
     every = voices(tables["utterances"], tables["sources"])
     spans = read.select("audio", "path", "channel", "start", "stop").unique("audio")
     samples = every.filter("in_sample").join(spans, on="audio", how="left")
-    tasks = keyed_by_voice(demand.tasks, every)
-    return replace(demand, tasks=tasks, voices=samples.unique(["voice", "audio"]))
+    stretches = keyed_by_voice(demand.stretches, every)
+    return replace(demand, stretches=stretches, voices=samples.unique(["voice", "audio"]))
 
 
 def plan_jobs(store: Store, demand: Demand, **storage: Any) -> Iterator[Job]:
@@ -77,15 +77,15 @@ def plan_jobs(store: Store, demand: Demand, **storage: Any) -> Iterator[Job]:
     wanted: set[Layer] = {0} if demand.encoder.model.kind == "acoustic" else demand.layers
     for encoder, layers in _by_grid(demand.encoder, wanted):
         for feature_set in _feature_sets(store, encoder, layers, storage):
-            tasks = (
+            stretches = (
                 _utterances(demand, encoder)
                 if feature_set.context == "utterance"
                 else _clips(demand, feature_set)
             )
-            missing = tasks.filter(~among("audio", store.index(feature_set)["audio"]))
+            missing = stretches.filter(~among("audio", store.index(feature_set)["audio"]))
             todo, too_short = missing.filter(pl.col("count") > 0), missing.filter(count=0)
             todo = todo.unique("audio", keep="first", maintain_order=True)
-            present = tasks.height - missing.height
+            present = stretches.height - missing.height
             yield Job(encoder, feature_set, todo, too_short, present, _samples(demand, todo))
 
 
@@ -133,8 +133,8 @@ def _feature_sets(
         encoder.grid,
         tuple(rest or sort_layers(layers)),
         encoder.features,
-        context=encoder.request.context,
-        padded_to=encoder.request.padded_to,
+        context=encoder.spec.context,
+        padded_to=encoder.spec.padded_to,
         has_gaps=encoder.has_gaps,
         feature_names=encoder.feature_names,
         by_speaker=encoder.by_speaker,
@@ -162,8 +162,10 @@ def _require_as_asked(
 
 
 def _utterances(demand: Demand, encoder: Encoder) -> pl.DataFrame:
-    samples = (demand.tasks["stop"] - demand.tasks["start"]).to_numpy()
-    return demand.tasks.with_columns(samples=samples, first=0, count=encoder.grid.counts(samples))
+    samples = (demand.stretches["stop"] - demand.stretches["start"]).to_numpy()
+    return demand.stretches.with_columns(
+        samples=samples, first=0, count=encoder.grid.counts(samples)
+    )
 
 
 def _clips(demand: Demand, feature_set: FeatureSet) -> pl.DataFrame:
@@ -176,7 +178,7 @@ def _clips(demand: Demand, feature_set: FeatureSet) -> pl.DataFrame:
         find_clips(feature_set, spans, window).table.with_columns(spans["utterance"])
         for spans, window in demand.windows
     ).unique(["utterance", "clip"], maintain_order=True)
-    utterances = demand.tasks.drop("stop").rename({"start": "origin"})
+    utterances = demand.stretches.drop("stop").rename({"start": "origin"})
     return clips.join(utterances, on="utterance").with_columns(
         joined_key(), pl.col("start", "stop") + pl.col("origin")
     )

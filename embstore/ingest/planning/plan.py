@@ -80,9 +80,9 @@ def plan_ingest(
     require_store_or_empty(root)
     store = Store(Files(root), Files(root).read_manifest() or Manifest())
     update = corpus_update(store, corpus, request or Request())
-    selected = update.tasks.filter(holds(update.utterances, where))
+    selected = update.stretches.filter(holds(update.utterances, where))
     if selected.is_empty():
-        raise InputError(f'"{where}" keeps none of the {update.tasks.height:,} utterances.')
+        raise InputError(f'"{where}" keeps none of the {update.stretches.height:,} utterances.')
 
     tables = _Tables(*(update.tables[name] for name in ("utterances", "words", "phones")))
     needed = needs(tables)
@@ -106,7 +106,7 @@ def plan_ingest(
     earlier = update.earlier_failures
     for demand in demands:
         same_model = pl.col("model").eq_missing(demand.encoder.model.name)
-        earlier = earlier.filter(~(same_model & among("item", demand.tasks["utterance"])))
+        earlier = earlier.filter(~(same_model & among("item", demand.stretches["utterance"])))
     return Plan(root, store.manifest, update, jobs, failures, earlier, notes)
 
 
@@ -133,7 +133,7 @@ def _demand(
 
 def _elsewhere(needs: Sequence[Need], tables: _Tables, update: CorpusUpdate) -> list[str]:
     named = (complete_tokens(need.tokens, tables.utterances)["utterance"] for need in needs)
-    others = {name for names in named for name in names}.difference(update.tasks["utterance"])
+    others = {name for names in named for name in names}.difference(update.stretches["utterance"])
     if not others:
         return []
     return [

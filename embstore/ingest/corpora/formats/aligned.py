@@ -17,11 +17,11 @@ from embstore.ingest.corpora.alignment import (
 )
 from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
 from embstore.ingest.corpora.formats.textgrid import end_time, parse_textgrid
-from embstore.ingest.corpora.naming import absolute
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.records import AnnotationFile
 from embstore.ingest.corpora.tiers.speech import TierReport, speakers_of
 from embstore.ingest.corpora.tree import ALIGNMENT_INDEX, Tree
+from embstore.ingest.paths import absolute
 from embstore.inputs.sheets import read_parquet, require_columns
 from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.tables import UTTERANCES

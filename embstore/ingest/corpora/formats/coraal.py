@@ -16,7 +16,7 @@ from embstore.ingest.corpora.formats.elan import parse_eaf
 from embstore.ingest.corpora.metadata import CORAAL_KEYS, apply_metadata
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.records import AnnotationFile, Files, Line, having, opening_with
-from embstore.ingest.corpora.tiers.names import could_be_speaker
+from embstore.ingest.corpora.tiers.affixes import could_be_speaker
 from embstore.ingest.corpora.tiers.speech import speakers_of
 from embstore.ingest.corpora.tree import Tree
 from embstore.inputs.sheets import SHEET_SUFFIXES, read_sheet

@@ -1,7 +1,6 @@
 """Utterances from the rows of a sheet that names their audio, for every format that has one."""
 
 import os
-import unicodedata
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -13,6 +12,7 @@ from embstore.ingest.corpora.alignment import OVERRUN_SECONDS, Recording
 from embstore.ingest.corpora.corpus import AUDIO, Corpus, Failure, open_recording, own_channel
 from embstore.ingest.corpora.naming import folder_speaker, recording_names
 from embstore.ingest.corpora.tree import Tree
+from embstore.ingest.paths import absolute, as_on_disk
 from embstore.inputs.cells import MISSING
 from embstore.inputs.sheets import Sheet, require_unique
 from embstore.inputs.times import time_headers, with_span
@@ -119,24 +119,15 @@ def _require_whole_spans(written: Sheet, timed: Sheet) -> None:
 def _locate(cell: str, tree: Tree, folder: Path) -> Path:
     if tree.audio_root:
         return tree.locate(cell, folder)
-    path = Path(os.path.normpath(folder / cell.replace("\\", "/")))
+    path = absolute(folder / cell.replace("\\", "/"))
     if cell.isascii() and path.suffix.lower() in AUDIO_SUFFIXES:
         return path
-    path = _as_on_disk(path)
+    path = as_on_disk(path)
     if os.path.lexists(path) or path.suffix.lower() in AUDIO_SUFFIXES:
         return path
-    whole = (_as_on_disk(Path(f"{path}{suffix}")) for suffix in AUDIO_SUFFIXES)
+    whole = (as_on_disk(Path(f"{path}{suffix}")) for suffix in AUDIO_SUFFIXES)
     found = list(filter(os.path.lexists, whole))
     return found[0] if len(found) == 1 else path
-
-
-def _as_on_disk(path: Path) -> Path:
-    """A sheet's text is composed, and the name of a file or a folder from a Mac may not be."""
-    if str(path).isascii() or os.path.lexists(path):
-        return path
-    folder = _as_on_disk(path.parent)
-    decomposed = folder / unicodedata.normalize("NFD", path.name)
-    return decomposed if os.path.lexists(decomposed) else folder / path.name
 
 
 def _channels(sheet: pl.DataFrame, place: str) -> list[int | None]:

@@ -16,7 +16,7 @@ from embstore.ingest.corpora.alignment import (
 )
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.records import Files, Line, opening_with
-from embstore.ingest.corpora.tiers.names import could_be_speaker, names_a_kind
+from embstore.ingest.corpora.tiers.affixes import could_be_speaker, names_a_kind
 from embstore.ingest.corpora.tiers.speech import annotation_of
 from embstore.schemas.errors import InputError
 

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 from embstore.ingest.corpora.alignment import Interval, Tier, spoken
 from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.tiers.names import (
+from embstore.ingest.corpora.tiers.affixes import (
     LOOSE_FORMS,
     SPARE_NAMES,
     USUAL_NAMES,

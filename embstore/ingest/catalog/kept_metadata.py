@@ -22,7 +22,7 @@ def stored_sheets(store: Store, found: Found, corpus: str) -> list[pl.DataFrame]
 def choose_sheet(
     request: Request, found: Found, stored: list[pl.DataFrame], outside: pl.DataFrame
 ) -> pl.DataFrame | None:
-    """A sheet that is given for a part leaves the rows about the holdings `outside` that part."""
+    """A sheet for a subset leaves the rows about the holdings `outside` that subset."""
     if request.forgets("metadata"):
         stored = []
     if request.metadata is not None:

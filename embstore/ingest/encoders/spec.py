@@ -1,4 +1,4 @@
-"""What `--model` takes: `[NAME=]SOURCE[:VARIANT]...`"""
+"""What `--model` takes: `[NAME=]BASE[:VARIANT]...`"""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from embstore.schemas.manifest import Context
 _DEFAULT_SEED = 0
 _MAX_PADDING = 480_000
 _SYNTAX = re.compile(
-    r"""(?:(?P<alias>[\w.-]+)=)? (?P<source>[^:]+)
+    r"""(?:(?P<alias>[\w.-]+)=)? (?P<base>[^:]+)
         (?P<variant> (?::lang-(?P<language>[\w-]+))?
                      (?P<untrained>:untrained(?P<seed>[1-9]\d{0,8})?)?
                      (?::(?P<context>cutoff|clips(?P<padding>[1-9]\d{0,8})?))? )""",
@@ -20,8 +20,8 @@ _SYNTAX = re.compile(
 
 
 @dataclass(frozen=True)
-class Request:
-    source: str
+class ModelSpec:
+    base: str
     """A hub id, a folder or the name of an acoustic feature."""
     alias: str | None = None
     variant: str = ""
@@ -45,7 +45,7 @@ class Request:
             )
         contexts: dict[str | None, Context] = {None: "utterance", "cutoff": "cutoff"}
         return cls(
-            source=match["source"],
+            base=match["base"],
             alias=match["alias"],
             variant=match["variant"],
             language=match["language"],

@@ -13,8 +13,8 @@ from embstore.ingest import audio
 from embstore.ingest.align import sphinx
 from embstore.ingest.align.output import Output
 from embstore.ingest.align.prepare import Line, Prepared, by_tier, prepare
-from embstore.ingest.align.sphinx import Result, Span, Task, Word
-from embstore.ingest.align.workers import align_tasks
+from embstore.ingest.align.sphinx import Passage, Result, Span, Word
+from embstore.ingest.align.workers import align_passages
 from embstore.ingest.corpora.alignment import Interval, Tier
 from embstore.ingest.corpora.corpus import Corpus, Failure
 from embstore.ingest.corpora.formats.textgrid import format_textgrid
@@ -44,12 +44,12 @@ def align_corpus(
     with prepare(corpus, out, ALIGNER, dictionary) as prepared:
         output = prepared.output
         keys: dict[str, str] = {}
-        todo: dict[str, Task] = {}
+        todo: dict[str, Passage] = {}
         done = output.aligned()
-        for utterance, key, task in _tasks(prepared):
+        for utterance, key, passage in _passages(prepared):
             keys[utterance] = key
             if key not in done:
-                todo[key] = task
+                todo[key] = passage
         reused = sum(key in done for key in keys.values())
         failures = []
         with closing(_saved(todo, output, advance)) as saved:
@@ -64,8 +64,8 @@ def align_corpus(
     return Report(len(keys) - len(failures), reused, failures, prepared.unknown, output.kept)
 
 
-def _tasks(prepared: Prepared) -> Iterator[tuple[str, str, Task]]:
-    """Each utterance, a digest of all that its result depends on, and its task."""
+def _passages(prepared: Prepared) -> Iterator[tuple[str, str, Passage]]:
+    """Each utterance, a digest of all that its result depends on, and its passage."""
     method = (version("pocketsphinx"), sphinx.SETTINGS, sphinx.WORST_SCORE)
     words = {label: Word(label, variants) for label, variants in prepared.dictionary.items()}
     for lines in prepared.files.values():
@@ -73,22 +73,29 @@ def _tasks(prepared: Prepared) -> Iterator[tuple[str, str, Task]]:
         status, clocks = path.stat(), audio.header(path).mp3 or ()
         for line in lines:
             said = [words[label] for label in line.words]
-            task = Task(line.path, line.channel, line.first, line.stop, said)
-            inputs = (method, task, status.st_size, status.st_mtime_ns, status.st_ctime_ns, *clocks)
-            yield line.utterance, hashlib.sha256(ascii(inputs).encode()).hexdigest()[:32], task
+            passage = Passage(line.path, line.channel, line.first, line.stop, said)
+            inputs = (
+                method,
+                passage,
+                status.st_size,
+                status.st_mtime_ns,
+                status.st_ctime_ns,
+                *clocks,
+            )
+            yield line.utterance, hashlib.sha256(ascii(inputs).encode()).hexdigest()[:32], passage
 
 
 def _saved(
-    todo: Mapping[str, Task], output: Output, advance: Callable[[float, float], None]
+    todo: Mapping[str, Passage], output: Output, advance: Callable[[float, float], None]
 ) -> Generator[list[str], None, None]:
-    """Align the tasks in order, and yield their keys as their results reach the journal."""
+    """Align the passages in order, and yield their keys as their results reach the journal."""
 
     def seconds(keys: Iterable[str]) -> float:
         return sum(todo[key].stop - todo[key].start for key in keys) / SAMPLE_RATE
 
     total, waiting = seconds(todo), iter(todo)
     advance(0, total)
-    with closing(align_tasks(list(todo.values()))) as batches:
+    with closing(align_passages(list(todo.values()))) as batches:
         for results in batches:
             keys = list(islice(waiting, len(results)))
             output.save(zip(keys, results, strict=True))
