@@ -50,6 +50,8 @@ class Design:
     splits: list[Split]
     eligible: pl.DataFrame
     """The tokens that the sample was drawn from."""
+    heard_whole: bool = True
+    """False where every model's audio was cut at the window, to hide the rest of the token."""
 
     @property
     def name(self) -> str:
@@ -83,6 +85,16 @@ class Design:
     def speakers(self) -> Integers:
         return self.codes("speaker")
 
+    @cached_property
+    def units(self) -> Integers:
+        """A number for what each token is held out with: its speaker, unless `folds.by` differs."""
+        return self.codes(self.experiment.folds.by)
+
+    @property
+    def shares_speakers(self) -> bool:
+        """Whether a fit is tested on a speaker whom it has heard."""
+        return any(np.isin(self.speakers[s.test], self.speakers[s.seen]).any() for s in self.splits)
+
     def codes(self, column: str) -> Integers:
         """A number for each token's value in a column."""
         return self.tokens[column].rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
@@ -95,7 +107,7 @@ class Design:
         """Of its training tokens, with the same things held out as for its test tokens."""
         unseen = self.experiment.folds.unseen
         others = self.codes(unseen)[split.train] if unseen else None
-        return inner_splits(self.speakers[split.train], self.targets[split.train], unseen=others)
+        return inner_splits(self.units[split.train], self.targets[split.train], unseen=others)
 
     def splits_within(self, train: Mask, test: Mask) -> list[Split]:
         """The splits, less some tokens. The rest stay in their folds."""

@@ -35,6 +35,13 @@ def is_acoustic(store: Store, model: str) -> bool:
     return store.sets(model)[0].model.kind == "acoustic"
 
 
+def hears_utterance(store: Store, model: str) -> bool:
+    """False for clips and cut-off audio, and for a model that the store lacks."""
+    with suppress(InputError):
+        return store.sets(model)[0].context == "utterance"
+    return False
+
+
 def probed_layers(store: Store, model: str, given: Sequence[Layer] | None) -> list[Layer]:
     """Acoustic features have the one layer 0, which is joined to every layer of an encoder."""
     encoder = next((each for each in members(store, model) if not is_acoustic(store, each)), None)

@@ -6,12 +6,13 @@ from itertools import product
 import numpy as np
 import polars as pl
 
-from embstore.inputs.tokens import require_part
+from embstore.inputs.tokens import parts, require_part
 from embstore.probes.design.experiments import Design
 from embstore.probes.design.folds import Mask
 from embstore.probes.recipes.recipe import Experiment
 from embstore.schemas.grid import Integers
 from embstore.schemas.window import Window, parse_pair
+from embstore.tokens.finders import whole_part
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,19 @@ def views_of(design: Design) -> list[View]:
         else:
             views.append(View(name, side(train, trained), side(test, tested)))
     return views
+
+
+def whole_durations(design: Design, view: View) -> pl.Series | None:
+    """The whole token's seconds, where the training frames have heard more than their part."""
+    tokens, part = design.tokens, Window.parse(view.train.window).part
+    whole = whole_part(parts(tokens)[:-1])
+    if whole is None or not design.heard_whole:
+        return None
+    seconds = (tokens[f"{whole}_end"] - tokens[f"{whole}_start"]).round(6)
+    if part == "utterance":
+        return seconds
+    own = (tokens[f"{part}_end"] - tokens[f"{part}_start"]).round(6)
+    return seconds if (seconds != own).filter(view.train.rows).any() else None
 
 
 def named_windows(experiment: Experiment) -> dict[str, tuple[str, str]]:

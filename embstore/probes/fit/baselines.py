@@ -12,7 +12,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from embstore.probes.design.experiments import Design
 from embstore.probes.design.folds import Split
-from embstore.probes.design.sides import Side, View
+from embstore.probes.design.sides import Side, View, whole_durations
 from embstore.probes.estimators.fit import Targets
 from embstore.probes.estimators.joint import Covariates, Joint
 from embstore.probes.fit.curve import Curve, spread
@@ -63,6 +63,8 @@ def covariates(design: Design, view: View, utterances: pl.DataFrame) -> list[Cov
     train, test = [_log_durations(side, utterances) for side in (view.train, view.test)]
     own = [design.tokens[name] for name in columns(design)]
     numbers = [_numbers(column) for column in own if _is_continuous(column)]
+    if (whole := whole_durations(design, view)) is not None:
+        numbers.append(_numbers(whole.clip(_SHORTEST_SECONDS).log()))
     categories = [design.codes(column.name) for column in own if not _is_continuous(column)]
     codes = np.array(categories, np.int64).reshape(-1, design.tokens.height).T
     seen, unseen = np.hstack([train, *numbers]), np.hstack([test, *numbers])
@@ -79,8 +81,11 @@ def columns(design: Design) -> list[str]:
     experiment, tokens = design.experiment, design.tokens
     if experiment.baselines is not None:
         return list(experiment.baselines)
-    usual = (name for name in _USUAL_COLUMNS if name in tokens and name != experiment.label)
-    return [name for name in usual if name != "sample_rate" or tokens[name].n_unique() > 1]
+    usual = [name for name in _USUAL_COLUMNS if name in tokens]
+    usual = [name for name in usual if name != "sample_rate" or tokens[name].n_unique() > 1]
+    if design.shares_speakers and tokens["speaker"].n_unique() > 1:
+        usual.append("speaker")
+    return [name for name in usual if name != experiment.label]
 
 
 def column_title(column: str) -> str:

@@ -1,7 +1,7 @@
 """A recipe's designs, set against a store: every check is made here, before any fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 
 import polars as pl
@@ -12,6 +12,7 @@ from embstore.probes.analysis.scores import METRICS
 from embstore.probes.design.experiments import Design, NotRun, blaming, design_study
 from embstore.probes.design.folds import TooLittleData
 from embstore.probes.design.models import (
+    hears_utterance,
     is_acoustic,
     members,
     probed_layers,
@@ -110,6 +111,7 @@ def _add_probes(plan: Plan, design: Design) -> None:
     design = design.without(
         design.tokens["utterance"].is_in(failed.implode()).to_numpy(), "utterance failed to encode"
     )
+    design = replace(design, heard_whole=any(hears_utterance(store, name) for name in names))
     views = views_of(design)
     for model, encoder in wanted.items():
         try:

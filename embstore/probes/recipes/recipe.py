@@ -73,12 +73,18 @@ class Step(_Section, frozen=True):
 
 class Folds(_Section, frozen=True):
     count: int = Field(default=4, ge=2, le=100)
+    by: str = "speaker"
+    """The column of the unit that folds hold out, and that intervals and tests go by."""
     unseen: str | None = None
-    """A column whose values, like the speakers, are never both trained and tested on."""
+    """A second column whose values are never both trained and tested on."""
     given: bool = True
-    """With poolings, whether to take the sets from a `split` column if there is one."""
+    """Whether to take the sets from a `split` column if there is one."""
     only: int | None = Field(default=None, ge=1)
     """Test this many of the folds and not all."""
+
+    @property
+    def held_out(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, (self.by, self.unseen))))
 
 
 class Experiment(_Section, frozen=True):
@@ -89,11 +95,14 @@ class Experiment(_Section, frozen=True):
 
     tokens: str
     find: dict[str, Any] = {}
+    metadata: str | None = None
     corrections: str | None = None
     all_speakers: bool = False
     columns: dict[str, str] = {}
     where: str | None = None
     sample: tuple[Step, ...] = ()
+    cap: int | None = Field(None, ge=1)
+    """At most this many tokens of a class, after the steps of `sample`."""
     each: str | None = None
 
     label: str = ""
@@ -137,6 +146,15 @@ class Experiment(_Section, frozen=True):
             raise ValueError("Give either label or labels")
         if self.test_window and Window.parse(self.test_window).shift_ms:
             raise ValueError("test_window moves with windows, so write the shift there")
+        if self.folds.by in (self.label, *self.labels):
+            raise ValueError(
+                f"Folds that share no {self.folds.by} cannot test a probe for {self.folds.by}. "
+                "Hold out something else, as with --folds-by recording or --folds-by utterance"
+            )
+        if self.folds.by == self.folds.unseen:
+            raise ValueError("folds.by and folds.unseen must differ")
+        if self.normalise == "speaker" and "speaker" in (self.label, *self.labels):
+            raise ValueError("Normalising by speaker would use the test tokens' labels")
         if not self.poolings:
             if self.training != Training() or self.contrast:
                 raise ValueError("training and contrast need poolings")

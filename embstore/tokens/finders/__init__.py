@@ -42,13 +42,16 @@ def default_window(name: str) -> str:
         return "token"
     tokens = read_tokens(Path(name))
     own = ["token"] if "start" in tokens and "end" in tokens else parts(tokens)[:-1]
+    if own and not whole_part(own):
+        raise InputError(f"{name} has the parts {listing(own, 20)}. Choose one with --window.")
+    return whole_part(own) or "utterance"
+
+
+def whole_part(own: Sequence[str]) -> str | None:
+    """Which of a table's parts is the whole token, if that can be told."""
     # By the finders' names, so that a phone's sheet gives the phone and not its word.
     usual = ["token", *(default_window(finder) for finder in sorted(finders()))]
-    if fitting := [part for part in usual if part in own] or (own if len(own) == 1 else []):
-        return fitting[0]
-    if own:
-        raise InputError(f"{name} has the parts {listing(own, 20)}. Choose one with --window.")
-    return "utterance"
+    return next((part for part in usual if part in own), own[0] if len(own) == 1 else None)
 
 
 def flagged(utterances: pl.DataFrame, column: str, value: bool = True) -> pl.Expr:

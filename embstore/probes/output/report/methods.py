@@ -8,6 +8,7 @@ from embstore.probes.analysis.bootstrap import MIN_SPEAKERS, RESAMPLES, widening
 from embstore.probes.design.experiments import Design
 from embstore.probes.design.models import members
 from embstore.probes.design.sampling import describe_step
+from embstore.probes.design.sides import whole_durations
 from embstore.probes.fit.baselines import DURATION, JOINT, column_title, columns
 from embstore.probes.fit.loop import Run
 from embstore.probes.fit.pooled_curve import leaders
@@ -142,6 +143,9 @@ def _experiment(run: Run, design: Design) -> Iterator[str]:
             f"{', '.join(experiment.windows)}, in {_folds(experiment.folds)}."
         )
     yield f"Its baselines were {', '.join(['duration', *map(column_title, columns(design))])}."
+    views = (each.view for each in run.plan.probes if each.design is design)
+    if any(whole_durations(design, view) is not None for view in views):
+        yield f"The whole token's duration was added to {JOINT} where a window had another part."
     if experiment.statistic != "mean":
         yield f"A token's vector was {_STATISTICS[experiment.statistic]}."
     if experiment.normalise == "speaker":
