@@ -1,1 +1,1 @@
-"""What things are: tables, phones, frame grids, windows, the manifest and errors."""
+"""What a store's writers and readers both need, and errors."""

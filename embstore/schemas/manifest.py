@@ -54,9 +54,9 @@ class Model(Record, frozen=True):
     def request(self) -> str:
         """What `ingest --model` takes for it. A store does not know where a folder was."""
         name, colon, variant = self.name.partition(":")
-        source = self.family if self.kind == "acoustic" else self.hub_id or f"FOLDER/{name}"
-        alias = "" if source.rpartition("/")[2] == name else f"{name}="
-        return f"{alias}{source}{colon}{variant}"
+        place = self.family if self.kind == "acoustic" else self.hub_id or f"FOLDER/{name}"
+        alias = "" if place.rpartition("/")[2] == name else f"{name}="
+        return f"{alias}{place}{colon}{variant}"
 
 
 class AccuracyCheck(Record, frozen=True):

@@ -1,1 +1,1 @@
-"""`embstore serve`: the read-only HTTP service, and its client."""
+"""`embstore serve`: the read-only HTTP service."""

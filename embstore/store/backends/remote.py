@@ -13,7 +13,7 @@ import tensorstore as ts
 
 from embstore.schemas.errors import InputError, StoreError
 from embstore.store.backends.client import Server
-from embstore.store.backends.files import Range, Storage
+from embstore.store.backends.storage import Range, Storage
 
 RETRIES = {"max_retries": 4, "initial_delay": "0.2s", "max_delay": "3s"}
 _REQUESTS_AT_ONCE = 32
@@ -77,9 +77,9 @@ class RemoteFiles(Storage):
         if code in _PAST_THE_END:
             return None
         if code in ("PERMISSION_DENIED", "UNAUTHENTICATED"):
-            source = _CREDENTIALS.get(urlsplit(self.url).scheme, "EMBSTORE_TOKEN")
+            where = _CREDENTIALS.get(urlsplit(self.url).scheme, "EMBSTORE_TOKEN")
             return StoreError(
-                f"Access to {self.describe(path)} was refused. Check that it exists, and {source}."
+                f"Access to {self.describe(path)} was refused. Check that it exists, and {where}."
             )
         status = re.search(r"(?:http_response_code='|HTTP code )(\d+)", str(error))
         cause = f"the server answers {status[1]}" if status else "there is no answer"

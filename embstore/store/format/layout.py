@@ -4,6 +4,8 @@ import re
 import secrets
 from typing import Any
 
+import polars as pl
+
 from embstore.schemas.grid import FrameGrid
 from embstore.schemas.layers import Layer
 from embstore.schemas.manifest import FeatureSet, Model, Precision
@@ -77,6 +79,14 @@ def shard_name(position: int) -> str:
 
 def shard_path(feature_set: FeatureSet, position: int) -> str:
     return f"{array_path(feature_set)}/{shard_name(position)}"
+
+
+def shards_of(feature_set: FeatureSet, index: pl.DataFrame) -> pl.DataFrame:
+    """An index's rows, once for each shard that they lie in, with its `position`."""
+    first, last = pl.col("offset"), pl.col("offset") + pl.col("frames") - 1
+    size = feature_set.shard_frames
+    positions = pl.int_ranges(first // size, last // size + 1)
+    return index.with_columns(position=positions).explode("position")
 
 
 def seal_offset(feature_set: FeatureSet, shard_bytes: int) -> int:

@@ -7,6 +7,8 @@ from embstore.schemas.errors import InputError
 from embstore.schemas.manifest import INT8_BLOCK, AccuracyCheck, FeatureSet
 from embstore.store.format.statistics import Floats
 
+States = NDArray[np.float16]
+"""A model's values, as (frame, layer, feature)."""
 Rows = NDArray[np.float16] | NDArray[np.int8]
 """As stored: (frame, layer, feature), or in int8 the codes and then a scale for each block."""
 
@@ -27,7 +29,7 @@ _CACHED_BYTES = 2**17
 _SUBNORMAL = np.float32(1e-40)
 
 
-def encode(feature_set: FeatureSet, states: NDArray[np.float16]) -> tuple[Rows, float]:
+def encode(feature_set: FeatureSet, states: States) -> tuple[Rows, float]:
     """The rows, and the relative error of their worst layer. `states` must be finite."""
     if feature_set.precision == "float16":
         return states, 0.0

@@ -12,7 +12,7 @@ _ORIGINS = {
     "pattern": "a --speaker pattern",
     "metadata": "the --metadata sheet",
     "folders": "folder names",
-    "unknown": "a source that the store does not record",
+    "unknown": "somewhere that the store does not record",
 }
 
 

@@ -14,7 +14,7 @@ from embstore.store.maintain.holdings import current_sheets, holdings, known_cor
 from embstore.store.maintain.withdrawing import withdraw
 from embstore.store.read.array import runs
 from embstore.store.read.reader import Store
-from embstore.store.read.spans import shards_of
+from embstore.store.format.layout import shards_of
 from embstore.store.write.staging import StagedPart, Stager
 from embstore.store.write.sweep import sweep_shards, sweep_tables, sweep_uncommitted
 from embstore.store.write.writer import Writer, open_writer, private_folder

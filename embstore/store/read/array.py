@@ -16,7 +16,7 @@ from embstore.compute.threads import map_ahead
 from embstore.schemas.grid import Integers
 from embstore.schemas.manifest import FeatureSet
 from embstore.schemas.tables import among
-from embstore.store.backends.files import Files, Storage
+from embstore.store.backends.storage import Storage
 from embstore.store.format import layout
 from embstore.store.format.precision import Rows
 from embstore.store.read.shards import ChunkReader, Shard
@@ -27,22 +27,6 @@ _READS_AT_ONCE = 3
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-
-States = NDArray[np.float16]
-"""A model's values, as (frame, layer, feature)."""
-
-
-def open_array(files: Files, path: str, feature_set: FeatureSet, shards: int) -> Any:
-    """A set's array in tensorstore, for writing, with room for this many shards."""
-    import tensorstore as ts
-
-    spec = {
-        "driver": "zarr3",
-        "kvstore": {"driver": "file", "path": f"{files.root / path}/"},
-        "metadata": layout.array_metadata(feature_set, shards),
-        "store_data_equal_to_fill_value": feature_set.has_gaps,
-    }
-    return ts.open(spec, open=True, assume_metadata=True).result()
 
 
 @dataclass(frozen=True)

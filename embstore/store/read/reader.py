@@ -16,7 +16,8 @@ from embstore.schemas.layers import Layer, Layers, parse_layers, sort_layers
 from embstore.schemas.manifest import MANIFEST, FeatureSet, Manifest, TableFile
 from embstore.schemas.tables import CORPUS_TABLES, INDEX, SHARDS, among
 from embstore.schemas.window import Window
-from embstore.store.backends.files import Storage, storage_at
+from embstore.store.backends.files import storage_at
+from embstore.store.backends.storage import Storage
 from embstore.store.format.statistics import parse_statistic
 from embstore.store.read.model_names import stored_name
 from embstore.store.read.spans import locate

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from embstore.schemas.manifest import FeatureSet
-from embstore.store.backends.files import Storage
+from embstore.store.backends.storage import Storage
 from embstore.store.format import layout
 from embstore.store.format.precision import Rows
 

@@ -1,4 +1,4 @@
-"""From a token table to spans of samples within utterances, and from rows to shards."""
+"""From a token table to spans of samples within utterances."""
 
 import polars as pl
 
@@ -51,9 +51,3 @@ def locate(tokens: pl.DataFrame, utterances: pl.DataFrame, window: Window) -> pl
     )
 
 
-def shards_of(feature_set: FeatureSet, index: pl.DataFrame) -> pl.DataFrame:
-    """An index's rows, once for each shard that they lie in, with its `position`."""
-    first, last = pl.col("offset"), pl.col("offset") + pl.col("frames") - 1
-    size = feature_set.shard_frames
-    positions = pl.int_ranges(first // size, last // size + 1)
-    return index.with_columns(position=positions).explode("position")

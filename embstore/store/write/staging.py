@@ -12,13 +12,12 @@ from embstore.schemas.manifest import FeatureSet
 from embstore.schemas.tables import INDEX, SHARDS
 from embstore.store.backends.files import Files
 from embstore.store.format import layout
-from embstore.store.format.precision import Rows, encode
-from embstore.store.read.array import States, open_array
+from embstore.store.format.precision import Rows, States, encode
 
 
 @dataclass(frozen=True)
 class StagedPart:
-    """Flushed shards. Positions and offsets count from the part's own start."""
+    """Flushed shards. Positions and offsets count from the first of them."""
 
     folder: Path
     index: pl.DataFrame
@@ -69,9 +68,17 @@ class Stager:
         return StagedPart(self._folder, index.select(INDEX.names()), shards, self._rounding)
 
     def _flush(self, frames: int) -> None:
+        import tensorstore as ts
+
         position = len(self._shards)
         start = position * self._set.shard_frames
-        rows = open_array(Files(self._folder), "", self._set, position + 1)[start : start + frames]
+        spec = {
+            "driver": "zarr3",
+            "kvstore": {"driver": "file", "path": f"{self._folder}/"},
+            "metadata": layout.array_metadata(self._set, position + 1),
+            "store_data_equal_to_fill_value": self._set.has_gaps,
+        }
+        rows = ts.open(spec, open=True, assume_metadata=True).result()[start : start + frames]
         try:
             # tensorstore syncs the file before this returns, so the buffer is free again.
             rows.write(self._buffer[:frames], can_reference_source_data_indefinitely=True).result()
