@@ -15,7 +15,7 @@ from benchmarks.harness import timed
 from embstore.schemas.grid import FrameGrid
 from embstore.schemas.manifest import FeatureSet, Model
 from embstore.store.format.layout import new_feature_set
-from embstore.store.write.staging import StagedPart, Stager
+from embstore.store.write.staging import StagedParcel, Stager
 from embstore.store.write.writer import Writer, open_writer, private_folder
 
 FRAMES = 180
@@ -48,8 +48,8 @@ def _tables_alone(root: Path, utterances: int) -> None:
         writer.manifest = writer.manifest.replace(sets=(full,))
         writer.commit()
 
-        def commit(part: StagedPart) -> None:
-            writer.publish(feature_set.id, [part])
+        def commit(parcel: StagedParcel) -> None:
+            writer.publish(feature_set.id, [parcel])
             writer.commit()
 
         # A part's rows of the index, with one frame between them: only the commit is timed.
@@ -119,7 +119,9 @@ def _start(writer: Writer, count: int) -> tuple[FeatureSet, pl.DataFrame]:
     )
 
 
-def _stage(writer: Writer, feature_set: FeatureSet, index: pl.DataFrame, frames: int) -> StagedPart:
+def _stage(
+    writer: Writer, feature_set: FeatureSet, index: pl.DataFrame, frames: int
+) -> StagedParcel:
     stager = Stager(private_folder(writer.staging), feature_set)
     stager.append(np.broadcast_to(np.float16(1), (frames, 13, 768)))
     return stager.finish(index.with_columns(pl.col("offset") - pl.col("offset").min()))

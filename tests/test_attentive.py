@@ -137,7 +137,7 @@ def test_one_pass_gives_every_reduction(tmp_path, monkeypatch, memory, precision
     monkeypatch.setattr(HiddenArray, "read", lambda *a: counts.extend(a[2]) or read(*a))
     reductions = {kind.reduction for kind in KINDS.values()}
     with read_sequences(selection, reductions, CPU, tmp_path / "scratch") as kept:
-        assert sum(counts) == len(selection.sources) * frames["frames"].sum()
+        assert sum(counts) == len(selection.placements) * frames["frames"].sum()
         for token, count in enumerate(frames["frames"].values):
             x = frames.values[token, :, :count]
             step = 1 if count <= 32 else 2 if count <= 64 else 4 if count <= 128 else 8

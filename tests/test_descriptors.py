@@ -82,7 +82,7 @@ def test_attention_over_time_lies_where_a_clip_was_cut(cli, context):
     store = embstore.open()
     tokens = embstore.find_tokens(store, "ccr")
     selection = store.select(store.models[0], tokens, "C1")
-    counts = selection.sources[0].frames.count
+    counts = selection.placements[0].frames.count
     even = np.repeat(1 / counts, counts).astype(np.float32)
     rows = np.arange(2)
     table = attention_table(

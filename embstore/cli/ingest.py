@@ -17,8 +17,8 @@ from embstore.schemas.layers import Layer, format_layers
 if TYPE_CHECKING:
     from embstore.ingest.planning.jobs import Job
     from embstore.ingest.planning.plan import Plan
-    from embstore.schemas.need import Need
-    from embstore.schemas.tables import Annotations
+    from embstore.tokens.annotations import Annotations
+    from embstore.tokens.need import Need
 
 DEFAULT_MODELS = ("facebook/wav2vec2-base", "openai/whisper-small")
 
@@ -171,7 +171,7 @@ def _needs(
     annotations: Annotations,
 ) -> list[Need]:
     """`probes` says which spans a question calls for, since `ingest` knows no phonology."""
-    from embstore.schemas.need import Need
+    from embstore.tokens.need import Need
 
     if study:
         from embstore.probes.design.needs import study_needs

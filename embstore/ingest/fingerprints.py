@@ -19,11 +19,6 @@ def content_digest(path: Path) -> str:
         raise InputError(f"{path.name} cannot be read: {error.strerror}.") from error
 
 
-def place_digest(path: Path) -> str:
-    """Stands for a path, which a store must not hold."""
-    return digest(os.path.realpath(path))
-
-
 def stamp(path: Path) -> str:
     """Changes whenever the file does: `cp -p` can set mtime back, but not ctime."""
     try:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, JsonValue, ValidationError
@@ -195,6 +196,11 @@ class Manifest(Record, frozen=True):
             raise StoreError(
                 f"{place} is damaged, or is not an embstore manifest. Restore it from a copy."
             ) from error
+
+
+def place_digest(path: str | os.PathLike[str]) -> str:
+    """Stands for a path, which a store must not hold."""
+    return hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()[:32]
 
 
 def _checksum(body: dict[str, Any]) -> str:

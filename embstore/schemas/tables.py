@@ -1,7 +1,5 @@
 """The columns of a store's tables. See docs/format.md."""
 
-from typing import Protocol
-
 import polars as pl
 
 UTTERANCES = pl.Schema(
@@ -71,19 +69,6 @@ CORPUS_TABLES = {
     WITHDRAWN_TABLE: WITHDRAWN,
     DEPARTED_TABLE: WITHDRAWN,
 }
-
-
-class Annotations(Protocol):
-    """What token finders read: a store, or a corpus that is not yet in one."""
-
-    @property
-    def utterances(self) -> pl.DataFrame: ...
-
-    @property
-    def words(self) -> pl.DataFrame: ...
-
-    @property
-    def phones(self) -> pl.DataFrame: ...
 
 
 def among(column: str, values: pl.Series) -> pl.Expr:

@@ -43,7 +43,7 @@ class Export:
     def tokens(self) -> pl.DataFrame:
         """In the types that every format has: numbers, booleans and text."""
         tokens = self.selection.tokens
-        named = self.selection.sources[0].array.feature_set.feature_names
+        named = self.selection.placements[0].array.feature_set.feature_names
         for name in (n for n in tokens.columns if n in named or re.fullmatch(_OUR_COLUMNS, n)):
             renamed = name
             while renamed in tokens.columns:

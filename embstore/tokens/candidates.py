@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from embstore.inputs.sheets import open_sheet
-from embstore.schemas.tables import Annotations
+from embstore.tokens.annotations import Annotations
 from embstore.tokens.corrections import correct
 from embstore.tokens.finders import find, finders, flagged
 from embstore.tokens.found import Found

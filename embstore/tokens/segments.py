@@ -18,7 +18,7 @@ from embstore.english.phones import (
     sound_of,
 )
 from embstore.schemas.errors import InputError, listing
-from embstore.schemas.tables import Annotations
+from embstore.tokens.annotations import Annotations
 
 PAUSE = "pause"
 

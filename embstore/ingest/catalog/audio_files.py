@@ -11,10 +11,11 @@ import polars as pl
 from embstore.compute.devices import cores
 from embstore.compute.threads import map_ahead, thread_pool
 from embstore.ingest.corpora.corpus import Corpus
-from embstore.ingest.fingerprints import content_digest, digest, place_digest, stamp
+from embstore.ingest.fingerprints import content_digest, digest, stamp
 from embstore.ingest.paths import below
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import to_samples
+from embstore.schemas.manifest import place_digest
 from embstore.schemas.tables import SOURCES
 
 

@@ -14,11 +14,11 @@ from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.folder import annotation_files
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.tree import ALIGNMENT_INDEX, Tree
-from embstore.ingest.fingerprints import digest, place_digest
+from embstore.ingest.fingerprints import digest
 from embstore.ingest.paths import absolute, below
 from embstore.inputs.sheets import SHEET_SUFFIXES
 from embstore.schemas.errors import InputError
-from embstore.schemas.manifest import CorpusEntry
+from embstore.schemas.manifest import CorpusEntry, place_digest
 from embstore.schemas.tables import WITHDRAWN_TABLE, among
 from embstore.store.maintain.holdings import known_corpora, whole_table
 from embstore.store.read.reader import Store

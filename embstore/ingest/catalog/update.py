@@ -15,11 +15,11 @@ from embstore.ingest.catalog.kept_metadata import stored_sheets
 from embstore.ingest.catalog.merge import merge
 from embstore.ingest.catalog.request import Request
 from embstore.ingest.corpora.speaker_names import speaker_notes
-from embstore.ingest.fingerprints import digest, place_digest
+from embstore.ingest.fingerprints import digest
 from embstore.ingest.paths import below
 from embstore.schemas.errors import counted, listing
 from embstore.schemas.grid import to_samples
-from embstore.schemas.manifest import CorpusEntry
+from embstore.schemas.manifest import CorpusEntry, place_digest
 from embstore.schemas.tables import DEPARTED_TABLE, FAILURES, UTTERANCES, WITHDRAWN_TABLE, among
 from embstore.store.format.withdrawn import audio_rows, in_order, without_names
 from embstore.store.maintain.holdings import (

@@ -16,8 +16,7 @@ from embstore.ingest.fingerprints import content_digest, digest
 from embstore.ingest.paths import absolute
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import SAMPLE_RATE
-from embstore.schemas.manifest import Model
-from embstore.store.read.model_names import folder_origin
+from embstore.schemas.manifest import Model, place_digest
 
 # In order of preference, as transformers has them.
 _WEIGHT_FORMATS = ("model*.safetensors*", "pytorch_model*.bin*")
@@ -107,7 +106,7 @@ def find_checkpoint(spec: ModelSpec, families: Sequence[str]) -> Checkpoint:
         kind="trained" if spec.seed is None else "untrained",
         family=config["model_type"],
         identity=digest(json.dumps([weights, config, preprocessing], sort_keys=True)),
-        origin=digest(hub_id) if hub_id else folder_origin(folder),
+        origin=digest(hub_id) if hub_id else place_digest(folder),
         hub_id=hub_id,
         revision=folder.name if hub_id else None,
     )

@@ -22,14 +22,14 @@ from embstore.schemas.errors import InputError
 from embstore.schemas.grid import SAMPLE_RATE
 from embstore.schemas.manifest import AccuracyCheck, FeatureSet
 from embstore.schemas.tables import INDEX
-from embstore.store.read.array import States
-from embstore.store.write.staging import StagedPart, Stager
+from embstore.store.format.precision import States
+from embstore.store.write.staging import StagedParcel, Stager
 from embstore.store.write.writer import private_folder
 
 
 @dataclass(frozen=True)
 class EncodedParcel:
-    staged: StagedPart
+    staged: StagedParcel
     failures: dict[str, str]
     """The cause for each utterance that was left out."""
     check: AccuracyCheck

@@ -13,7 +13,7 @@ from embstore.ingest.audio import Wave
 from embstore.ingest.encoders.encoder import Encoder, Network
 from embstore.ingest.encoders.kernels import Kernels, OneDnnKernels
 from embstore.ingest.encoders.packing import to_device
-from embstore.store.read.array import States
+from embstore.store.format.precision import States
 from embstore.store.write.staging import all_finite
 
 

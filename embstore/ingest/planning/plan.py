@@ -19,14 +19,15 @@ from embstore.schemas.errors import InputError, StoreError, counted, listing
 from embstore.schemas.grid import SAMPLE_RATE
 from embstore.schemas.layers import Layer, parse_layers
 from embstore.schemas.manifest import Manifest
-from embstore.schemas.need import Need
-from embstore.schemas.tables import FAILURES, Annotations, among
+from embstore.schemas.tables import FAILURES, among
 from embstore.schemas.window import Window
 from embstore.store.backends.files import Files
 from embstore.store.format.clips import split_key
 from embstore.store.read.reader import Store
 from embstore.store.read.spans import locate
 from embstore.store.write.lock import require_store_or_empty
+from embstore.tokens.annotations import Annotations
+from embstore.tokens.need import Need
 
 __all__ = ["Job", "Plan", "plan_ingest"]
 

@@ -32,7 +32,7 @@ from embstore.probes.estimators.fit import Targets
 from embstore.probes.recipes.recipe import Experiment, LabelType, Recipe
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import Integers
-from embstore.schemas.tables import Annotations
+from embstore.tokens.annotations import Annotations
 from embstore.tokens.candidates import find_candidates
 from embstore.tokens.finders import finders
 from embstore.tokens.found import Found

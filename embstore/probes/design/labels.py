@@ -7,7 +7,7 @@ import polars as pl
 from embstore.inputs.names import settle_case
 from embstore.probes.recipes.recipe import Experiment
 from embstore.schemas.errors import InputError, listing
-from embstore.schemas.tables import Annotations
+from embstore.tokens.annotations import Annotations
 from embstore.tokens.finders import finders
 from embstore.tokens.found import Found
 

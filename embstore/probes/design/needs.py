@@ -13,9 +13,9 @@ from embstore.probes.recipes.loading import load_recipe
 from embstore.probes.recipes.recipe import EACH_MODEL, Experiment, Recipe
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer
-from embstore.schemas.need import Need
-from embstore.schemas.tables import Annotations
+from embstore.tokens.annotations import Annotations
 from embstore.tokens.candidates import find_candidates
+from embstore.tokens.need import Need
 
 
 def study_needs(annotations: Annotations, study: str, models: Sequence[str]) -> list[Need]:

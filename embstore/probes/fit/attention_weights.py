@@ -45,8 +45,8 @@ def attention_table(
 
     `weights` runs through these tokens, which are these `spans` of the selection.
     """
-    kind, source = pooling.kind, selection.sources[0]
-    frames, grid = source.frames.count[spans], source.array.feature_set.grid
+    kind, placement = pooling.kind, selection.placements[0]
+    frames, grid = placement.frames.count[spans], placement.array.feature_set.grid
     layers = len(selection.layers) if kind.weighs_layers else 1
     lengths = lengths_of(kind.reduction, frames, len(selection.layers))
     grids = [each.reshape(-1, layers) for each in np.split(weights, lengths.cumsum()[:-1])]
@@ -72,14 +72,14 @@ def attention_table(
 
 def _placed(selection: Selection, utterances: pl.DataFrame) -> pl.DataFrame:
     """On the recording's clock, each window's first frame and the end of the audio encoded."""
-    source, window = selection.sources[0], selection.window
-    feature_set, grid = source.array.feature_set, source.array.feature_set.grid
+    placement, window = selection.placements[0], selection.window
+    feature_set, grid = placement.array.feature_set, placement.array.feature_set.grid
     spans = locate(selection.tokens, utterances, window)
     start, stop = spans["origin"], spans["origin"] + spans["length"]
     if feature_set.context != "utterance":
         clips = find_clips(feature_set, spans, window).table
         start, stop = start + clips["start"] + grid.hop * clips["first"], start + clips["stop"]
-    first = start + grid.first_centre + grid.hop * source.frames.first
+    first = start + grid.first_centre + grid.hop * placement.frames.first
     return pl.DataFrame({"first_time": first, "heard_until": stop}) / SAMPLE_RATE
 
 

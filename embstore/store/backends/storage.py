@@ -2,20 +2,14 @@
 
 import hashlib
 import io
-import os
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
-from operator import itemgetter
-from os import PathLike
-from pathlib import Path, PureWindowsPath
+from collections.abc import Iterable, Sequence
+from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING
 
 import polars as pl
 
-from embstore.schemas.errors import InputError, StoreError
+from embstore.schemas.errors import StoreError
 from embstore.schemas.manifest import MANIFEST, Manifest, TableFile
 
 if TYPE_CHECKING:
@@ -84,5 +78,3 @@ def fault(data: bytes | None, sha256: str, size: int | None = None) -> str | Non
     if size not in (None, len(data)):
         return f"{len(data):,} bytes long, and should be {size:,}"
     return None if hashlib.sha256(data).hexdigest() == sha256 else "damaged"
-
-

@@ -10,12 +10,12 @@ import polars as pl
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.manifest import FeatureSet
 from embstore.schemas.tables import among
+from embstore.store.format.layout import shards_of
 from embstore.store.maintain.holdings import current_sheets, holdings, known_corpora
 from embstore.store.maintain.withdrawing import withdraw
 from embstore.store.read.array import runs
 from embstore.store.read.reader import Store
-from embstore.store.format.layout import shards_of
-from embstore.store.write.staging import StagedPart, Stager
+from embstore.store.write.staging import StagedParcel, Stager
 from embstore.store.write.sweep import sweep_shards, sweep_tables, sweep_uncommitted
 from embstore.store.write.writer import Writer, open_writer, private_folder
 
@@ -122,7 +122,9 @@ def _chains_with_dead_rows(
     )
 
 
-def _copy(writer: Writer, store: Store, feature_set: FeatureSet, index: pl.DataFrame) -> StagedPart:
+def _copy(
+    writer: Writer, store: Store, feature_set: FeatureSet, index: pl.DataFrame
+) -> StagedParcel:
     """The rows as they are stored, so nothing is rounded again."""
     spans = index.unique("offset").sort("offset")
     starts, counts = spans["offset"].to_numpy(), spans["frames"].to_numpy()

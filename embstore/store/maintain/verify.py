@@ -15,8 +15,8 @@ from embstore.schemas.manifest import FeatureSet, TableFile
 from embstore.schemas.tables import INDEX, SHARDS, WITHDRAWN_TABLE, among
 from embstore.store.backends.storage import Storage, fault
 from embstore.store.format import layout
-from embstore.store.read.reader import Store
 from embstore.store.format.layout import shards_of
+from embstore.store.read.reader import Store
 from embstore.store.write import hierarchy
 from embstore.store.write.sweep import sweep_shards
 from embstore.store.write.writer import open_writer

@@ -37,6 +37,6 @@ class Joined(Selection):
 
     def view(self, rows: slice = slice(None)) -> xr.DataArray:
         views = [each.view(rows) for each in self.members]
-        own = views[[each.sources is self.sources for each in self.members].index(True)]
+        own = views[[each.placements is self.placements for each in self.members].index(True)]
         parts = [da.broadcast_to(each.data, (*own.shape[:2], each.shape[2])) for each in views]
         return xr.DataArray(da.concatenate(parts, axis=2), own.coords, own.dims, self.model)

@@ -1,17 +1,10 @@
 """Which stored model a name, hub id or folder stands for."""
 
-import hashlib
 import os
 import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
-from embstore.schemas.manifest import FeatureSet, Model
-
-
-def folder_origin(folder: str | Path) -> str:
-    """The `origin` of a checkpoint in this folder. A store must not hold the path itself."""
-    return hashlib.sha256(os.fsencode(os.path.realpath(folder))).hexdigest()[:32]
+from embstore.schemas.manifest import FeatureSet, Model, place_digest
 
 
 def stored_name(sets: Sequence[FeatureSet], asked: str) -> str | None:
@@ -31,4 +24,4 @@ def _is_from_folder(model: Model, asked: str) -> bool:
     variant = re.sub("^[^:]*", "", model.name)
     folder = os.path.expanduser(asked.removesuffix(variant))  # noqa: PTH111 (Path's can raise)
     is_path = bool(folder) and "\0" not in folder and asked.endswith(variant)
-    return is_path and model.origin == folder_origin(folder)
+    return is_path and model.origin == place_digest(folder)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Source:
+class Placement:
     """Some layers of one feature set, and the rows of it that each token takes."""
 
     array: HiddenArray
@@ -35,9 +35,9 @@ class Source:
         return [self.array.feature_set.layers.index(layer) for layer in self.layers]
 
 
-def find_sources(
+def find_placements(
     store: Store, model: str, layers: Sequence[Layer], spans: pl.DataFrame, window: Window
-) -> list[Source]:
+) -> list[Placement]:
     """`spans` is as `locate` gives it."""
     sets, stored = store.sets(model), store.layers(model)
     if absent := set(layers) - set(stored):
@@ -51,7 +51,7 @@ def find_sources(
             f"These layers of {model} differ in width, so they do not fit one array. "
             f"Ask for each of these alone: {'; '.join(map(format_layers, groups))}."
         )
-    sources = []
+    placements = []
     for feature_set in sets:
         if wanted := [layer for layer in layers if layer in feature_set.layers]:
             keys, frames = spans.select("utterance"), None
@@ -71,8 +71,10 @@ def find_sources(
                 feature_set.grid,
             )
             array = store.array(feature_set)
-            sources.append(Source(array, wanted, frames, rows["offset"].to_numpy() + frames.first))
-    return sources
+            placements.append(
+                Placement(array, wanted, frames, rows["offset"].to_numpy() + frames.first)
+            )
+    return placements
 
 
 def _not_encoded(

@@ -106,7 +106,7 @@ class Store:
 
     def hidden(self, model: str, utterance: str, *, layers: Layers | None = None) -> xr.DataArray:
         """An utterance's states as a lazy float32 (layer, time, feature) array."""
-        from embstore.store.read.placement import find_sources
+        from embstore.store.read.placement import find_placements
         from embstore.store.read.views import hidden_view
 
         if self.sets(model)[0].context != "utterance":
@@ -114,8 +114,8 @@ class Store:
         whole = Window.parse("utterance")
         _, span = self._locate(pl.DataFrame({"utterance": [utterance]}), whole)
         chosen = self._choose(model, layers)
-        sources = find_sources(self, model, chosen, span, whole)
-        return hidden_view(sources, span, chosen)
+        placements = find_placements(self, model, chosen, span, whole)
+        return hidden_view(placements, span, chosen)
 
     def pool(
         self,
@@ -143,13 +143,13 @@ class Store:
         statistic: str = "mean",
     ) -> Selection:
         """Check what `pool` is asked for, and find its frames without reading any."""
-        from embstore.store.read.placement import find_sources
+        from embstore.store.read.placement import find_placements
         from embstore.store.read.views import Selection
 
         parsed, chosen = Window.parse(window), self._choose(model, layers)
         tokens, spans = self._locate(tokens, parsed)
-        sources = find_sources(self, model, chosen, spans, parsed)
-        return Selection(sources, tokens, parsed, chosen, parse_statistic(statistic))
+        placements = find_placements(self, model, chosen, spans, parsed)
+        return Selection(placements, tokens, parsed, chosen, parse_statistic(statistic))
 
     def sets(self, model: str) -> list[FeatureSet]:
         """The feature sets of a model, given by its name, hub id or folder."""

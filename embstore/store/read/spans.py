@@ -4,7 +4,6 @@ import polars as pl
 
 from embstore.inputs.tokens import ROUNDING_SECONDS, reject_rows, require_part
 from embstore.schemas.grid import to_samples
-from embstore.schemas.manifest import FeatureSet
 from embstore.schemas.window import Window
 
 
@@ -49,5 +48,3 @@ def locate(tokens: pl.DataFrame, utterances: pl.DataFrame, window: Window) -> pl
         start=to_samples(pl.lit(start)) - origin,
         end=to_samples(pl.lit(end)) - origin,
     )
-
-

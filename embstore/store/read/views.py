@@ -18,18 +18,20 @@ from embstore.schemas.window import RULES, Window
 from embstore.store.format.precision import decode
 from embstore.store.format.statistics import Statistic
 from embstore.store.read.array import HiddenArray
-from embstore.store.read.placement import Source
+from embstore.store.read.placement import Placement
 from embstore.store.read.pooling import Pooling
 
 
-def hidden_view(sources: Sequence[Source], span: pl.DataFrame, layers: list[Layer]) -> xr.DataArray:
-    feature_set = sources[0].array.feature_set
-    if not _share_a_grid(sources):
+def hidden_view(
+    placements: Sequence[Placement], span: pl.DataFrame, layers: list[Layer]
+) -> xr.DataArray:
+    feature_set = placements[0].array.feature_set
+    if not _share_a_grid(placements):
         raise InputError(
             f"Layers {format_layers(layers)} of {feature_set.name} have frames at different times. "
             "Ask for one convolution at a time, with layers=."
         )
-    values = _join_layers([_lazy_frames(source) for source in sources], sources, layers)
+    values = _join_layers([_lazy_frames(placement) for placement in placements], placements, layers)
     times = feature_set.grid.times(span["origin"].item(), values.shape[0])
     return xr.DataArray(
         values.transpose(1, 0, 2),
@@ -37,7 +39,7 @@ def hidden_view(sources: Sequence[Source], span: pl.DataFrame, layers: list[Laye
         coords={
             "layer": _labels(layers),
             "time": ("time", times, {"units": "s"}),
-            **_feature_coordinate(sources),
+            **_feature_coordinate(placements),
         },
         name=feature_set.name,
         attrs={"utterance": span["token"].item()},
@@ -48,7 +50,7 @@ def hidden_view(sources: Sequence[Source], span: pl.DataFrame, layers: list[Laye
 class Selection:
     """The frames that a token table's windows take, and the statistic wanted of them."""
 
-    sources: Sequence[Source]
+    placements: Sequence[Placement]
     tokens: pl.DataFrame
     window: Window
     layers: list[Layer]
@@ -56,19 +58,19 @@ class Selection:
 
     @property
     def model(self) -> str:
-        return self.sources[0].array.feature_set.name
+        return self.placements[0].array.feature_set.name
 
     @property
     def feature_names(self) -> list[str]:
-        feature_set = self.sources[0].array.feature_set
+        feature_set = self.placements[0].array.feature_set
         numbered = (f"feature_{number}" for number in range(feature_set.features))
         return list(feature_set.feature_names or numbered)
 
     @cached_property
     def poolings(self) -> list[Pooling]:
-        longest = max(int(each.frames.count.max(initial=0)) for each in self.sources)
+        longest = max(int(each.frames.count.max(initial=0)) for each in self.placements)
         poolings = []
-        for each in self.sources:
+        for each in self.placements:
             starts, counts = each.starts, each.frames.count
             if self.statistic == "centre":
                 starts, counts = starts + (counts - 1) // 2, np.ones_like(counts)
@@ -82,25 +84,25 @@ class Selection:
         parts = [pooling.take(rows).lazy() for pooling in self.poolings]
         frame = ["frame"] if self.statistic == "frames" else []
         return xr.DataArray(
-            _join_layers(parts, self.sources, self.layers),
+            _join_layers(parts, self.placements, self.layers),
             dims=("token", "layer", *frame, "feature"),
             coords={
                 "token": self.tokens["token"][rows].to_numpy(),
                 "layer": _labels(self.layers),
-                **_frame_coordinates(self.sources, self.layers, rows),
-                **_feature_coordinate(self.sources),
+                **_frame_coordinates(self.placements, self.layers, rows),
+                **_feature_coordinate(self.placements),
             },
             name=self.model,
             attrs={"window": self.window.text, "statistic": self.statistic},
         )
 
 
-def _share_a_grid(sources: Sequence[Source]) -> bool:
-    return len({source.array.feature_set.grid for source in sources}) == 1
+def _share_a_grid(placements: Sequence[Placement]) -> bool:
+    return len({placement.array.feature_set.grid for placement in placements}) == 1
 
 
-def _feature_coordinate(sources: Sequence[Source]) -> dict[str, Any]:
-    names = sources[0].array.feature_set.feature_names
+def _feature_coordinate(placements: Sequence[Placement]) -> dict[str, Any]:
+    names = placements[0].array.feature_set.feature_names
     return {"feature": list(names)} if names else {}
 
 
@@ -109,13 +111,13 @@ def _labels(layers: list[Layer]) -> NDArray[Any]:
 
 
 def _frame_coordinates(
-    sources: Sequence[Source], layers: list[Layer], rows: slice
+    placements: Sequence[Placement], layers: list[Layer], rows: slice
 ) -> dict[str, Any]:
     """For each token, and for each layer too where their frames differ."""
-    by_layer = {layer: source.frames for source in sources for layer in source.layers}
+    by_layer = {layer: placement.frames for placement in placements for layer in placement.layers}
     frames = (by_layer[layer] for layer in layers)
     chosen = [(each.first[rows], each.count[rows], each.rule[rows]) for each in frames]
-    shared = _share_a_grid(sources)
+    shared = _share_a_grid(placements)
     first, count, rule = chosen[0] if shared else np.stack(chosen, axis=-1)
     dims = ("token",) if shared else ("token", "layer")
     return {
@@ -126,22 +128,22 @@ def _frame_coordinates(
 
 
 def _join_layers(
-    arrays: list[da.Array], sources: Sequence[Source], layers: list[Layer]
+    arrays: list[da.Array], placements: Sequence[Placement], layers: list[Layer]
 ) -> da.Array:
     joined: da.Array = da.concatenate(arrays, axis=1)
-    stored = [layer for source in sources for layer in source.layers]
+    stored = [layer for placement in placements for layer in placement.layers]
     return joined if stored == layers else joined[:, [stored.index(layer) for layer in layers]]
 
 
-def _lazy_frames(source: Source) -> da.Array:
-    feature_set = source.array.feature_set
-    offset, frames = source.starts.item(), source.frames.count.item()
+def _lazy_frames(placement: Placement) -> da.Array:
+    feature_set = placement.array.feature_set
+    offset, frames = placement.starts.item(), placement.frames.count.item()
     blocks = []
     for start in range(offset, offset + frames, feature_set.shard_frames):
         count = min(feature_set.shard_frames, offset + frames - start)
-        narrowed = source.array.narrowed(np.array([start]), np.array([count]))
-        task = delayed(partial(_read_frames, narrowed, source.columns, start, count))()
-        shape = (count, len(source.layers), feature_set.features)
+        narrowed = placement.array.narrowed(np.array([start]), np.array([count]))
+        task = delayed(partial(_read_frames, narrowed, placement.columns, start, count))()
+        shape = (count, len(placement.layers), feature_set.features)
         blocks.append(da.from_delayed(task, shape, np.float32))
     joined: da.Array = da.concatenate(blocks)
     return joined

@@ -10,14 +10,13 @@ import polars as pl
 from embstore.schemas.errors import InputError, StoreError
 from embstore.schemas.manifest import FeatureSet
 from embstore.schemas.tables import INDEX, SHARDS
-from embstore.store.backends.files import Files
 from embstore.store.format import layout
 from embstore.store.format.precision import Rows, States, encode
 
 
 @dataclass(frozen=True)
-class StagedPart:
-    """Flushed shards. Positions and offsets count from the first of them."""
+class StagedParcel:
+    """Flushed shards. Positions and offsets count from the parcel's own start."""
 
     folder: Path
     index: pl.DataFrame
@@ -61,11 +60,11 @@ class Stager:
             if self.frames % size == 0:
                 self._flush(size)
 
-    def finish(self, index: pl.DataFrame) -> StagedPart:
+    def finish(self, index: pl.DataFrame) -> StagedParcel:
         if rest := self.frames % self._set.shard_frames:
             self._flush(rest)
         shards = pl.DataFrame(self._shards, schema=SHARDS, orient="row")
-        return StagedPart(self._folder, index.select(INDEX.names()), shards, self._rounding)
+        return StagedParcel(self._folder, index.select(INDEX.names()), shards, self._rounding)
 
     def _flush(self, frames: int) -> None:
         import tensorstore as ts

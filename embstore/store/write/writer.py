@@ -30,7 +30,7 @@ from embstore.store.read.reader import Store
 from embstore.store.write import hierarchy
 from embstore.store.write.durable import write_atomically
 from embstore.store.write.lock import write_lock
-from embstore.store.write.staging import StagedPart
+from embstore.store.write.staging import StagedParcel
 from embstore.store.write.sweep import sweep_uncommitted
 
 
@@ -147,26 +147,26 @@ class Writer:
 
     @property
     def staging(self) -> Path:
-        """A new folder, under which each attempt at staging makes its own: see `private_folder`."""
+        """A new folder, under which each attempt at a parcel makes its own: see `private_folder`."""
         folder = private_folder(self.root / layout.STAGING)
         folder.mkdir(parents=True)
         return folder
 
-    def publish(self, set_id: str, batches: Sequence[StagedPart]) -> None:
+    def publish(self, set_id: str, parcels: Sequence[StagedParcel]) -> None:
         """Give staged shards the next free positions, and move them in."""
         feature_set = self.feature_set(set_id)
         folder = self.root / layout.array_path(feature_set)
         position = feature_set.next_position
         index, shards = INDEX.to_frame(), SHARDS.to_frame()
-        for batch in batches:
-            for staged in batch.shards["position"]:
+        for parcel in parcels:
+            for staged in parcel.shards["position"]:
                 target = folder / layout.shard_name(position + staged)
-                (batch.folder / layout.shard_name(staged)).replace(target)
-            shutil.rmtree(batch.folder, ignore_errors=True)
+                (parcel.folder / layout.shard_name(staged)).replace(target)
+            shutil.rmtree(parcel.folder, ignore_errors=True)
             offset = position * feature_set.shard_frames
-            index = index.vstack(batch.index.with_columns(pl.col("offset") + offset))
-            shards = shards.vstack(batch.shards.with_columns(pl.col("position") + position))
-            position += batch.shards.height
+            index = index.vstack(parcel.index.with_columns(pl.col("offset") + offset))
+            shards = shards.vstack(parcel.shards.with_columns(pl.col("position") + position))
+            position += parcel.shards.height
         hierarchy.resize(self.root, feature_set, position)  # This syncs the moves too.
         self._update(
             feature_set,
@@ -176,9 +176,9 @@ class Writer:
             frames=feature_set.frames + int(index["frames"].sum()),
             bytes=feature_set.bytes + int(shards["bytes"].sum()),
         )
-        for batch in batches:
-            if batch.rounding:
-                self.record_check(set_id, int8_check(batch.rounding, batch.index.height))
+        for parcel in parcels:
+            if parcel.rounding:
+                self.record_check(set_id, int8_check(parcel.rounding, parcel.index.height))
 
     def feature_set(self, set_id: str) -> FeatureSet:
         return next(each for each in self.manifest.sets if each.id == set_id)

@@ -15,7 +15,8 @@ from embstore.inputs.plugins import checked_options, plugins
 from embstore.inputs.sheets import open_sheet, require_unique
 from embstore.inputs.tokens import complete_tokens, parts, read_tokens, token_table
 from embstore.schemas.errors import InputError, listing
-from embstore.schemas.tables import Annotations, among
+from embstore.schemas.tables import among
+from embstore.tokens.annotations import Annotations
 from embstore.tokens.corrections import self_corrected
 from embstore.tokens.found import Found
 

@@ -9,7 +9,7 @@ from embstore.english import lexicon
 from embstore.english.phones import VOWELS
 from embstore.inputs.tokens import token_id
 from embstore.schemas.errors import InputError, listing
-from embstore.schemas.tables import Annotations
+from embstore.tokens.annotations import Annotations
 from embstore.tokens.found import Found, aligner
 from embstore.tokens.segments import english_phones, phones_of_words
 

@@ -3,7 +3,8 @@
 import polars as pl
 
 from embstore.english.phones import is_noise
-from embstore.schemas.tables import INTERVALS, Annotations
+from embstore.schemas.tables import INTERVALS
+from embstore.tokens.annotations import Annotations
 from embstore.tokens.found import Found, aligner
 from embstore.tokens.neighbours import as_tokens, matches, with_neighbours
 from embstore.tokens.segments import english_phones, phones_of_words

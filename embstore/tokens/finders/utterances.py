@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from embstore.schemas.tables import Annotations
+from embstore.tokens.annotations import Annotations
 from embstore.tokens.found import Found
 
 PART = "utterance"

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from embstore.schemas.tables import Annotations
+from embstore.tokens.annotations import Annotations
 from embstore.tokens.found import Found
 from embstore.tokens.neighbours import as_tokens, matches, with_neighbours
 from embstore.tokens.segments import phones_of_words

@@ -87,10 +87,10 @@ def read_sequences(
 ) -> Iterator[dict[Reduction, Sequences]]:
     """What does not fit in memory lies in `scratch`, in files that go with the process."""
     _require_poolable(selection)
-    source = selection.sources[0]
-    features, room = source.array.feature_set.features, _room(device)
+    placement = selection.placements[0]
+    features, room = placement.array.feature_set.features, _room(device)
     lengths = {
-        each: lengths_of(each, source.frames.count, len(selection.layers)) for each in reductions
+        each: lengths_of(each, placement.frames.count, len(selection.layers)) for each in reductions
     }
     with ExitStack() as files:
         kept: dict[Reduction, Sequences] = {}
@@ -101,7 +101,7 @@ def read_sequences(
                 file = files.enter_context(TemporaryFile(dir=scratch)) if room < 0 else None
                 kept[name] = Sequences(lengths[name], features, device, file)
             for token, pieces in groupby(_pieces(selection, reductions), itemgetter(0)):
-                whole = _joined([piece for _, piece in pieces], int(source.frames.count[token]))
+                whole = _joined([piece for _, piece in pieces], int(placement.frames.count[token]))
                 for name, sequences in kept.items():
                     sequences[token] = whole[name]
         except OSError as error:
@@ -116,7 +116,7 @@ def read_sequences(
 
 
 def _require_poolable(selection: Selection) -> None:
-    sets = [source.array.feature_set for source in selection.sources]
+    sets = [placement.array.feature_set for placement in selection.placements]
     if any(each.has_gaps for each in sets):
         raise InputError(
             f"{selection.model} is undefined in some frames, so a pooling cannot be learned on it. "
@@ -145,14 +145,14 @@ def _pieces(
     selection: Selection, reductions: Collection[Reduction]
 ) -> Iterator[tuple[int, _Piece]]:
     """In storage order, and in several pieces for a window that is longer than a slab."""
-    source = selection.sources[0]
-    frame_bytes = sum(each.array.feature_set.frame_bytes for each in selection.sources)
+    placement = selection.placements[0]
+    frame_bytes = sum(each.array.feature_set.frame_bytes for each in selection.placements)
     slab = LONGEST_STEP * max(1, _SLAB_BYTES // (frame_bytes * LONGEST_STEP))
-    counts = source.frames.count.tolist()
+    counts = placement.frames.count.tolist()
     spans = np.array(
         [
             (token, first, min(slab, counts[token] - first))
-            for token in np.argsort(source.starts, kind="stable").tolist()
+            for token in np.argsort(placement.starts, kind="stable").tolist()
             for first in range(0, counts[token], slab)
         ]
     )
@@ -169,15 +169,15 @@ def _read_slab(
 ) -> list[tuple[int, _Piece]]:
     tokens, firsts, counts = spans.T
     columns: dict[Layer, Tensor] = {}
-    for source in selection.sources:
-        stored = source.array.read(source.starts[tokens] + firsts, counts)
+    for placement in selection.placements:
+        stored = placement.array.read(placement.starts[tokens] + firsts, counts)
         # float16 is left for torch to widen, which it does faster.
         rows = torch.from_numpy(
-            stored if stored.dtype == np.float16 else decode(source.array.feature_set, stored)
+            stored if stored.dtype == np.float16 else decode(placement.array.feature_set, stored)
         )
-        columns |= {k: rows[:, c] for k, c in zip(source.layers, source.columns, strict=True)}
+        columns |= {k: rows[:, c] for k, c in zip(placement.layers, placement.columns, strict=True)}
     states = torch.stack([columns[layer] for layer in selection.layers], dim=1)
-    whole = selection.sources[0].frames.count
+    whole = selection.placements[0].frames.count
     return [
         (token, _reduced(piece.float(), reductions, step_frames(whole[token])))
         for token, piece in zip(tokens.tolist(), states.split(counts.tolist()), strict=True)
