@@ -10,7 +10,8 @@ from scipy import special
 
 from embstore.probes.analysis.bootstrap import MIN_SPEAKERS, widening
 from embstore.probes.analysis.scores import Floats
-from embstore.probes.fit.pooled_curve import PooledCurve, best_of
+from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.selection import best_of
 from embstore.probes.recipes.poolings import Contrast, is_named
 
 LEVEL = 0.05
@@ -38,8 +39,8 @@ class Tested:
     """The error of a contrast's first side less that of its second."""
 
     contrast: Contrast
-    leader: PooledCurve
-    sides: tuple[PooledCurve, ...]
+    leader: Curve
+    sides: tuple[Curve, ...]
     """The best of each side. Empty where the contrast takes their means."""
     tokens: TTest
     """It takes one speaker's tokens for independent, so its p is too small."""
@@ -52,7 +53,7 @@ class Tested:
         return max(self.groups.items(), key=lambda each: np.nan_to_num(each[1].p, nan=np.inf))
 
 
-def contrasts_of(leader: PooledCurve) -> Iterator[Tested]:
+def contrasts_of(leader: Curve) -> Iterator[Tested]:
     """Those of the recipe's for which both sides ran."""
     tested = leader.folds > 0
     columns = filter(None, ("speaker", leader.design.experiment.folds.unseen))
@@ -86,7 +87,7 @@ def _means(gaps: Floats, units: pl.Series) -> Floats:
     return np.asarray(np.bincount(numbers, gaps) / np.bincount(numbers))
 
 
-def _errors(curves: Sequence[PooledCurve]) -> Floats:
+def _errors(curves: Sequence[Curve]) -> Floats:
     """Each token's squared error, or whether its class was missed, averaged over the fits."""
     design = curves[0].design
     gaps = np.concatenate([curve.predicted for curve in curves]) - design.targets

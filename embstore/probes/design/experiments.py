@@ -18,17 +18,16 @@ from embstore.probes.design import sampling
 from embstore.probes.design.folds import (
     Mask,
     Split,
+    Targets,
     TooLittleData,
     describe_sizes,
     inner_splits,
-    make_splits,
     rare_classes,
     require_enough,
     usable_splits,
 )
 from embstore.probes.design.labels import settled
-from embstore.probes.design.splits import three_way_splits
-from embstore.probes.estimators.fit import Targets
+from embstore.probes.design.splits import design_splits
 from embstore.probes.recipes.recipe import Experiment, LabelType, Recipe
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import Integers
@@ -286,9 +285,10 @@ def _splits(
     )
     train, test = (holds(tokens, each).to_numpy() for each in (experiment.train, experiment.test))
     strata = levels.cast(pl.Int64) * 4 + pl.Series(2 * train + test)
-    make = three_way_splits if experiment.poolings else make_splits
+    developed = bool(experiment.poolings)
+    splits = design_splits(tokens, strata, experiment.folds, seed, developed=developed)
     last = experiment.folds.only or experiment.folds.count
-    return [split for split in make(tokens, strata, experiment.folds, seed) if split.fold <= last]
+    return [split for split in splits if split.fold <= last]
 
 
 def _label_type(labels: pl.Series, declared: LabelType | None) -> LabelType:

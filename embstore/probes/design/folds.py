@@ -14,6 +14,8 @@ from embstore.schemas.errors import InputError, counted
 from embstore.schemas.grid import Integers
 
 Mask = NDArray[np.bool_]
+Targets = NDArray[np.int64 | np.float64]
+"""Classes, numbered from 0, or numbers."""
 
 MIN_TOKENS_PER_FOLD = 2
 """Of each class, on average."""

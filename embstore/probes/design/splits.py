@@ -20,20 +20,24 @@ _IGNORE = "To have sets made instead, rename the column, or give a recipe folds.
 
 
 def is_given(tokens: pl.DataFrame, folds: Folds) -> bool:
-    return folds.given and _column(tokens) is not None
+    """A column with one value divides nothing, and no column holds out `folds.unseen`."""
+    column = _column(tokens)
+    return folds.given and not folds.unseen and column is not None and column.n_unique() > 1
 
 
 def _column(tokens: pl.DataFrame) -> pl.Series | None:
     return next((each for each in tokens if each.name.lower() == COLUMN), None)
 
 
-def three_way_splits(
-    tokens: pl.DataFrame, strata: pl.Series, folds: Folds, seed: int
+def design_splits(
+    tokens: pl.DataFrame, strata: pl.Series, folds: Folds, seed: int, *, developed: bool
 ) -> list[Split]:
-    """The corpus's own sets, or else folds, with the next fold's speakers for development."""
+    """The corpus's own sets, or else folds. If `developed`, none lacks development tokens."""
     if is_given(tokens, folds):
-        return [_given(tokens, strata, folds, seed)]
+        return [_given(tokens, strata, folds, seed, developed)]
     splits = make_splits(tokens, strata, folds, seed)
+    if not developed:
+        return splits
     fold_of = np.sum([split.fold * split.test for split in splits], axis=0)
     return [_holding_out(split, fold_of == split.fold % folds.count + 1) for split in splits]
 
@@ -42,13 +46,15 @@ def _holding_out(split: Split, held: np.ndarray) -> Split:
     return replace(split, train=split.train & ~held, development=split.train & held)
 
 
-def _given(tokens: pl.DataFrame, strata: pl.Series, folds: Folds, seed: int) -> Split:
-    if folds.unseen:
-        raise InputError(f'folds.unseen cannot be used with a "{COLUMN}" column. {_IGNORE}')
+def _given(
+    tokens: pl.DataFrame, strata: pl.Series, folds: Folds, seed: int, developed: bool
+) -> Split:
     roles = _roles(tokens)
     train, development, test = ((roles == each).to_numpy() for each in ("train", "dev", "test"))
     split = Split(1, train | development, test)
     if not development.any():
+        if not developed:
+            return split
         development = train.copy()
         inner = make_splits(tokens.filter(train), strata.filter(train), folds, seed)
         development[train] = inner[0].test

@@ -1,8 +1,9 @@
 """What a probe or a baseline predicted. Every score is computed from this alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,6 +23,10 @@ def spread(guesses: NDArray[np.floating], origin: float = 0) -> NDArray[np.float
     return np.sqrt(np.mean((guesses - origin) ** 2, axis=-1, keepdims=True, dtype=np.float64))
 
 
+def _one_cell() -> NDArray[Any]:
+    return np.ones((1, 1))
+
+
 @dataclass(frozen=True, eq=False)
 class Curve:
     design: Design
@@ -29,25 +34,48 @@ class Curve:
     encoder: str | None
     window: str
     layers: list[Layer]
-    """Empty for a baseline, which has one row of predictions."""
+    """Empty for a baseline or a chosen layer, which have one row of predictions."""
     splits: list[Split]
     predicted: NDArray[np.float64]
-    """(layer, token), in the terms of `design.targets`, and NaN where a token was not tested."""
+    """(row, token), in the terms of `design.targets`, and NaN where a token was not tested.
+
+    A row is a layer's. A pooling draws on all layers at once, and has a row for each seed.
+    """
+    _: KW_ONLY
+    probability: NDArray[np.float64] = field(default_factory=_one_cell)
+    """(row, token): of the predicted class, or NaN."""
+    spreads: NDArray[np.float64] = field(default_factory=_one_cell)
+    """(row, token): for a number, the `spread` of the fit that predicted it."""
+    development_loss: NDArray[np.float64] = field(default_factory=_one_cell)
+    """(row, split), as are the next two. A layer's is that of a linear probe in inner folds."""
+    best_epoch: Integers = field(default_factory=_one_cell)
+    converged: NDArray[np.bool_] = field(default_factory=_one_cell)
     unconverged: int = 0
     undefined: int = 0
     """How many tokens were left out for a vector with an undefined value."""
-    chosen: Sequence[dict[str, object]] = field(default=(), kw_only=True)
+    chosen: Sequence[dict[str, object]] = ()
     """For each `layer` and `fold`, any settings that the classifier chose for itself."""
-    spreads: NDArray[np.float64] = field(default_factory=lambda: np.ones((1, 1)), kw_only=True)
-    """(layer, token): for a number, the `spread` of the fit that predicted it."""
-    best: "ChosenCurve | None" = field(default=None, kw_only=True)
+    times: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """Each token's `recording`, and the `start` and `end` of the part that was tested."""
+
+    best: "Curve | None" = None
     """Its predictions in the layer that each split's training speakers chose, of two or more."""
-    beside: "ChosenCurve | None" = field(default=None, kw_only=True)
+    beside: "Curve | None" = None
     """What a linear probe predicts from such a layer and the joint baseline together."""
+    picks: Sequence[Layer] = ()
+    """On those two, the layer of each split."""
+
+    pooling: str = ""
+    seeds: Sequence[int] = ()
+    members: Sequence["Curve"] = ()
+    """The poolings that it was chosen from, if it was."""
+    attention: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """As `attention_table` gives it, on the curve that stands for a whole probe."""
+    words: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     @property
     def is_baseline(self) -> bool:
-        return not self.layers
+        return not self.layers and not self.picks
 
     def is_baseline_of(self, other: "Curve") -> bool:
         """A baseline that draws on a model names it as its `encoder`."""
@@ -57,31 +85,44 @@ class Curve:
     @property
     def by_layer(self) -> bool:
         """Whether each row of `predicted` is a layer's."""
-        return bool(self.layers)
+        return bool(self.layers) and not self.pooling
 
     @property
     def fits(self) -> int:
-        return len(self.layers) * len(self.splits)
+        rows = len(self.seeds or self.layers) * max(1, len(self.members))
+        return rows * len(self.splits)
 
     @property
     def family(self) -> Sequence["Curve"]:
         """Itself, and any curves that it was chosen from or that follow from it."""
-        return [self, *filter(None, (self.best, self.beside))]
+        return [*self.poolings, *filter(None, (self.best, self.beside))]
+
+    @property
+    def poolings(self) -> list["Curve"]:
+        """Its members and then itself, unless there was only one to choose."""
+        return [*self.members, self] if len(self.members) > 1 else [self]
+
+    @property
+    def choices(self) -> Integers:
+        """(seed, split): the member with the lowest development loss."""
+        return np.asarray(np.argmin([each.development_loss for each in self.members], axis=0))
 
     @property
     def row_keys(self) -> pl.DataFrame:
         """What names each row of `predicted` in a table."""
         layers = pl.DataFrame({"layer": self.rows}, {"layer": pl.String})
-        return pl.DataFrame(self.key).join(layers, how="cross", maintain_order="right")
+        keys = pl.DataFrame(self.key).join(layers, how="cross", maintain_order="right")
+        return keys.with_columns(seed=pl.Series(self.seeds)) if self.seeds else keys
 
     @property
     def rows(self) -> list[str | None]:
         """The layer of each row of `predicted`, as tables show it."""
-        return [str(layer) for layer in self.layers] or [None]
+        return [*map(str, self.layers)] if self.by_layer else [None] * len(self.predicted)
 
     @property
     def key(self) -> dict[str, str]:
-        return {"experiment": self.design.name, "model": self.model, "window": self.window}
+        key = {"experiment": self.design.name, "model": self.model, "window": self.window}
+        return key | {"pooling": self.pooling} if self.pooling else key
 
     @cached_property
     def folds(self) -> Integers:
@@ -123,15 +164,3 @@ class Curve:
             )
             for key, row in zip(keys.to_dicts(), self.predicted[:, tested], strict=True)
         )
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ChosenCurve(Curve):
-    """One row of predictions, from a layer that was chosen anew in each split."""
-
-    picks: list[Layer]
-    """The layer of each split."""
-
-    @property
-    def is_baseline(self) -> bool:
-        return False

@@ -22,7 +22,7 @@ from embstore.probes.estimators.joint import Covariates, Joint, fit_joint
 from embstore.probes.estimators.linear import Floats
 from embstore.probes.fit.baselines import JOINT, baseline_curves, covariates
 from embstore.probes.fit.cache import digest_of, fit_key, load_outcome, save_outcome
-from embstore.probes.fit.curve import ChosenCurve, Curve, spread
+from embstore.probes.fit.curve import Curve, spread
 from embstore.probes.fit.pooled_loop import run_pooled
 from embstore.probes.fit.probes import Plan, Probe
 from embstore.probes.fit.shown import Inputs
@@ -289,11 +289,11 @@ def _curve(probe: Probe, started: _Started, done: dict[str, Any]) -> Curve:
         ]
         unconverged += sum(not each for each in outcome.converged)
 
-    def choice(name: str, rows: Floats, errors: Floats) -> ChosenCurve:
+    def choice(name: str, rows: Floats, errors: Floats) -> Curve:
         """Each token's prediction from the layer with the least error in its own split."""
         least = errors.argmin(axis=0)
         predicted, spreads = np.take_along_axis(rows, least[None, None], axis=1)
-        return ChosenCurve(
+        return Curve(
             *(design, name, probe.encoder, probe.view.name, [], started.splits, predicted),
             spreads=spreads,
             picks=[probe.layers[least[split.test][0]] for split in started.splits],
@@ -302,7 +302,9 @@ def _curve(probe: Probe, started: _Started, done: dict[str, Any]) -> Curve:
     best = choice(f"{probe.model}, chosen layer", alone, errors_alone)
     return Curve(
         *(design, probe.model, probe.encoder, probe.view.name, probe.layers),
-        *(started.splits, alone[0], unconverged, started.undefined),
+        *(started.splits, alone[0]),
+        unconverged=unconverged,
+        undefined=started.undefined,
         spreads=alone[1],
         chosen=chosen,
         best=best if len(probe.layers) > 1 else None,

@@ -19,8 +19,8 @@ from embstore.probes.estimators.attentive.training import Task, Trained, train
 from embstore.probes.fit.attention_weights import attention_table
 from embstore.probes.fit.cache import digest_of, load_outcome, save_outcome
 from embstore.probes.fit.curve import Curve
-from embstore.probes.fit.pooled_curve import PooledCurve, best_of
 from embstore.probes.fit.probes import Plan, Probe
+from embstore.probes.fit.selection import best_of
 from embstore.probes.recipes.poolings import Pooling, Reduction
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import Integers
@@ -140,9 +140,9 @@ def _train_or_load(
 
 def _leader(
     plan: Plan, probe: Probe, trained: Mapping[_Job, Trained], selection: Selection, rows: Integers
-) -> PooledCurve:
+) -> Curve:
     design, seeds = probe.design, _seeds(plan, probe)
-    curves: dict[Pooling, PooledCurve] = {}
+    curves: dict[Pooling, Curve] = {}
     attended = []
     for kind, poolings in _by_kind(probe).items():
         numbers = range(len(design.splits))
@@ -162,7 +162,7 @@ def _curve(
     seeds: list[int],
     fits: list[list[Trained]],
     companions: Sequence[Pooling],
-) -> PooledCurve:
+) -> Curve:
     """`fits` has a row for each seed and a column for each split."""
     design, own = probe.design, companions.index(pooling)
     predicted, spreads = np.full((2, len(seeds), design.tokens.height), np.nan)
@@ -171,9 +171,11 @@ def _curve(
             predicted[row, split.test] = fit.predicted[own]
             spreads[row, split.test] = fit.spread[own]
     converged = np.array([[fit.converged[own] for fit in row] for row in fits])
-    return PooledCurve(
+    return Curve(
         *(design, probe.model, probe.encoder, probe.view.name, probe.layers),
-        *(design.splits, predicted, int((~converged).sum())),
+        *(design.splits, predicted),
+        unconverged=int((~converged).sum()),
+        probability=np.nan * predicted,
         spreads=spreads,
         pooling=pooling.text,
         seeds=seeds,

@@ -12,10 +12,10 @@ from embstore.probes.analysis.estimates import Analysis
 from embstore.probes.analysis.scores import fold_sizes, score_table
 from embstore.probes.design.experiments import Design
 from embstore.probes.design.models import members
-from embstore.probes.fit.curve import ChosenCurve, Curve
+from embstore.probes.fit.curve import Curve
 from embstore.probes.fit.loop import Run
-from embstore.probes.fit.pooled_curve import training_table
 from embstore.probes.fit.probes import Plan
+from embstore.probes.output.pooled import training_table
 from embstore.probes.recipes.recipe import Counts
 from embstore.schemas.window import RULES
 
@@ -57,7 +57,7 @@ def result_tables(analysis: Analysis) -> dict[str, pl.DataFrame]:
         "chosen_layers": _table(
             curve.key | {"fold": split.fold, "layer": str(layer)}
             for curve in run.families
-            if isinstance(curve, ChosenCurve)
+            if curve.picks
             for split, layer in zip(curve.splits, curve.picks, strict=True)
         ),
         "training": training_table(run.curves),

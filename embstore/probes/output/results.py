@@ -14,9 +14,9 @@ from embstore.inputs.sheets import write_csv
 from embstore.probes.analysis.estimates import Analysis
 from embstore.probes.design.models import members
 from embstore.probes.fit.loop import Run
-from embstore.probes.fit.pooled_curve import attention_of
 from embstore.probes.output.figures import FORMATS, drawing, drawn_figures, make_figure, save_figure
 from embstore.probes.output.figures.measured import draw_measured
+from embstore.probes.output.pooled import attention_of
 from embstore.probes.output.report import render_report
 from embstore.probes.output.result_tables import result_tables
 from embstore.probes.recipes.recipe import Recipe

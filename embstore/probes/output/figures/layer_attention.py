@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 
 from embstore.probes.fit.attention_weights import attended, levels
 from embstore.probes.fit.curve import Curve
-from embstore.probes.fit.pooled_curve import PooledCurve, leaders, probe_title
+from embstore.probes.fit.selection import leaders
 from embstore.probes.output.figures import panels
+from embstore.probes.output.pooled import probe_title
 from embstore.probes.recipes import recipe
 
 LEGEND = (
@@ -21,7 +22,7 @@ LEGEND = (
 
 
 def takes(curve: Curve) -> bool:
-    if not isinstance(curve, PooledCurve) or len(curve.layers) == 1:
+    if not curve.pooling or len(curve.layers) == 1:
         return False
     return bool(attended(curve.attention, "layers"))
 
@@ -41,7 +42,7 @@ def draw(
     panels.describe(figure, shown, more="Brackets count tokens.")
 
 
-def _draw_panel(figure: Figure, axes: Axes, leader: PooledCurve, table: pl.DataFrame) -> None:
+def _draw_panel(figure: Figure, axes: Axes, leader: Curve, table: pl.DataFrame) -> None:
     groups = table.join(levels(leader.design), on="token").sort("rank").partition_by("rank")
     means = [np.mean(group["weights"].to_list(), axis=0) for group in groups]
     weights, even = 100 * np.array(means), 100 / len(leader.layers)

@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 
 from embstore.probes.analysis.scores import metric_title
 from embstore.probes.fit.curve import Curve
-from embstore.probes.fit.pooled_curve import PooledCurve, leaders, probe_title
+from embstore.probes.fit.selection import leaders
 from embstore.probes.output.figures import panels
+from embstore.probes.output.pooled import probe_title
 from embstore.probes.recipes import recipe
 from embstore.probes.recipes.recipe import Metric
 
@@ -46,7 +47,7 @@ def draw(
 
 
 def _draw_scores(
-    axes: Axes, leader: PooledCurve, curves: list[Curve], metric: Metric, scores: panels.Scores
+    axes: Axes, leader: Curve, curves: list[Curve], metric: Metric, scores: panels.Scores
 ) -> None:
     values = {curve: panels.plotted(curve, metric, scores)[:, 0] for curve in curves}
     defined = [curve for curve in curves if not (curve.is_baseline and isnan(values[curve][0]))]
@@ -61,7 +62,7 @@ def _draw_scores(
     axes.set_ylim(len(defined) - 0.4, -0.6)
 
 
-def _name(curve: Curve, leader: PooledCurve) -> str:
+def _name(curve: Curve, leader: Curve) -> str:
     if curve is leader.beside:
         return f"linear, {panels.BESIDE}"
     return curve.key.get("pooling", curve.model.removesuffix(f" on {leader.model}"))

@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 
 from embstore.probes.fit.attention_weights import attended, by_word, frame_times, relative
 from embstore.probes.fit.curve import Curve
-from embstore.probes.fit.pooled_curve import PooledCurve, leaders, probe_title
+from embstore.probes.fit.selection import leaders
 from embstore.probes.output.figures import panels
+from embstore.probes.output.pooled import probe_title
 from embstore.probes.recipes import recipe
 
 LEGEND = (
@@ -31,7 +32,7 @@ _COLOUR = "#0072B2"
 
 
 def takes(curve: Curve) -> bool:
-    return isinstance(curve, PooledCurve) and bool(attended(curve.attention, "time"))
+    return bool(attended(curve.attention, "time"))
 
 
 def draw(
@@ -58,7 +59,7 @@ def draw(
     panels.describe(figure, shown, more="A relative weight of 1 is no preference.")
 
 
-def _draw_token(axes: Axes, token: dict[str, Any], leader: PooledCurve) -> None:
+def _draw_token(axes: Axes, token: dict[str, Any], leader: Curve) -> None:
     times = frame_times(token)
     axes.plot(times, relative(token), color=_COLOUR, lw=1, marker="." if len(times) < 20 else "")
     axes.axhline(1, color="0.45", lw=0.7, linestyle=(0, (5, 2)))

@@ -11,8 +11,7 @@ from embstore.probes.analysis.estimates import Analysis, Difference
 from embstore.probes.analysis.scores import is_share, main_metric, metric_title, shown
 from embstore.probes.design.experiments import Design
 from embstore.probes.fit.baselines import JOINT
-from embstore.probes.fit.curve import ChosenCurve, Curve
-from embstore.probes.fit.pooled_curve import PooledCurve
+from embstore.probes.fit.curve import Curve
 from embstore.probes.output.figures.panels import variant
 from embstore.probes.output.report import poolings
 from embstore.probes.output.report.table import Table
@@ -112,7 +111,7 @@ def sentences(analysis: Analysis, design: Design) -> list[str]:
 
 
 def _on_scores(analysis: Analysis, curve: Curve) -> Iterator[str]:
-    if isinstance(curve, PooledCurve):
+    if curve.pooling:
         yield from poolings.sentences(analysis, curve)
         return
     yield f"On {curve.window}, {curve.model} scores {_score(analysis, curve)}"
@@ -153,7 +152,7 @@ def _score(analysis: Analysis, curve: Curve) -> str:
     return shown(mean.value, mean.metric) + ("%" if is_share(mean.metric) else "")
 
 
-def _picks(curve: ChosenCurve) -> str:
+def _picks(curve: Curve) -> str:
     layers = set(curve.picks)
     if len(layers) == 1:
         return f"layer {curve.picks[0]}"

@@ -11,7 +11,7 @@ from embstore.probes.design.sampling import describe_step
 from embstore.probes.design.sides import whole_durations
 from embstore.probes.fit.baselines import DURATION, JOINT, column_title, columns
 from embstore.probes.fit.loop import Run
-from embstore.probes.fit.pooled_curve import leaders
+from embstore.probes.fit.selection import leaders
 from embstore.probes.output.report import poolings
 from embstore.probes.recipes.recipe import Folds
 from embstore.schemas.errors import counted

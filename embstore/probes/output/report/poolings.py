@@ -20,7 +20,8 @@ from embstore.probes.analysis.scores import (
 from embstore.probes.design.experiments import Design
 from embstore.probes.design.splits import COLUMN, is_given
 from embstore.probes.fit.curve import Curve
-from embstore.probes.fit.pooled_curve import PooledCurve, leaders, probe_title
+from embstore.probes.fit.selection import leaders
+from embstore.probes.output.pooled import probe_title
 from embstore.probes.output.report.table import Table
 from embstore.probes.recipes.poolings import LONGEST_STEP, Pooling, middle_of
 from embstore.probes.recipes.recipe import Metric
@@ -29,7 +30,7 @@ from embstore.schemas.errors import counted, listing
 _SHORT_NAMES = {**METRIC_NAMES, "pcc": "PCC", "mse": "MSE"}
 
 
-def sentences(analysis: Analysis, leader: PooledCurve) -> Iterator[str]:
+def sentences(analysis: Analysis, leader: Curve) -> Iterator[str]:
     main, plain = (analysis.scores[leader][m].mean for m in METRICS[leader.design.label_type])
     which = (
         f"pooling that did best on development speakers ({_chosen(leader)})"
@@ -50,7 +51,7 @@ def sentences(analysis: Analysis, leader: PooledCurve) -> Iterator[str]:
     yield from (_verdict(each) for each in analysis.contrasts if each.leader is leader)
 
 
-def _chosen(best: PooledCurve) -> str:
+def _chosen(best: Curve) -> str:
     """The poolings that won a split, the most frequent first."""
     counts = Counter(best.choices.ravel().tolist())
     return listing(best.members[number].pooling for number, _ in counts.most_common())
@@ -89,7 +90,7 @@ def tables(analysis: Analysis) -> list[Table]:
 def overviews(analysis: Analysis) -> list[Table]:
     """For each experiment, model and window, a row for each pooling and two columns a label."""
 
-    def place(leader: PooledCurve) -> tuple[str, ...]:
+    def place(leader: Curve) -> tuple[str, ...]:
         return leader.design.experiment.name, leader.model, leader.window
 
     found = []
@@ -111,8 +112,8 @@ def overviews(analysis: Analysis) -> list[Table]:
     return found
 
 
-def _row_names(curve: Curve, leader: PooledCurve) -> list[str]:
-    if not isinstance(curve, PooledCurve):
+def _row_names(curve: Curve, leader: Curve) -> list[str]:
+    if not curve.pooling:
         return ["", f"baseline: {curve.model}" if curve.is_baseline else curve.model, "", ""]
     if curve is leader and len(leader.members) > 1:
         return ["", curve.pooling, "", ""]
@@ -147,7 +148,7 @@ def tests(analysis: Analysis) -> Table:
     return Table("Paired t-tests", header, rows, 2, note)
 
 
-def _details(analysis: Analysis, leader: PooledCurve, title: str) -> Table:
+def _details(analysis: Analysis, leader: Curve, title: str) -> Table:
     metrics, main = METRICS[leader.design.label_type], main_metric(leader)
     rows = [
         [
@@ -177,7 +178,7 @@ def _range(scores: np.ndarray, metric: Metric) -> str:
     return f"{_precise(scores.min(), metric)} to {_precise(scores.max(), metric)}"
 
 
-def shared_methods(found: list[PooledCurve]) -> Iterator[str]:
+def shared_methods(found: list[Curve]) -> Iterator[str]:
     if not found:
         return
     kinds = {Pooling.parse(curve.pooling).name for leader in found for curve in leader.members}

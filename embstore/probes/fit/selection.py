@@ -1,0 +1,54 @@
+"""Choosing among predictions by their loss on speakers who were neither fitted nor tested.
+
+The choice is made anew in each split, since one split's held-out speakers are tested in another.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from embstore.probes.fit.curve import Curve
+
+BEST = "best on development"
+
+_BY_TOKEN = ("predicted", "probability", "spreads")
+_BY_SPLIT = ("development_loss", "best_epoch", "converged")
+
+
+def best_of(members: Sequence[Curve]) -> Curve:
+    """Of several poolings, for each seed."""
+    return replace(
+        _least_loss(members),
+        pooling=BEST if len(members) > 1 else members[0].pooling,
+        members=members,
+        unconverged=sum(each.unconverged for each in members),
+    )
+
+
+def best_layer(curve: Curve, name: str) -> Curve:
+    layers = [
+        replace(curve, **{each: getattr(curve, each)[[row]] for each in _BY_TOKEN + _BY_SPLIT})
+        for row in range(len(curve.layers))
+    ]
+    picks = [curve.layers[row] for row in curve.development_loss.argmin(axis=0)]
+    best = replace(_least_loss(layers), model=name, layers=[], picks=picks)
+    return replace(best, chosen=(), unconverged=0, undefined=0)
+
+
+def leaders(curves: Iterable[Curve]) -> list[Curve]:
+    """The one curve that stands for each probe with learned poolings."""
+    return [curve for curve in curves if curve.members]
+
+
+def _least_loss(curves: Sequence[Curve]) -> Curve:
+    by_split = np.argmin([each.development_loss for each in curves], axis=0)
+    by_token = np.zeros(curves[0].predicted.shape, np.int64)
+    for split, choice in zip(curves[0].splits, by_split.T, strict=True):
+        by_token[:, split.test] = choice[:, None]
+    taken = {
+        name: np.take_along_axis(np.stack([getattr(c, name) for c in curves]), choice[None], 0)[0]
+        for names, choice in ((_BY_TOKEN, by_token), (_BY_SPLIT, by_split))
+        for name in names
+    }
+    return replace(curves[0], **taken)
