@@ -24,7 +24,7 @@ class NoRows(InputError):
     """A table is empty."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sheet:
     """A table as its user wrote it."""
 
@@ -35,6 +35,9 @@ class Sheet:
     is_typed: bool = False
     """Whether the format tells numbers from text. If not, every cell is text."""
     decimal_comma: bool = False
+
+    def __str__(self) -> str:
+        return self.place
 
     def header(self, name: str) -> str | None:
         """The user's header for one of our names."""
@@ -94,9 +97,9 @@ class Sheet:
         return [name for name in KEYS if name != "audio" or is_spelt or not is_placed]
 
 
-def read_sheet(path: Path, *, as_text: Collection[str] = ()) -> pl.DataFrame:
+def read_sheet(source: str | Path | Sheet, *, as_text: Collection[str] = ()) -> pl.DataFrame:
     """Read metadata: further columns for whole utterances, recordings or speakers."""
-    sheet = open_sheet(path)
+    sheet = open_sheet(source)
     sheet.refuse_corrections()
     table = sheet.table(as_text=as_text)
     starts, ends = (
@@ -105,7 +108,7 @@ def read_sheet(path: Path, *, as_text: Collection[str] = ()) -> pl.DataFrame:
     # Our own two names are compared with the corpus's columns when the sheet is applied.
     if starts and ends and (starts[0], ends[0]) != ("start", "end"):
         raise InputError(
-            f'{path.name}: "{starts[0]}" and "{ends[0]}" look like times, such as '
+            f'{sheet.place}: "{starts[0]}" and "{ends[0]}" look like times, such as '
             f"{table[starts[0]].max()!s}, and metadata cuts no recording. Give the sheet as the "
             "corpus or as --tokens, or rename them."
         )
@@ -113,7 +116,10 @@ def read_sheet(path: Path, *, as_text: Collection[str] = ()) -> pl.DataFrame:
     return table
 
 
-def open_sheet(path: Path) -> Sheet:
+def open_sheet(source: str | Path | Sheet) -> Sheet:
+    if isinstance(source, Sheet):
+        return source
+    path = Path(source)
     suffix = path.suffix.lower()
     if suffix in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path.name} is in a format that is not read. Save it as .xlsx or CSV.")
@@ -122,12 +128,16 @@ def open_sheet(path: Path) -> Sheet:
     if suffix not in (".parquet", ".jsonl"):
         return parse_sheet(read_text(path), path.name)
     table = read_parquet(path) if suffix == ".parquet" else _read_json_lines(path)
+    return typed_sheet(table, path.name)
+
+
+def typed_sheet(table: pl.DataFrame, place: str) -> Sheet:
     if table.is_empty():
-        raise NoRows(f"{path.name} has no rows.")
-    table.columns = _column_names(table.columns, path.name)
+        raise NoRows(f"{place} has no rows.")
+    table = table.rename(dict(zip(table.columns, _column_names(table.columns, place), strict=True)))
     table = table.with_columns((cs.categorical() | cs.enum()).cast(pl.String))
     text = cells.tidied(cs.string())
-    return Sheet(path.name, table.with_columns(text, cs.float().fill_nan(None)), is_typed=True)
+    return Sheet(place, table.with_columns(text, cs.float().fill_nan(None)), is_typed=True)
 
 
 def parse_sheet(text: str, place: str, limits: grids.Limits = grids.TEXT_LIMITS) -> Sheet:

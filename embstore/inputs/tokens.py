@@ -18,8 +18,8 @@ ROUNDING_SECONDS = 0.005
 _PLACE = "The token table"
 
 
-def read_tokens(path: Path) -> pl.DataFrame:
-    return token_table(open_sheet(path))
+def read_tokens(source: str | Path | Sheet) -> pl.DataFrame:
+    return token_table(open_sheet(source))
 
 
 def token_table(sheet: Sheet) -> pl.DataFrame:

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
-from embstore.inputs.sheets import open_sheet
+from embstore.inputs.sheets import Sheet, open_sheet
 from embstore.tokens.annotations import Annotations
 from embstore.tokens.corrections import correct
 from embstore.tokens.finders import find, finders, flagged
@@ -13,9 +12,9 @@ from embstore.tokens.found import Found
 
 def find_candidates(
     annotations: Annotations,
-    source: str,
+    source: str | Sheet,
     options: Mapping[str, object],
-    corrections: str | None = None,
+    corrections: str | Sheet | None = None,
     all_speakers: bool = False,
     *,
     keep_order: bool = False,
@@ -23,7 +22,7 @@ def find_candidates(
     """A finder's or a sheet's tokens, corrected, with the columns of their utterances."""
     found, utterances = find(annotations, source, **options), annotations.utterances
     if corrections is not None:
-        found = correct(found, open_sheet(Path(corrections)))
+        found = correct(found, open_sheet(corrections))
     if source in finders() and not all_speakers:
         found = found.without(flagged(utterances, "interviewee", False), "not the interviewee")
     # An utterance's start and end would pass for the token's own.
