@@ -28,6 +28,4 @@ def as_polars(frame: Frame, place: str) -> pl.DataFrame:
     try:
         return pl.from_pandas(frame.reset_index(named) if named else frame)
     except (pa.ArrowException, TypeError, ValueError) as error:
-        raise InputError(
-            f"{place} needs columns of one type and one name each: {error}"
-        ) from error
+        raise InputError(f"{place} needs columns of one type and one name each: {error}") from error

@@ -159,8 +159,10 @@ def _with_files_beside(recipe: Recipe, folder: Path) -> Recipe:
     experiments = tuple(
         each.model_copy(
             update={
-                "tokens": each.tokens if each.tokens in finders() else str(folder / each.tokens),
-                "corrections": each.corrections and str(folder / each.corrections),
+                "tokens": each.tokens
+                if each.tokens in finders()
+                else str(folder / str(each.tokens)),
+                "corrections": each.corrections and str(folder / str(each.corrections)),
             }
         )
         for each in recipe.experiment

@@ -2,8 +2,17 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    model_validator,
+)
 
+from embstore.inputs.sheets import Sheet
 from embstore.probes.recipes.poolings import Contrast, PoolingText, Training
 from embstore.schemas.errors import as_invalid_value
 from embstore.schemas.layers import Layer, parse_layers
@@ -29,6 +38,12 @@ def _layers(layers: Any) -> Any:
         return parse_layers(layers)
 
 
+def _table(table: Any) -> str | Sheet:
+    if not isinstance(table, str | Sheet):
+        raise ValueError("Input should be a valid string")
+    return table
+
+
 def _rows(names: Any) -> Any:
     flat = isinstance(names, list) and all(isinstance(each, str) for each in names)
     return [names] if flat else names
@@ -39,6 +54,8 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w-]{0,79}$")]
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 ]
+Table = Annotated[str | Sheet, PlainValidator(_table), PlainSerializer(str, when_used="json")]
+"""A name or a path. From Python it can be the table itself."""
 WindowText = Annotated[str, AfterValidator(_window)]
 LabelType = Literal["classes", "number"]
 Metric = Literal["accuracy", "balanced_accuracy", "pcc", "mse"]
@@ -93,10 +110,10 @@ class Experiment(_Section, frozen=True):
     headline: bool = False
     optional: bool = False
 
-    tokens: str
+    tokens: Table
     find: dict[str, Any] = {}
     metadata: str | None = None
-    corrections: str | None = None
+    corrections: Table | None = None
     all_speakers: bool = False
     columns: dict[str, str] = {}
     where: str | None = None
