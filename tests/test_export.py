@@ -214,9 +214,15 @@ def test_changing_pooled_values_changes_no_later_result(store):
         np.testing.assert_allclose(pooled, plain_means(vowels()), atol=1e-6)
 
 
-def test_a_pandas_table_is_told_how_to_convert(store):
-    with pytest.raises(embstore.InputError, match="from_pandas"):
-        store.pool(MODEL, vowels().to_pandas(), "token")
+def test_pool_takes_pandas_and_gives_its_columns_as_coordinates(store):
+    tokens = vowels().with_columns(layer=pl.lit("deep"), own_layer=pl.row_index())
+    pooled = store.pool(MODEL, tokens.to_pandas().set_index("utterance"), "token")
+    np.testing.assert_allclose(pooled, plain_means(vowels()), atol=1e-6)
+    assert pooled["utterance"].values.tolist() == tokens["utterance"].to_list()
+    assert pooled["own_layer"].values.tolist() == list(range(tokens.height))
+    assert set(pooled["own_own_layer"].values) == {"deep"}
+    with pytest.raises(embstore.InputError, match="polars or pandas"):
+        store.pool(MODEL, tokens.to_dicts(), "token")
 
 
 def test_a_join_has_its_models_side_by_side(export, store, monkeypatch):

@@ -5,14 +5,16 @@ from __future__ import annotations
 import re
 import shlex
 from dataclasses import dataclass, field
+from functools import cache
 from os import PathLike
 from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
+from embstore.inputs.frames import Frame, as_polars
 from embstore.inputs.tokens import complete_tokens
 from embstore.schemas.errors import InputError, StoreError, listing
-from embstore.schemas.layers import Layer, Layers, parse_layers, sort_layers
+from embstore.schemas.layers import Layer, Layers, format_layers, parse_layers, sort_layers
 from embstore.schemas.manifest import MANIFEST, FeatureSet, Manifest, TableFile
 from embstore.schemas.tables import CORPUS_TABLES, INDEX, SHARDS, among
 from embstore.schemas.window import Window
@@ -96,6 +98,18 @@ class Store:
     def layers(self, model: str) -> list[Layer]:
         return sort_layers(layer for each in self.sets(model) for layer in each.layers)
 
+    def encoded(self, model: str | None = None) -> pl.DataFrame:
+        """`model, utterance, layers`: what is stored of each utterance, or of clips of it."""
+        sets = self.sets(model) if model else [s for name in self.models for s in self.sets(name)]
+        held: dict[tuple[str, str], list[Layer]] = {}
+        for each in sets:
+            for utterance in self.index(each)["utterance"].unique().sort():
+                held.setdefault((each.name, utterance), []).extend(each.layers)
+        text = cache(format_layers)
+        rows = [(*key, text(tuple(layers))) for key, layers in held.items()]
+        schema = dict.fromkeys(("model", "utterance", "layers"), pl.String)
+        return pl.DataFrame(rows, schema, orient="row")
+
     def layer_groups(self, model: str, layers: Layers) -> list[list[Layer]]:
         """Split layers into those of one width, which can be pooled into one array."""
         widths = {layer: each.features for each in self.sets(model) for layer in each.layers}
@@ -120,7 +134,7 @@ class Store:
     def pool(
         self,
         model: str,
-        tokens: pl.DataFrame,
+        tokens: Frame,
         window: str,
         *,
         layers: Layers | None = None,
@@ -129,14 +143,15 @@ class Store:
         """A statistic of each token's window as a lazy float32 (token, layer, feature) array.
 
         It is "mean", "std", "max", "centre" or "frames". The last gives (token, layer, frame,
-        feature), with NaN after the end of a window that is shorter than the longest.
+        feature), with NaN after the end of a window that is shorter than the longest. The
+        tokens' columns are coordinates.
         """
-        return self.select(model, tokens, window, layers=layers, statistic=statistic).view()
+        return self.select(model, tokens, window, layers=layers, statistic=statistic).labelled()
 
     def select(
         self,
         model: str,
-        tokens: pl.DataFrame,
+        tokens: Frame,
         window: str,
         *,
         layers: Layers | None = None,
@@ -147,7 +162,7 @@ class Store:
         from embstore.store.read.views import Selection
 
         parsed, chosen = Window.parse(window), self._choose(model, layers)
-        tokens, spans = self._locate(tokens, parsed)
+        tokens, spans = self._locate(as_polars(tokens, "The tokens"), parsed)
         placements = find_placements(self, model, chosen, spans, parsed)
         return Selection(placements, tokens, parsed, chosen, parse_statistic(statistic))
 
@@ -184,11 +199,6 @@ class Store:
 
     def _locate(self, tokens: pl.DataFrame, window: Window) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The completed tokens and their spans, with no join against a whole large corpus."""
-        if not isinstance(tokens, pl.DataFrame):
-            raise InputError(
-                "The tokens must be a polars DataFrame, such as embstore.find_tokens and "
-                "polars.from_pandas give."
-            )
         key = next((name for name in ("utterance", "recording") if name in tokens.columns), None)
         is_named = among(key, tokens[key].cast(pl.String).unique()) if key else False
         # An error shows the first two as examples.

@@ -12,6 +12,7 @@ import xarray as xr
 from dask.delayed import delayed
 from numpy.typing import NDArray
 
+from embstore.inputs.sheets import flattened
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer, format_layers
 from embstore.schemas.window import RULES, Window
@@ -78,6 +79,17 @@ class Selection:
                 Pooling(each.array, each.columns, starts, counts, self.statistic, longest)
             )
         return poolings
+
+    def labelled(self) -> xr.DataArray:
+        """The whole view, with the tokens' columns. One that has a name of ours gets `own_`."""
+        view, coordinates = self.view(), {}
+        ours = {*view.dims, *view.coords}
+        for column in flattened(self.tokens.drop("token")):
+            name = column.name
+            while name in ours or (name != column.name and name in self.tokens):
+                name = f"own_{name}"
+            coordinates[name] = ("token", column.to_numpy())
+        return view.assign_coords(coordinates)
 
     def view(self, rows: slice = slice(None)) -> xr.DataArray:
         """The lazy result for some of the tokens, which costs nothing for the others."""

@@ -12,7 +12,7 @@ from typing import Literal
 import polars as pl
 
 from embstore.inputs.plugins import checked_options, plugins
-from embstore.inputs.sheets import open_sheet, require_unique
+from embstore.inputs.sheets import Sheet, open_sheet, require_unique
 from embstore.inputs.tokens import complete_tokens, parts, read_tokens, token_table
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.tables import among
@@ -25,23 +25,27 @@ def finders() -> dict[str, ModuleType]:
     return plugins(__name__, "find_tokens")
 
 
-def find(annotations: Annotations, name: str, /, **options: object) -> Found:
-    """Run the finder of this name, or read the sheet at this path."""
-    finder = finders().get(name)
-    if finder is None:
+def find(annotations: Annotations, name: str | Sheet, /, **options: object) -> Found:
+    """Run the finder of this name, or read this sheet, or the one at this path."""
+    if isinstance(name, Sheet) or name not in finders():
         return _read_tokens(annotations, name, options)
+    finder = finders()[name]
     shared = {"keep": options.pop("keep")} if "keep" in options else {}
     found = finder.find_tokens(annotations, **checked_options(finder.find_tokens, options, name))
     return _audible(found, annotations.utterances, **checked_options(_audible, shared, name))
 
 
-def default_window(name: str) -> str:
+def is_sheet(name: str | Sheet) -> bool:
+    return isinstance(name, Sheet) or (name not in finders() and Path(name).is_file())
+
+
+def default_window(name: str | Sheet) -> str:
     """The whole token: a finder's own part, which a sheet that was made from it has too."""
-    if name in finders():
+    if isinstance(name, str) and name in finders():
         return str(getattr(finders()[name], "PART", "token"))
-    if not Path(name).is_file():
+    if not is_sheet(name):
         return "token"
-    tokens = read_tokens(Path(name))
+    tokens = read_tokens(name)
     own = ["token"] if "start" in tokens and "end" in tokens else parts(tokens)[:-1]
     if own and not whole_part(own):
         raise InputError(f"{name} has the parts {listing(own, 20)}. Choose one with --window.")
@@ -75,13 +79,13 @@ def _audible(
     return found
 
 
-def _read_tokens(annotations: Annotations, name: str, options: dict[str, object]) -> Found:
-    if not Path(name).is_file():
+def _read_tokens(annotations: Annotations, name: str | Sheet, options: dict[str, object]) -> Found:
+    if not is_sheet(name):
         raise InputError(f'"{name}" is neither a file nor a token finder ({listing(finders())}).')
     if options:
         raise InputError(f"{name} has no option {listing(options)}: it is a sheet, not a finder.")
-    sheet = open_sheet(Path(name))
+    sheet = open_sheet(name)
     tokens = complete_tokens(token_table(sheet), annotations.utterances)
-    require_unique(tokens, "token", name)
+    require_unique(tokens, "token", str(name))
     found = Found(tokens, description=f"Tokens were the rows of {sheet.place}.")
     return self_corrected(found, sheet)
