@@ -9,6 +9,11 @@ import polars as pl
 from embstore.inputs.text import composed
 from embstore.schemas.errors import InputError, listing
 
+VIDEO_SUFFIXES = frozenset(".mkv .mov .mp4 .webm".split())
+AUDIO_SUFFIXES = VIDEO_SUFFIXES.union(
+    ".aac .aif .aifc .aiff .caf .flac .m4a .mp3 .oga .ogg .opus .sph .wav .wma".split()
+)
+
 _EXTENSION = re.compile(
     r"(?i)\.(aif[cf]?|flac|m4a|mkv|mov|mp[34]|og[ag]|opus|sph|wave?|webm|textgrid|eaf)$"
 )

@@ -13,6 +13,7 @@ from embstore.ingest.audio.ffmpeg import open_container
 from embstore.ingest.audio.libsndfile import estimated_duration, open_plain
 from embstore.ingest.audio.mp3 import open_mp3
 from embstore.ingest.audio.sound import Mp3Clocks, Sound, Wave
+from embstore.inputs.names import AUDIO_SUFFIXES, VIDEO_SUFFIXES
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import SAMPLE_RATE
 
@@ -27,11 +28,6 @@ __all__ = [
     "header",
     "read_span",
 ]
-
-VIDEO_SUFFIXES = frozenset(".mkv .mov .mp4 .webm".split())
-AUDIO_SUFFIXES = VIDEO_SUFFIXES.union(
-    ".aac .aif .aifc .aiff .caf .flac .m4a .mp3 .oga .ogg .opus .sph .wav .wma".split()
-)
 
 # Audio read on each side of a span, so that the decoder and the resampler have settled.
 _MARGIN_SAMPLES = SAMPLE_RATE // 2

@@ -7,7 +7,8 @@ import polars as pl
 from embstore.ingest.catalog.identity import Found
 from embstore.ingest.catalog.request import Request
 from embstore.ingest.corpora.corpus import Corpus
-from embstore.ingest.corpora.metadata import apply_metadata, as_stored
+from embstore.ingest.corpora.metadata import apply_metadata
+from embstore.inputs.metadata import as_stored
 from embstore.schemas.errors import InputError
 from embstore.schemas.tables import among
 from embstore.store.maintain.holdings import current_rows, sheet_key
@@ -26,7 +27,7 @@ def choose_sheet(
     if request.forgets("metadata"):
         stored = []
     if request.metadata is not None:
-        given = as_stored(request.metadata, found.corpus)
+        given = as_stored(request.metadata, found.corpus.utterances)
         key = sheet_key(given)
         uncovered = outside.filter(~among(key, given[key]))
         stored = [given, *(current_rows(each, uncovered) for each in stored)]

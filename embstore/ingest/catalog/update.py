@@ -230,7 +230,7 @@ def _company(
     if len(namesakes):
         notes.append(
             f"Speakers of one name in different corpora count as different people: "
-            f"{listing(namesakes.sort(), 6)}. If they are the same people, add --same-speakers, "
-            "or folds will have one voice on both sides."
+            f"{listing(namesakes.sort(), 6)}. Folds keep them together. If they are the same "
+            "people, add --same-speakers."
         )
     return notes

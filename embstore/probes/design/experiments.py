@@ -6,7 +6,7 @@ Nothing here looks at features, so `ingest --for` and `study` arrive at the same
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import product
 
 import numpy as np
@@ -15,6 +15,7 @@ import polars as pl
 from embstore.inputs.sheets import require_columns
 from embstore.inputs.sql import evaluate, holds
 from embstore.probes.design import sampling
+from embstore.probes.design.corpus import StudiedCorpus
 from embstore.probes.design.folds import (
     Mask,
     Split,
@@ -32,13 +33,15 @@ from embstore.probes.recipes.recipe import Experiment, LabelType, Recipe
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import Integers
 from embstore.tokens.annotations import Annotations
-from embstore.tokens.candidates import find_candidates
 from embstore.tokens.finders import finders
 from embstore.tokens.found import Found
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
+    """An experiment's tokens, labels and splits, for one label and one group."""
+
+    corpus: StudiedCorpus
     experiment: Experiment
     group: str | None
     """Its value of the experiment's `each` column."""
@@ -87,7 +90,19 @@ class Design:
     @cached_property
     def units(self) -> Integers:
         """A number for what each token is held out with: its speaker, unless `folds.by` differs."""
-        return self.codes(self.experiment.folds.by)
+        return _codes(self.corpus.units(self.tokens, self.unit))
+
+    @property
+    def unit(self) -> str:
+        return self.experiment.folds.by
+
+    @property
+    def scope(self) -> str:
+        """What a score generalises to."""
+        units = " and ".join(f"new {name}s" for name in self.experiment.folds.held_out)
+        if self.shares_speakers:
+            return f"{units} from the same speakers, and not to new speakers"
+        return units if self.unit == "speaker" else f"{units}, whose speakers are new too"
 
     @property
     def shares_speakers(self) -> bool:
@@ -96,7 +111,7 @@ class Design:
 
     def codes(self, column: str) -> Integers:
         """A number for each token's value in a column."""
-        return self.tokens[column].rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
+        return _codes(self.tokens[column])
 
     def origin(self, split: Split) -> float:
         """What a fit that has learnt nothing predicts of a number: its training tokens' mean."""
@@ -113,8 +128,9 @@ class Design:
         return usable_splits(
             [split.within(train, test) for split in self.splits],
             _classes(self.labels, self.label_type),
-            self.tokens["speaker"],
+            self.corpus.units(self.tokens, self.unit),
             self.experiment.folds.count,
+            developed=bool(self.experiment.poolings),
         )
 
     def without(self, unwanted: Mask, reason: str) -> "Design":
@@ -137,26 +153,23 @@ class NotRun:
 
 def design_study(annotations: Annotations, recipe: Recipe) -> tuple[list[Design], list[NotRun]]:
     """Draw from all tokens, encoded or not, so that a partial ingest biases nothing."""
-    candidates: dict[str, Found] = {}
+    corpora = cache(partial(StudiedCorpus, annotations))
     designs, not_run = [], []
     for experiment in recipe.experiment:
         with blaming(experiment, recipe):
-            source = (
-                *(experiment.tokens, experiment.find),
-                *(experiment.corrections, experiment.all_speakers),
-            )
-            if repr(source) not in candidates:
-                candidates[repr(source)] = find_candidates(annotations, *source)
-            found = settled(candidates[repr(source)], experiment, annotations)
+            corpus = corpora(experiment.metadata)
+            found = settled(corpus.candidates(experiment), experiment, corpus)
             eligible = _eligible(found, experiment)
             sample = eligible
             for step in experiment.sample:
                 sample = sampling.take_step(sample, step, recipe.seed)
-            labels = dict.fromkeys(experiment.labels or [experiment.label])
-            for label, group in product(labels, _groups(eligible.tokens, experiment.each)):
+            sample = _capped(sample, experiment, recipe.seed)
+            for label, group in product(
+                experiment.all_labels, _groups(eligible.tokens, experiment.each)
+            ):
                 own = experiment.model_copy(update={"label": label})
                 try:
-                    designs.append(_design(own, group, eligible, sample, recipe.seed))
+                    designs.append(_design(corpus, own, group, eligible, sample, recipe.seed))
                 except TooLittleData as error:
                     not_run.append(NotRun(_name(own, group), str(error)))
     return designs, not_run
@@ -190,12 +203,27 @@ def _eligible(found: Found, experiment: Experiment) -> Found:
         require_columns(found.tokens, experiment.labels, "The token table")
     except InputError as error:
         raise InputError(f"{error} Name the columns to predict with --label.") from error
-    named = (experiment.label, experiment.each, experiment.scramble, experiment.folds.unseen)
+    named = (experiment.label, experiment.each, experiment.scramble, *experiment.folds.held_out)
     require_columns(
         found.tokens, [*filter(None, named), *(experiment.baselines or ())], "The token table"
     )
-    labels = experiment.labels or [experiment.label]
-    return found.without(pl.all_horizontal(_missing(found.tokens[c]) for c in labels), "no label")
+    unlabelled = pl.all_horizontal(_missing(found.tokens[c]) for c in experiment.all_labels)
+    unit = found.tokens[experiment.folds.by]
+    return found.without(unlabelled, "no label").without(_missing(unit), f"no {unit.name}")
+
+
+def _capped(sample: Found, experiment: Experiment, seed: int) -> Found:
+    """All numbers count as one class."""
+    for label in experiment.all_labels if experiment.cap else ():
+        classes = _label_type(sample.tokens[label], experiment.label_type) == "classes"
+        per = [*filter(None, dict.fromkeys([experiment.each, label if classes else None]))]
+        kept = sampling.cap(sample.tokens, per, experiment.cap or 0, seed)
+        sample = sample.narrowed(kept, f"over the cap of {experiment.cap}")
+    return sample
+
+
+def _codes(values: pl.Series) -> Integers:
+    return values.rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
 
 
 def _missing(labels: pl.Series) -> pl.Expr:
@@ -211,7 +239,12 @@ def _groups(tokens: pl.DataFrame, each: str | None) -> list[str | None]:
 
 
 def _design(
-    experiment: Experiment, group: str | None, eligible: Found, sample: Found, seed: int
+    corpus: StudiedCorpus,
+    experiment: Experiment,
+    group: str | None,
+    eligible: Found,
+    sample: Found,
+    seed: int,
 ) -> Design:
     unlabelled = _missing(eligible.tokens[experiment.label])
     eligible = eligible.without(unlabelled, "")
@@ -233,34 +266,35 @@ def _design(
     everyone, sample = sample.tokens, sample.without(unlabelled, "no label")
     tokens, labels = sample.tokens, sample.tokens[experiment.label]
     train, test = (holds(tokens, each).to_numpy() for each in (experiment.train, experiment.test))
-    for side in (train, test):
+    units = corpus.units(everyone, experiment.folds.by)
+    labelled = everyone.select(~unlabelled).to_series().to_numpy()
+    for rows in (train, test):
         require_enough(
-            _classes(labels, label_type).filter(side),
-            tokens["speaker"].filter(side),
+            _classes(labels, label_type).filter(rows),
+            units.filter(labelled).filter(rows),
             experiment.folds.count,
             fewest=2 if label_type == "classes" else 1,
         )
-    labelled = everyone.select(~unlabelled).to_series().to_numpy()
-    splits = [split.of(labelled) for split in _splits(everyone, experiment, label_type, seed)]
-    splits = [split.within(train, test) for split in splits]
+    splits = _splits(everyone, units, experiment, label_type, seed)
+    splits = [split.of(labelled).within(train, test) for split in splits]
     if label_type == "classes":
-        sample, splits = _without_rare_classes(sample, splits, experiment)
+        sample, splits = _without_rare_classes(sample, splits, units.filter(labelled), experiment)
     tokens, labels = sample.tokens, sample.tokens[experiment.label]
     if experiment.scramble is not None:
         labels = sampling.scrambled(tokens, experiment.label, experiment.scramble, seed)
     if labels.n_unique() < 2:
         raise TooLittleData(f"All {len(labels):,} tokens have one value of {experiment.label}.")
-    design = Design(experiment, group, sample, label_type, labels, splits, eligible.tokens)
+    design = Design(corpus, experiment, group, sample, label_type, labels, splits, eligible.tokens)
     every = np.ones(tokens.height, bool)
     return replace(design, splits=design.splits_within(every, every))
 
 
 def _without_rare_classes(
-    sample: Found, splits: list[Split], experiment: Experiment
+    sample: Found, splits: list[Split], units: pl.Series, experiment: Experiment
 ) -> tuple[Found, list[Split]]:
     """Of many classes, such as all phones, a few rare ones do not stop the rest."""
     tokens, labels = sample.tokens, sample.tokens[experiment.label]
-    rare = rare_classes(splits, labels, tokens["speaker"], experiment.folds.count)
+    rare = rare_classes(splits, labels, units, experiment.folds.count)
     if not rare or labels.n_unique() - len(rare) < 2:
         return sample, splits
     kept = ~labels.is_in(rare).to_numpy()
@@ -269,7 +303,7 @@ def _without_rare_classes(
 
 
 def _splits(
-    tokens: pl.DataFrame, experiment: Experiment, label_type: LabelType, seed: int
+    tokens: pl.DataFrame, units: pl.Series, experiment: Experiment, label_type: LabelType, seed: int
 ) -> list[Split]:
     """From the true labels, so that a control has the folds of what it controls.
 
@@ -285,7 +319,7 @@ def _splits(
     )
     train, test = (holds(tokens, each).to_numpy() for each in (experiment.train, experiment.test))
     strata = levels.cast(pl.Int64) * 4 + pl.Series(2 * train + test)
-    developed = bool(experiment.poolings)
+    tokens, developed = tokens.with_columns(units), bool(experiment.poolings)
     splits = design_splits(tokens, strata, experiment.folds, seed, developed=developed)
     last = experiment.folds.only or experiment.folds.count
     return [split for split in splits if split.fold <= last]

@@ -1,7 +1,7 @@
-"""Cross-validation folds that share no speaker."""
+"""Cross-validation folds that share no unit: no speaker, unless `folds.by` names another column."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,11 @@ Targets = NDArray[np.int64 | np.float64]
 
 MIN_TOKENS_PER_FOLD = 2
 """Of each class, on average."""
+_REMEDIES = {
+    "speaker": " To test on more speech of the same speakers, give --folds-by recording or "
+    "--folds-by utterance.",
+    "recording": " To test within the same recordings, give --folds-by utterance.",
+}
 
 
 class TooLittleData(InputError):
@@ -32,31 +37,33 @@ class Split:
     fold: int
     train: Mask
     test: Mask
-    development: Mask | None = None
-    """Neither trained nor tested on, for a probe that stops early."""
+    development: Mask = field(default_factory=lambda: np.zeros(0, bool))
+    """Neither trained nor tested on, for a probe that stops early. By default no token is."""
+
+    def __post_init__(self) -> None:
+        if not len(self.development):
+            object.__setattr__(self, "development", np.zeros_like(self.train))
 
     @property
     def seen(self) -> Mask:
-        return self.train if self.development is None else self.train | self.development
+        return self.train | self.development
 
     def within(self, train: Mask, test: Mask) -> Self:
-        development = None if self.development is None else self.development & train
-        return type(self)(self.fold, self.train & train, self.test & test, development)
+        return type(self)(self.fold, self.train & train, self.test & test, self.development & train)
 
     def of(self, kept: Mask) -> Self:
         """The same split, for a table that has only these tokens."""
-        development = None if self.development is None else self.development[kept]
-        return type(self)(self.fold, self.train[kept], self.test[kept], development)
+        return type(self)(self.fold, self.train[kept], self.test[kept], self.development[kept])
 
 
 def make_splits(tokens: pl.DataFrame, strata: pl.Series, folds: Folds, seed: int) -> list[Split]:
-    """A split for each group of speakers, or for each such group and group of `unseen` values.
+    """A split for each group of units, or for each such group and group of `unseen` values.
 
     Crossing the groups takes more fits than pairing them off, but tests every token.
     """
     numbers = range(1, folds.count + 1)
-    speakers = _groups(strata, tokens["speaker"], folds.count, seed)
-    splits = [Split(fold, speakers != fold, speakers == fold) for fold in numbers]
+    own = _groups(strata, tokens[folds.by], folds.count, seed)
+    splits = [Split(fold, own != fold, own == fold) for fold in numbers]
     if folds.unseen is None:
         return splits
     others = _groups(strata, tokens[folds.unseen], folds.count, seed)
@@ -64,10 +71,10 @@ def make_splits(tokens: pl.DataFrame, strata: pl.Series, folds: Folds, seed: int
 
 
 def inner_splits(
-    speakers: Integers, labels: NDArray[np.number], count: int = 3, unseen: Integers | None = None
+    units: Integers, labels: NDArray[np.number], count: int = 3, unseen: Integers | None = None
 ) -> list[Split]:
     """Splits of a fit's training tokens, for it to tune itself as it will be tested."""
-    own = _dealt(speakers, labels, count)
+    own = _dealt(units, labels, count)
     splits = [Split(fold + 1, own != fold, own == fold) for fold in range(count)]
     if unseen is not None:
         others = _dealt(unseen, labels, 2)
@@ -85,54 +92,56 @@ def _dealt(values: Integers, labels: NDArray[np.number], count: int) -> Integers
 
 
 def usable_splits(
-    splits: list[Split], classes: pl.Series, speakers: pl.Series, count: int
+    splits: list[Split], classes: pl.Series, units: pl.Series, count: int, developed: bool
 ) -> list[Split]:
     """The splits that test something. Each must train on every class, and each fold test it."""
     folds = {split.fold for split in splits}
     splits = [split for split in splits if split.test.any()]
     tested = _tested_by_fold(splits)
-    sides = [*tested, *(split.train for split in splits)]
+    sets = [*tested, *(split.train for split in splits)]
     if (
         len(tested) < len(folds)
-        or any(classes.filter(side).n_unique() < classes.n_unique() for side in sides)
-        or any(split.development is not None and not split.development.any() for split in splits)
+        or any(classes.filter(rows).n_unique() < classes.n_unique() for rows in sets)
+        or (developed and not all(split.development.any() for split in splits))
     ):
-        raise too_few(classes, speakers, count)
+        raise too_few(classes, units, count)
     return splits
 
 
-def require_enough(classes: pl.Series, speakers: pl.Series, count: int, fewest: int = 2) -> None:
-    if len(_plentiful(classes, speakers, count)) < fewest:
-        raise too_few(classes, speakers, count)
+def require_enough(classes: pl.Series, units: pl.Series, count: int, fewest: int = 2) -> None:
+    if len(_plentiful(classes, units, count)) < fewest:
+        raise too_few(classes, units, count)
 
 
 def rare_classes(
-    splits: list[Split], classes: pl.Series, speakers: pl.Series, count: int
+    splits: list[Split], classes: pl.Series, units: pl.Series, count: int
 ) -> list[object]:
     """Those that are too small, or that a fold cannot test or a fit cannot learn."""
     splits = [split for split in splits if split.test.any()]
-    usable = set(_plentiful(classes, speakers, count))
-    for side in (*_tested_by_fold(splits), *(split.train for split in splits)):
-        usable &= set(classes.filter(side).unique())
+    usable = set(_plentiful(classes, units, count))
+    for rows in (*_tested_by_fold(splits), *(split.train for split in splits)):
+        usable &= set(classes.filter(rows).unique())
     return [each for each in classes.unique().sort() if each not in usable]
 
 
-def too_few(classes: pl.Series, speakers: pl.Series, count: int) -> TooLittleData:
+def too_few(classes: pl.Series, units: pl.Series, count: int) -> TooLittleData:
+    unit = units.name
     return TooLittleData(
-        f"Too few speakers or tokens for {count} folds that share no speaker. Each of two or more "
-        f"classes needs {MIN_TOKENS_PER_FOLD * count} tokens from {count} speakers, and some on "
-        f"both sides of every fold. There are {describe_sizes(classes, speakers)}."
+        f"Too few {unit}s or tokens for {count} folds that share no {unit}. Each of two or more "
+        f"classes needs {MIN_TOKENS_PER_FOLD * count} tokens from {count} {unit}s, and some on "
+        f"both sides of every fold. There are {describe_sizes(classes, units)}."
+        + _REMEDIES.get(unit, "")
     )
 
 
-def describe_sizes(classes: pl.Series, speakers: pl.Series) -> str:
-    def size(tokens: int, voices: int) -> str:
-        return f"{counted(tokens, 'token')} from {counted(voices, 'speaker')}"
+def describe_sizes(classes: pl.Series, units: pl.Series) -> str:
+    def size(tokens: int, count: int) -> str:
+        return f"{counted(tokens, 'token')} from {counted(count, units.name)}"
 
     kind = f"{classes.name} = " if classes.dtype == pl.Boolean else ""
-    rarest = _sizes(classes, speakers).head(10).rows()
-    each = "; ".join(f"{kind}{name}: {size(tokens, voices)}" for name, tokens, voices in rarest)
-    return size(len(classes), speakers.n_unique()) + (f" ({each})" if each else "")
+    rarest = _sizes(classes, units).head(10).rows()
+    each = "; ".join(f"{kind}{name}: {size(*counts)}" for name, *counts in rarest)
+    return size(len(classes), units.n_unique()) + (f" ({each})" if each else "")
 
 
 def _tested_by_fold(splits: list[Split]) -> list[Mask]:
@@ -142,14 +151,14 @@ def _tested_by_fold(splits: list[Split]) -> list[Mask]:
     ]
 
 
-def _plentiful(classes: pl.Series, speakers: pl.Series, count: int) -> pl.Series:
-    enough = (pl.col("speakers") >= count) & (pl.col("tokens") >= MIN_TOKENS_PER_FOLD * count)
-    return _sizes(classes, speakers).filter(enough)["label"]
+def _plentiful(classes: pl.Series, units: pl.Series, count: int) -> pl.Series:
+    enough = (pl.col("units") >= count) & (pl.col("tokens") >= MIN_TOKENS_PER_FOLD * count)
+    return _sizes(classes, units).filter(enough)["label"]
 
 
-def _sizes(classes: pl.Series, speakers: pl.Series) -> pl.DataFrame:
-    table = pl.DataFrame({"label": classes, "speaker": speakers})
-    sizes = table.group_by("label").agg(tokens=pl.len(), speakers=pl.col("speaker").n_unique())
+def _sizes(classes: pl.Series, units: pl.Series) -> pl.DataFrame:
+    table = pl.DataFrame({"label": classes, "unit": units})
+    sizes = table.group_by("label").agg(tokens=pl.len(), units=pl.col("unit").n_unique())
     return sizes.sort("tokens", "label")
 
 
@@ -159,6 +168,7 @@ def _groups(strata: pl.Series, values: pl.Series, count: int, seed: int) -> Inte
         raise TooLittleData(
             f"{count} folds that share no {values.name} need {count} of them, and the "
             f"{counted(len(values), 'token')} have {values.n_unique()}."
+            + _REMEDIES.get(values.name, "")
         )
     stratum, value = (each.rank("dense").fill_null(0).to_numpy() for each in (strata, values))
     groups = np.zeros(len(values), np.int64)

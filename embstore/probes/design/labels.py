@@ -19,7 +19,7 @@ def settled(found: Found, experiment: Experiment, annotations: Annotations) -> F
     """With one spelling for each class and speaker, or an error that asks whether two are one."""
     tokens = found.tokens
     is_finders_own = experiment.tokens in finders() and experiment.corrections is None
-    for name in dict.fromkeys(experiment.labels or [experiment.label]):
+    for name in experiment.all_labels:
         labels = tokens.get_column(name, default=None)
         if labels is None or labels.dtype != pl.String or name == "speaker":
             continue

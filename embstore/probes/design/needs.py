@@ -6,6 +6,7 @@ from itertools import chain
 
 import numpy as np
 
+from embstore.probes.design.corpus import StudiedCorpus
 from embstore.probes.design.experiments import blaming, design_study, selected
 from embstore.probes.design.models import split_join
 from embstore.probes.design.sides import Side, distinct_spans, named_windows, spans_of, views_of
@@ -14,7 +15,6 @@ from embstore.probes.recipes.recipe import EACH_MODEL, Experiment, Recipe
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer
 from embstore.tokens.annotations import Annotations
-from embstore.tokens.candidates import find_candidates
 from embstore.tokens.need import Need
 
 
@@ -50,8 +50,9 @@ def _sides(
         yield from ((design.experiment, side) for view in views for side in view.sides)
     for each in (each for each in recipe.experiment if each.labels):
         with blaming(each, recipe):
-            source = each.tokens, each.find, each.corrections, each.all_speakers
-            tokens = selected(find_candidates(annotations, *source), each).tokens
+            tokens = selected(
+                StudiedCorpus(annotations, each.metadata).candidates(each), each
+            ).tokens
             for window in chain(*named_windows(each).values()):
                 yield each, Side(window, np.ones(tokens.height, bool), spans_of(tokens, window))
 

@@ -82,7 +82,7 @@ def _draw(tokens: pl.DataFrame, by: Sequence[str], size: pl.Expr, seed: int) -> 
         tokens.with_columns(_lot=lottery(tokens["token"], seed))
         .with_columns(_turn=pl.col("_lot").rank("ordinal").over([*by, "speaker"]))
         .sort("_turn", "_lot")
-        .filter(pl.int_range(pl.len()).over(by) < size)
+        .filter(pl.int_range(pl.len()).over(by or pl.lit(0)) < size)
         .drop("_lot", "_turn")
         .sort("token")
     )

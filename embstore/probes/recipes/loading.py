@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections import Counter
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -58,11 +59,10 @@ def with_labels(recipe: Recipe, labels: tuple[str, ...]) -> Recipe:
     """These in place of each experiment's `labels`."""
     if not any(each.labels for each in recipe.experiment):
         raise InputError(f"The labels of {recipe.name} are fixed. Leave out --label.")
-    experiments = tuple(
-        each.model_copy(update={"labels": labels}) if each.labels else each
-        for each in recipe.experiment
-    )
-    return recipe.model_copy(update={"experiment": experiments})
+    table = recipe.model_dump()
+    for own in table["experiment"]:
+        own["labels"] = own["labels"] and labels
+    return check_recipe(table, recipe.name)
 
 
 def check_recipe(table: dict[str, Any], place: str) -> Recipe:
@@ -156,15 +156,8 @@ def _check_names(recipe: Recipe, place: str) -> None:
 
 def _with_files_beside(recipe: Recipe, folder: Path) -> Recipe:
     """A recipe's file names count from its own folder."""
-    experiments = tuple(
-        each.model_copy(
-            update={
-                "tokens": each.tokens
-                if each.tokens in finders()
-                else str(folder / str(each.tokens)),
-                "corrections": each.corrections and str(folder / str(each.corrections)),
-            }
-        )
-        for each in recipe.experiment
-    )
-    return recipe.model_copy(update={"experiment": experiments})
+    table = recipe.model_dump()
+    for own, key in product(table["experiment"], ("tokens", "corrections", "metadata")):
+        if own[key] and not (key == "tokens" and own[key] in finders()):
+            own[key] = str(folder / own[key])
+    return Recipe.model_validate(table)

@@ -157,20 +157,24 @@ class Experiment(_Section, frozen=True):
     quick: dict[str, Any] = {}
     """The keys that `study --quick` changes."""
 
+    @property
+    def all_labels(self) -> list[str]:
+        return list(dict.fromkeys(self.labels or [self.label]))
+
     @model_validator(mode="after")
     def _keys_go_together(self) -> Self:
         if bool(self.label) == bool(self.labels):
             raise ValueError("Give either label or labels")
         if self.test_window and Window.parse(self.test_window).shift_ms:
             raise ValueError("test_window moves with windows, so write the shift there")
-        if self.folds.by in (self.label, *self.labels):
+        if self.folds.by in self.all_labels:
             raise ValueError(
                 f"Folds that share no {self.folds.by} cannot test a probe for {self.folds.by}. "
                 "Hold out something else, as with --folds-by recording or --folds-by utterance"
             )
         if self.folds.by == self.folds.unseen:
             raise ValueError("folds.by and folds.unseen must differ")
-        if self.normalise == "speaker" and "speaker" in (self.label, *self.labels):
+        if self.normalise == "speaker" and "speaker" in self.all_labels:
             raise ValueError("Normalising by speaker would use the test tokens' labels")
         if not self.poolings:
             if self.training != Training() or self.contrast:

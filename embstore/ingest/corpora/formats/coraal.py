@@ -13,12 +13,13 @@ from embstore.ingest.corpora.alignment import Annotation, Interval, Recording, S
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.formats import textgrid
 from embstore.ingest.corpora.formats.elan import parse_eaf
-from embstore.ingest.corpora.metadata import CORAAL_KEYS, apply_metadata
+from embstore.ingest.corpora.metadata import apply_metadata
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.records import AnnotationFile, Files, Line, having, opening_with
 from embstore.ingest.corpora.tiers.affixes import could_be_speaker
 from embstore.ingest.corpora.tiers.speech import speakers_of
 from embstore.ingest.corpora.tree import Tree
+from embstore.inputs.metadata import CORAAL_KEYS
 from embstore.inputs.sheets import SHEET_SUFFIXES, read_sheet
 from embstore.schemas.errors import InputError, listing
 
