@@ -41,7 +41,7 @@ def results(tmp_path_factory, cli, store):
     recipe = recipe.replace("1e-3, max_epochs = 200", "1e-2, max_epochs = 12")
     (folder / "fast.toml").write_text(recipe)
     options = ["--label", "momentary", "--label", "layered", "--quick", "--out", folder / "out"]
-    with patch("embstore.probes.analysis.contrasts.MIN_SPEAKERS", 4):  # The one split tests four.
+    with patch("embstore.probes.analysis.contrasts.MIN_UNITS", 4):  # The one split tests four.
         cli("study", folder / "fast.toml", "--store", store.files.describe(), *options)
     return folder / "out"
 

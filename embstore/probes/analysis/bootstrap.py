@@ -1,4 +1,4 @@
-"""95% intervals by resampling speakers, whose tokens are not independent of each other."""
+"""95% intervals by resampling what the folds hold out, whose tokens are not independent."""
 
 import warnings
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from embstore.probes.fit.curve import Curve
 from embstore.probes.recipes.recipe import Metric
 
 RESAMPLES = 2000
-MIN_SPEAKERS = 5
+MIN_UNITS = 5
 """Fewer have too few distinct resamples for an interval."""
 SHARED_TRAINING = 1.5
 """The factor on the variance of a cross-validated score.
@@ -64,7 +64,7 @@ def estimate(curve: Curve, metric: Metric, seed: int, among: Mask | bool = True)
 
 
 def difference(first: Curve, second: Curve, metric: Metric, seed: int) -> Estimates | None:
-    """On the tokens that both test, with the same speakers drawn for both. None if none is."""
+    """On the tokens that both test, with the same units drawn for both. None if none is."""
     ids = [curve.design.tokens["token"] for curve in (first, second)]
     shared = ids[0].filter(first.folds > 0)
     shared = shared.filter(shared.is_in(ids[1].filter(second.folds > 0).implode()))
@@ -74,28 +74,28 @@ def difference(first: Curve, second: Curve, metric: Metric, seed: int) -> Estima
     return _estimates(list(zip((first, second), masks, strict=True)), metric, seed)
 
 
-def _estimates(sides: list[tuple[Curve, Mask]], metric: Metric, seed: int) -> Estimates:
+def _estimates(terms: list[tuple[Curve, Mask]], metric: Metric, seed: int) -> Estimates:
     """Of one curve on some of its tokens, or of that less a second.
 
     A claim about unseen words rests on the words that were drawn, so those are resampled too,
     and the interval spans both.
     """
-    tokens = sides[0][0].design.tokens.filter(sides[0][1])
-    unseen = filter(None, (curve.design.experiment.folds.unseen for curve, _ in sides))
-    units = [name for name in unseen if all(name in curve.design.tokens for curve, _ in sides)]
-    factor = max(widening(curve) for curve, _ in sides)
+    tokens = terms[0][0].design.tokens.filter(terms[0][1])
+    held_out = (name for curve, _ in terms for name in curve.design.experiment.folds.held_out)
+    units = [name for name in held_out if all(name in curve.design.tokens for curve, _ in terms)]
+    factor = max(widening(curve) for curve, _ in terms)
     intervals = []
-    for unit in dict.fromkeys(["speaker", *units]):
-        scores, *other = (_resampled(*side, unit, metric, seed) for side in sides)
+    for unit in dict.fromkeys(units or ["speaker"]):
+        scores, *other = (_resampled(*term, unit, metric, seed) for term in terms)
         if other:
-            alike = sides[0][0].rows == sides[1][0].rows
+            alike = terms[0][0].rows == terms[1][0].rows
             scores = scores - other[0] if alike else scores[:, :1] - other[0][:, :1]
         spread = _interval(scores[1:], tokens[unit].n_unique()) - scores[0]
         if other and metric == "mse":  # A sample misjudges which way squared errors are skewed.
             spread = np.abs(spread).max(axis=0) * [[-1], [1]]
         intervals.append(scores[0] + spread * np.sqrt(factor))
     bounds = np.stack([np.min(intervals, axis=0)[0], np.max(intervals, axis=0)[1]])
-    bounds = bounds.clip(*_RANGES[metric]) if len(sides) == 1 else bounds
+    bounds = bounds.clip(*_RANGES[metric]) if len(terms) == 1 else bounds
     mean, *layers = (Estimate(metric, *each) for each in np.vstack([scores[0], bounds]).T.tolist())
     return Estimates(mean, layers, tokens.height, tokens["speaker"].n_unique())
 
@@ -116,8 +116,8 @@ def _draws(units: int, seed: int) -> Floats:
 
 
 def _interval(resampled: Floats, units: int) -> Floats:
-    """Hesterberg's expanded percentiles: the plain ones are too narrow for few speakers."""
-    if units < MIN_SPEAKERS:
+    """Hesterberg's expanded percentiles: the plain ones are too narrow for few units."""
+    if units < MIN_UNITS:
         return np.full((2, resampled.shape[1]), np.nan)
     width = special.stdtrit(units - 1, 0.975) * np.sqrt(units / (units - 1))
     quantile = np.nanquantile if np.isnan(resampled).any() else np.quantile

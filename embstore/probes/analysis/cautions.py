@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from embstore.probes.analysis.bootstrap import MIN_SPEAKERS
+from embstore.probes.analysis.bootstrap import MIN_UNITS
 from embstore.probes.analysis.estimates import BASELINES, Analysis
 from embstore.probes.design.experiments import Design
 from embstore.probes.fit.baselines import JOINT
@@ -22,18 +22,20 @@ def cautions(analysis: Analysis, design: Design) -> list[str]:
 def _on_the_sample(design: Design) -> Iterator[str]:
     tokens, label = design.tokens, design.experiment.label
     tested = np.any([split.test for split in design.splits], axis=0)
-    if (speakers := tokens["speaker"].filter(tested).n_unique()) < MIN_SPEAKERS:
-        yield (
-            f"With {counted(speakers, 'test speaker')} there are no intervals: "
-            f"they need {MIN_SPEAKERS}."
-        )
+    if design.unit != "speaker":
+        yield f"Folds share no {design.unit}, so scores generalise to {design.scope}."
+    if (count := tokens[design.unit].filter(tested).n_unique()) < MIN_UNITS:
+        few_units = counted(count, f"test {design.unit}")
+        yield f"With {few_units} there are no intervals: they need {MIN_UNITS}."
     few = int((tokens["speaker"].unique_counts() < _ENOUGH_TO_NORMALISE).sum())
     if design.experiment.normalise == "speaker" and few:
         yield (
             f"Normalising leaves little of a speaker with under {_ENOUGH_TO_NORMALISE} tokens, "
             f"and the sample has {counted(few, 'such speaker')}."
         )
-    for unit in (name for name in ("word", "speaker") if name in tokens and name != label):
+    for unit in dict.fromkeys(("word", "speaker", design.unit)):
+        if unit not in tokens or unit == label:
+            continue
         named = tokens.drop_nulls(unit)
         sizes = named.group_by(unit).agg(_size=pl.len()).sort("_size", unit, descending=True)
         if sizes.is_empty():
@@ -43,7 +45,9 @@ def _on_the_sample(design: Design) -> Iterator[str]:
             yield f'The {unit} "{commonest}" makes up {size / tokens.height:.0%} of the tokens.'
         repeats = named.height - sizes.height
         if repeats >= design.experiment.folds.count and named.n_unique([unit, label]) == len(sizes):
-            unseen = unit in ("speaker", design.experiment.folds.unseen)
+            unseen = unit in design.experiment.folds.held_out or (
+                unit == "speaker" and not design.shares_speakers
+            )
             yield f"The label never varies within a {unit}, so " + (
                 f"it is a property of {sizes.height} {unit}s and not of their tokens."
                 if unseen

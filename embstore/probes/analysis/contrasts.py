@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from embstore.probes.analysis.bootstrap import MIN_SPEAKERS, widening
+from embstore.probes.analysis.bootstrap import MIN_UNITS, widening
 from embstore.probes.analysis.scores import Floats
 from embstore.probes.fit.curve import Curve
 from embstore.probes.fit.selection import best_of
@@ -28,7 +28,7 @@ class TTest:
     @classmethod
     def of(cls, differences: Floats, factor: float) -> Self:
         mean, df = float(differences.mean()), len(differences) - 1
-        if len(differences) < MIN_SPEAKERS or np.ptp(differences) == 0:
+        if len(differences) < MIN_UNITS or np.ptp(differences) == 0:
             return cls(mean, np.nan, df, np.nan)
         t = mean / float(np.sqrt(factor * differences.var(ddof=1) / len(differences)))
         return cls(mean, t, df, float(2 * special.stdtr(df, -abs(t))))

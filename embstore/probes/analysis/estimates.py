@@ -105,7 +105,7 @@ def _group_columns(run: Run, design: Design) -> Sequence[str]:
     if run.plan.recipe.by is not None:
         return run.plan.recipe.by
     experiment = design.experiment
-    table = run.plan.store.utterances if experiment.tokens in finders() else design.tokens
+    table = design.corpus.utterances if experiment.tokens in finders() else design.tokens
     own = table.drop(*_NO_GROUPS, experiment.label, *experiment.labels, strict=False)
     speakers = table["speaker"].n_unique()
     return [

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from embstore.probes.analysis.bootstrap import MIN_SPEAKERS, Estimates
+from embstore.probes.analysis.bootstrap import MIN_UNITS, Estimates
 from embstore.probes.analysis.scores import Floats, is_share, main_metric
 from embstore.probes.estimators import Classifier
 from embstore.probes.fit.baselines import JOINT
@@ -125,8 +125,8 @@ def describe(figure: Figure, curves: Sequence[Curve], band: str = "", more: str 
     speakers = [each.n_unique() for each in tested]
     intervals = (
         f"{band}: 95% intervals over speakers."
-        if max(speakers) >= MIN_SPEAKERS
-        else f"No intervals: they need {MIN_SPEAKERS} speakers."
+        if max(speakers) >= MIN_UNITS
+        else f"No intervals: they need {MIN_UNITS} speakers."
     )
     head(
         figure,

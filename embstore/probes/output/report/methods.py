@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from itertools import groupby
 
-from embstore.probes.analysis.bootstrap import MIN_SPEAKERS, RESAMPLES, widening
+from embstore.probes.analysis.bootstrap import MIN_UNITS, RESAMPLES, widening
 from embstore.probes.design.experiments import Design
 from embstore.probes.design.models import members
 from embstore.probes.design.sampling import describe_step
@@ -100,7 +100,7 @@ def _shared(run: Run) -> Iterator[str]:
     yield (
         "Scores in the text, tables and figures pool the test tokens of all folds. Their 95% "
         f"intervals are expanded percentile intervals from {RESAMPLES:,} resamples of speakers "
-        f"(none under {MIN_SPEAKERS} speakers), with the fitted probes held fixed."
+        f"(none under {MIN_UNITS} speakers), with the fitted probes held fixed."
     )
     if factors := sorted({widening(curve) for curve in run.curves} - {1}):
         times = " (classes) or ".join(map(str, factors)) + " (numbers)" * (len(factors) > 1)

@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from embstore.probes.analysis.bootstrap import MIN_SPEAKERS, Estimate
+from embstore.probes.analysis.bootstrap import MIN_UNITS, Estimate
 from embstore.probes.analysis.contrasts import LEVEL, Tested, TTest
 from embstore.probes.analysis.estimates import BASELINES, Analysis
 from embstore.probes.analysis.scores import (
@@ -142,7 +142,7 @@ def tests(analysis: Analysis) -> Table:
         "The first side's error less the second's, with no correction for the number of tests. "
         "The findings use the test over speakers, in which each counts once. The test over tokens "
         "takes a speaker's tokens for independent, so its p is often too small. Like the "
-        f"intervals, tests need {MIN_SPEAKERS} speakers, and are widened under cross-validation."
+        f"intervals, tests need {MIN_UNITS} speakers, and are widened under cross-validation."
     )
     header = ["label", "contrast", "over speakers", "over tokens"]
     return Table("Paired t-tests", header, rows, 2, note)
