@@ -15,7 +15,6 @@ import polars as pl
 from embstore.inputs.sheets import require_columns
 from embstore.inputs.sql import evaluate, holds
 from embstore.probes.design import sampling
-from embstore.probes.design.corpus import StudiedCorpus
 from embstore.probes.design.folds import (
     Mask,
     Split,
@@ -28,7 +27,8 @@ from embstore.probes.design.folds import (
     usable_splits,
 )
 from embstore.probes.design.labels import settled
-from embstore.probes.design.splits import design_splits
+from embstore.probes.design.splits import design_splits, is_given
+from embstore.probes.design.studied_corpus import StudiedCorpus
 from embstore.probes.recipes.recipe import Experiment, LabelType, Recipe
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import Integers
@@ -95,6 +95,11 @@ class Design:
     @property
     def unit(self) -> str:
         return self.experiment.folds.by
+
+    @property
+    def follows_column(self) -> bool:
+        """Whether its sets are the corpus's own, and not folds."""
+        return len(self.splits) == 1 and is_given(self.tokens, self.experiment.folds)
 
     @property
     def scope(self) -> str:

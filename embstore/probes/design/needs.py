@@ -6,10 +6,10 @@ from itertools import chain
 
 import numpy as np
 
-from embstore.probes.design.corpus import StudiedCorpus
 from embstore.probes.design.experiments import blaming, design_study, selected
 from embstore.probes.design.models import split_join
 from embstore.probes.design.sides import Side, distinct_spans, named_windows, spans_of, views_of
+from embstore.probes.design.studied_corpus import StudiedCorpus
 from embstore.probes.recipes.loading import load_recipe
 from embstore.probes.recipes.recipe import EACH_MODEL, Experiment, Recipe
 from embstore.schemas.errors import InputError

@@ -16,7 +16,7 @@ _ROLES = {
     **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_IGNORE = "To have sets made instead, rename the column, or give a recipe folds.given = false."
+_IGNORE = "To have sets made instead, give --folds N, or in a recipe folds.given = false."
 
 
 def is_given(tokens: pl.DataFrame, folds: Folds) -> bool:
@@ -49,7 +49,7 @@ def _holding_out(split: Split, held: np.ndarray) -> Split:
 def _given(
     tokens: pl.DataFrame, strata: pl.Series, folds: Folds, seed: int, developed: bool
 ) -> Split:
-    roles = _roles(tokens)
+    roles = _roles(tokens, folds.by)
     train, development, test = ((roles == each).to_numpy() for each in ("train", "dev", "test"))
     split = Split(1, train | development, test)
     if not development.any():
@@ -61,7 +61,7 @@ def _given(
     return _holding_out(split, development)
 
 
-def _roles(tokens: pl.DataFrame) -> pl.Series:
+def _roles(tokens: pl.DataFrame, unit: str) -> pl.Series:
     column = _column(tokens)
     assert column is not None
     names = column.cast(pl.String).str.strip_chars().str.to_lowercase()
@@ -75,12 +75,12 @@ def _roles(tokens: pl.DataFrame) -> pl.Series:
         )
     if absent := [role for role in ("train", "test") if role not in roles]:
         raise InputError(f'No token has {absent[0]} in the "{COLUMN}" column. {_IGNORE}')
-    sets = pl.DataFrame({"speaker": tokens["speaker"], "role": roles}).unique().sort(pl.all())
-    shared = sets.filter(pl.len().over("speaker") > 1).group_by("speaker", maintain_order=True)
+    sets = pl.DataFrame({"unit": tokens[unit], "role": roles}).unique().sort(pl.all())
+    shared = sets.filter(pl.len().over("unit") > 1).group_by("unit", maintain_order=True)
     if found := [f"{name} ({', '.join(own)})" for name, own in shared.agg("role").rows()]:
         raise InputError(
-            f'The "{COLUMN}" column puts {counted(len(found), "speaker")} in more than one set: '
-            f"{listing(found)}. A probe could score by knowing their voices. "
-            f"Give each speaker one set. {_IGNORE}"
+            f'The "{COLUMN}" column puts {counted(len(found), unit)} in more than one set: '
+            f"{listing(found)}. A probe could score by recognising them. "
+            f"Give each {unit} one set. {_IGNORE}"
         )
     return roles

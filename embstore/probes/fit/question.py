@@ -38,7 +38,8 @@ def probe_recipe(task: str, seed: int, **given: Any) -> Recipe:
     if own.get("where") and "where" in changes:
         changes["where"] = f"({own['where']}) AND ({changes['where']})"
     folds = {"count": changes.get("folds"), "by": changes.pop("folds_by", None)}
-    changes["folds"] = own.get("folds", {}) | {key: each for key, each in folds.items() if each}
+    asked = {key: each for key, each in folds.items() if each is not None}
+    changes["folds"] = own.get("folds", {}) | asked | ({"given": False} if asked else {})
     experiment = {key: value for key, value in (own | changes).items() if value is not None}
     kinds = _POOLED_FIGURES if experiment.get("poolings") else {"accuracy_by_layer": "lines"}
     figures = [{"name": k, "kind": kind, "experiments": [own["name"]]} for k, kind in kinds.items()]

@@ -112,7 +112,7 @@ class Experiment(_Section, frozen=True):
 
     tokens: Table
     find: dict[str, Any] = {}
-    metadata: str | None = None
+    metadata: Table | None = None
     corrections: Table | None = None
     all_speakers: bool = False
     columns: dict[str, str] = {}

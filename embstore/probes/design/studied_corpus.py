@@ -1,12 +1,11 @@
 """The tables that an experiment's tokens are found in."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
 
 from embstore.inputs.metadata import as_stored, with_metadata
-from embstore.inputs.sheets import read_sheet
+from embstore.inputs.sheets import Sheet, read_sheet
 from embstore.probes.recipes.recipe import Experiment
 from embstore.store.format.speakers import own_name
 from embstore.store.read.reader import Store
@@ -18,13 +17,13 @@ from embstore.tokens.found import Found
 class StudiedCorpus:
     """A store's tables, with the columns of a reader's own metadata sheet."""
 
-    def __init__(self, annotations: Annotations, metadata: str | None = None) -> None:
+    def __init__(self, annotations: Annotations, metadata: str | Sheet | None = None) -> None:
         self._annotations, self.utterances = annotations, annotations.utterances
         self._notes: list[str] = []
         self._found: dict[str, Found] = {}
         self.namesakes = _namesakes(annotations)
         if metadata is not None:
-            sheet = as_stored(read_sheet(Path(metadata)), self.utterances)
+            sheet = as_stored(read_sheet(metadata), self.utterances)
             self.utterances, self._notes = with_metadata(self.utterances, sheet)
 
     @property
