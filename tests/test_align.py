@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import embstore
 from benchmarks.align import boundary_errors, paired_labels, phone_errors
 from embstore import InputError
-from embstore.ingest.align import sphinx, workers
+from embstore.ingest.align import aligner, sphinx
 from embstore.ingest.align.dictionary import build_dictionary, listed, read_dictionary
 from embstore.ingest.align.spelling import words_of
 from embstore.ingest.corpora import read_corpus
@@ -204,7 +204,7 @@ def test_corrections_are_kept_and_encode_only_new_bounds(cli, interview, tiny_mo
 
 def test_an_interrupted_run_resumes_with_the_same_result(cli, corpus, reference, monkeypatch):
     def one_then_stop(passages):
-        yield sphinx.align_batch(passages[:1])
+        yield from sphinx.align_batch(passages[:1])
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
@@ -216,8 +216,8 @@ def test_an_interrupted_run_resumes_with_the_same_result(cli, corpus, reference,
 
 
 def test_several_processes_give_what_one_does(cli, corpus, reference, monkeypatch):
-    monkeypatch.setattr(workers, "_BATCH_SAMPLES", 1)
-    monkeypatch.setattr(workers.joblib, "cpu_count", lambda: 2)
+    monkeypatch.setattr(aligner, "_BATCH_SECONDS", 0.1)
+    monkeypatch.setattr(aligner.joblib, "cpu_count", lambda: 2)
     cli("align", corpus, "--out", "aligned")
     assert textgrids("aligned") == textgrids(reference.root)
 

@@ -4,7 +4,7 @@ import pytest
 from embstore import InputError
 from embstore.ingest.corpora import read_corpus
 from embstore.ingest.corpora.formats.textgrid import Interval, Tier, read_textgrid, write_textgrid
-from embstore.ingest.corpora.metadata import apply_metadata
+from embstore.ingest.corpora.sheet_columns import apply_metadata
 from embstore.inputs.sheets import open_sheet, write_csv
 from tests.support.corpora import align, noise, write_aligned, write_audio
 

@@ -77,6 +77,17 @@ def test_formants_follow_what_is_known_of_their_speaker(cli):
     assert_praats(embstore.open(), "a", wave, 5500)
 
 
+def test_a_speaker_is_not_judged_by_what_is_left_of_their_utterances(cli):
+    write_audio(Path("corpus/bob/a.wav"), vowel(100, 2))
+    write_audio(Path("corpus/bob/b.wav"), vowel(200))
+    cli("ingest", "corpus", "--model", "mfcc")
+    Path("corpus/bob/a.wav").unlink()
+    refusal = cli("ingest", "corpus", "--model", "formants", status=1).output
+    assert "does not read a." in refusal and "--prune" in refusal
+    cli("ingest", "corpus", "--model", "formants", "--prune")
+    assert_praats(embstore.open(), "b", vowel(200), 5500)
+
+
 def test_an_export_names_the_formants(cli):
     write_audio(Path("corpus/a.wav"), vowel(100))
     cli("ingest", "corpus", "--model", "formants")

@@ -12,8 +12,8 @@ import pytest
 from embstore import InputError
 from embstore.cli import corpus_options
 from embstore.ingest import corpora
-from embstore.ingest.audio import AUDIO_SUFFIXES
 from embstore.ingest.corpora import read_corpus
+from embstore.inputs.names import AUDIO_SUFFIXES
 from embstore.schemas.tables import INTERVALS, UTTERANCES
 from embstore.tokens.finders import find
 from tests.support.corpora import align, noise

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from embstore import InputError
+from embstore.ingest.corpora.speaker_names import speaker_notes
 from tests.support.formats import textgrid, write
 from tests.test_formats import HERE, read, silence
 
@@ -62,6 +63,94 @@ def test_chats_roles_are_other_people_in_other_folders():
         beside_audio(f"{name}.cha", "*CHI:\thi . \x150_1000\x15")
     assert [row[0] for row in lines()] == ["ann_CHI", "ann_CHI", "bob_CHI"]
     assert [row[0] for row in lines(speaker=r"_(\w)")] == ["x_CHI", "y_CHI", "y_CHI"]
+
+
+def test_chats_roles_in_one_folder_go_by_the_childs_name_or_are_refused():
+    def chat(name, child):
+        header = f"@Participants:\tMOT Sue Mother,\n\tCHI {child} Target_Child"
+        beside_audio(name, f"{header}\n*CHI:\thi . \x150_900\x15\n*MOT:\thi . \x15900_1800\x15")
+
+    for name, child in (("1.cha", "Eve"), ("2.cha", "Adam"), ("3.cha", "Eve")):
+        chat(name, child)
+    assert [row[0] for row in lines()][::2] == ["Eve_CHI", "Adam_CHI", "Eve_CHI"]
+    assert lines()[1][0] == "Eve_MOT"
+    chat("3.cha", "")
+    with pytest.raises(InputError, match=r"do not all name their CHI.*--speaker"):
+        read()
+    assert [row[0] for row in lines(speaker="([^/]+)[.]")][::2] == ["1_CHI", "2_CHI", "3_CHI"]
+    assert {row[0] for row in lines(speaker="[.]")} == {"CHI", "MOT"}
+
+
+CORAAL = "Line\tSpkr\tStTime\tContent\tEnTime\n1\ta\t0.5\tone\t1\n{}\n3\ta\t5\tthree\t6"
+CHAT = "*Al:\tone . \x15500_1000\x15\n{}\n*Al:\tthree . \x155000_6000\x15"
+CUES = "00:00.500 --> 00:01.000\none\n\n{}\ntwo\n\n00:05.000 --> 00:06.000\nthree"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "line"),
+    [
+        ("a_1.txt", CORAAL.format("2 a 2 two 3"), 3),
+        ("a.cha", CHAT.format("*Al:\ttwo and\nmore . \x152000_3000\x15"), 3),
+        ("a.cha", CHAT.format("Al:\ttwo . \x152000_3000\x15\n%wor:\ttwo \x152000_3000\x15"), 2),
+        ("a.cha", CHAT.format("*Al two . \x152000_3000\x15"), 2),
+        ("a.vtt", CUES.format("00:02.000 --> 00:0x"), 4),
+        ("a.srt", CUES.format("00:02.000 -> 00:03.000"), 4),
+        ("a.txt", "Al\tAl\t0.5\t1\tone\nAl\tAl\t2\t?\ttwo\nAl\tAl\t5\t6\tthree", 2),
+    ],
+)
+def test_a_line_that_cannot_be_parsed_costs_its_utterance(name, text, line):
+    beside_audio(name, text)
+    corpus = read()
+    assert corpus.utterances.select("start", "text").rows() == [(0.5, "one"), (5, "three")]
+    assert [each.item for each in corpus.failures] == [f"{name}, line {line}"]
+
+
+@pytest.mark.parametrize("bad", ["x2.2 122 two", "2.2"])
+def test_so_does_a_line_of_buckeyes(bad):
+    entries = ["0.5 122 <SIL>", "1 122 one", "2 122 <SIL>", bad, "3 122 more", "5 122 <SIL>"]
+    beside_audio("a.words", "\n".join(["#", *entries, "6 122 three"]))
+    corpus = read()
+    assert corpus.words["label"].to_list() == ["one", "three"]
+    assert ["a.words, line 5" in each.cause for each in corpus.failures] == [True]
+
+
+@pytest.mark.parametrize(
+    ("name", "bad", "lost"),
+    [
+        ("segments", "u2 a 2", ["u2"]),
+        ("utt2spk", "u2", ["u2"]),
+        ("utt2spk", "u2 al\nu2 bo", ["u2"]),
+        ("ctm", "u2 1 x 0.2 two", ["u2"]),
+        ("ctm", "a 1 2.1 0.2 two\na 1 2.3\na 1 2.5 0.2 two", ["u2"]),
+        ("ctm", "a 1 2.1 0.2 two\na 1 2.3", ["u2", "u3"]),
+    ],
+)
+def test_and_a_line_of_kaldis(name, bad, lost):
+    silence(write(HERE / "wav.scp", "a a.wav").with_name("a.wav"), 10)
+    files = {
+        "segments": ["u1 a 0 1", "u2 a 2 3", "u3 a 4 5"],
+        "utt2spk": ["u1 al", "u2 al", "u3 al"],
+        "ctm": ["a 1 0.1 0.2 one", "", "a 1 4.1 0.2 three"],
+    }
+    files[name][1] = bad
+    for each, rows in files.items():
+        write(HERE / each, "\n".join(rows))
+    corpus = read()
+    assert [each.item for each in corpus.failures] == lost
+    assert f"{name}, line " in corpus.failures[0].cause
+    assert corpus.utterances.height == 3 - len(lost)
+
+
+def test_one_speakers_folder_is_not_said_to_be_flat():
+    silence(write(HERE / "ABA/wav/x", "").with_name("1.wav"), 1)
+    assert speaker_notes(read())[0].startswith("Folder names stand for 1 speaker: ABA.")
+
+
+def test_names_that_json_escapes_are_composed():
+    names = {1: "Jose\u0301", 2: "Jos\u00e9"}
+    said = [{"start": at, "end": at + 1, "text": names[at], "speaker": names[at]} for at in names]
+    beside_audio("a.json", json.dumps({"segments": said}))
+    assert {(row[0], row[3]) for row in lines()} == {(names[2], names[2])}
 
 
 def test_whisperxs_json_goes_before_its_other_files_and_its_labels_hold_in_one():

@@ -1,26 +1,30 @@
 """Aligns a corpus on all cores, and writes each TextGrid as soon as its utterances are done."""
 
-import hashlib
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import version
-from itertools import islice
 from pathlib import Path
+
+import joblib
 
 from embstore.english.phones import SILENCES
 from embstore.ingest import audio
 from embstore.ingest.align import sphinx
-from embstore.ingest.align.output import Output
 from embstore.ingest.align.prepare import Line, Prepared, by_tier, prepare
 from embstore.ingest.align.sphinx import Passage, Result, Span, Word
-from embstore.ingest.align.workers import align_passages
 from embstore.ingest.corpora.alignment import Interval, Tier
 from embstore.ingest.corpora.corpus import Corpus, Failure
 from embstore.ingest.corpora.formats.textgrid import format_textgrid
+from embstore.ingest.fingerprints import digest, stamp
+from embstore.ingest.runs import packed
+from embstore.schemas.errors import EmbstoreError
 from embstore.schemas.grid import SAMPLE_RATE
 
 ALIGNER = "PocketSphinx"
+
+_BATCH_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -43,24 +47,24 @@ def align_corpus(
     """`advance` is told of seconds of audio as they are done, and of how many there are to do."""
     with prepare(corpus, out, ALIGNER, dictionary) as prepared:
         output = prepared.output
-        keys: dict[str, str] = {}
-        todo: dict[str, Passage] = {}
         done = output.aligned()
-        for utterance, key, passage in _passages(prepared):
-            keys[utterance] = key
-            if key not in done:
-                todo[key] = passage
+        passages = list(_passages(prepared))
+        keys = {utterance: key for utterance, key, _ in passages}
+        todo = {key: passage for _, key, passage in passages if key not in done}
         reused = sum(key in done for key in keys.values())
+        advance(0, total := sum(each.seconds for each in todo.values()))
         failures = []
-        with closing(_saved(todo, output, advance)) as saved:
+        with closing(align_passages(list(todo.values()))) as fresh:
             for name, lines in prepared.files.items():
                 results = {}
                 for line in lines:
-                    while keys[line.utterance] not in done:
-                        done.update(next(saved))
-                    results[line.utterance] = output.result(keys[line.utterance])
+                    if (key := keys[line.utterance]) in todo:
+                        output.save(key, next(fresh))
+                        advance(todo.pop(key).seconds, total)
+                    results[line.utterance] = output.result(key)
                 output.write(name, _textgrid(lines, results))
                 failures += [Failure(item, r.failure) for item, r in results.items() if r.failure]
+            next(fresh, None)  # joblib warns of a run that is closed before its end.
     return Report(len(keys) - len(failures), reused, failures, prepared.unknown, output.kept)
 
 
@@ -69,38 +73,25 @@ def _passages(prepared: Prepared) -> Iterator[tuple[str, str, Passage]]:
     method = (version("pocketsphinx"), sphinx.SETTINGS, sphinx.WORST_SCORE)
     words = {label: Word(label, variants) for label, variants in prepared.dictionary.items()}
     for lines in prepared.files.values():
-        path = Path(lines[0].path)
-        status, clocks = path.stat(), audio.header(path).mp3 or ()
+        version_of_audio = stamp(Path(lines[0].path))
         for line in lines:
             said = [words[label] for label in line.words]
             passage = Passage(line.path, line.channel, line.first, line.stop, said)
-            inputs = (
-                method,
-                passage,
-                status.st_size,
-                status.st_mtime_ns,
-                status.st_ctime_ns,
-                *clocks,
-            )
-            yield line.utterance, hashlib.sha256(ascii(inputs).encode()).hexdigest()[:32], passage
+            yield line.utterance, digest(method, passage, version_of_audio), passage
 
 
-def _saved(
-    todo: Mapping[str, Passage], output: Output, advance: Callable[[float, float], None]
-) -> Generator[list[str], None, None]:
-    """Align the passages in order, and yield their keys as their results reach the journal."""
-
-    def seconds(keys: Iterable[str]) -> float:
-        return sum(todo[key].stop - todo[key].start for key in keys) / SAMPLE_RATE
-
-    total, waiting = seconds(todo), iter(todo)
-    advance(0, total)
-    with closing(align_passages(list(todo.values()))) as batches:
-        for results in batches:
-            keys = list(islice(waiting, len(results)))
-            output.save(zip(keys, results, strict=True))
-            advance(seconds(keys), total)
-            yield keys
+def align_passages(passages: Sequence[Passage]) -> Generator[Result, None, None]:
+    """The results in order, from processes, since PocketSphinx holds the interpreter's lock."""
+    batches = list(packed(passages, lambda each: each.seconds / _BATCH_SECONDS))
+    processes = joblib.Parallel(min(joblib.cpu_count(), len(batches) or 1), return_as="generator")
+    try:
+        for results in processes(map(joblib.delayed(sphinx.align_batch), batches)):
+            yield from results
+    except BrokenExecutor as error:
+        raise EmbstoreError(
+            "A process that was aligning was killed, perhaps for lack of memory. "
+            "Run the same command again to resume."
+        ) from error
 
 
 def _textgrid(lines: list[Line], results: Mapping[str, Result]) -> bytes:

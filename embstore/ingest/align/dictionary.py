@@ -11,6 +11,7 @@ from embstore.english import lexicon
 from embstore.english.lexicon import Pronunciation
 from embstore.english.phones import CLOSURES, CONSONANTS, PHONES, UNKNOWN_WORD
 from embstore.ingest.align.analogy import Analogy, without_stress
+from embstore.ingest.align.spelling import lowered
 from embstore.ingest.corpora.records import read_lines
 from embstore.schemas.errors import InputError, listing
 
@@ -78,8 +79,7 @@ def read_dictionary(path: Path) -> Dictionary:
                 f"{line.place}: {listing(sorted(wrong))} is not ARPAbet. "
                 'Write phones as CMUdict does, as in "test T EH1 S T".'
             )
-        spelling = unicodedata.normalize("NFC", word).lower().replace("’", "'").partition("(")[0]
-        entries.setdefault(spelling, []).append(phones)
+        entries.setdefault(lowered(word).partition("(")[0], []).append(phones)
     return entries
 
 

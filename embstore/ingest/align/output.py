@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -37,10 +37,10 @@ class Output:
         (text,) = self._journal.execute("SELECT json FROM results WHERE key = ?", [key]).fetchone()
         return Result(*json.loads(text))
 
-    def save(self, results: Iterable[tuple[str, Result]]) -> None:
+    def save(self, key: str, result: Result) -> None:
         with self._journal:
-            rows = ((key, not result.failure, json.dumps(result)) for key, result in results)
-            self._journal.executemany("REPLACE INTO results VALUES (?, ?, ?)", rows)
+            row = (key, not result.failure, json.dumps(result))
+            self._journal.execute("REPLACE INTO results VALUES (?, ?, ?)", row)
 
     def write(self, name: str, data: bytes) -> None:
         path = self.root / name

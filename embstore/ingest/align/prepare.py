@@ -90,7 +90,7 @@ def prepare(
 def _as_far_as_praat(corpus: Corpus) -> Corpus:
     """Praat may not read an MP3's last frame, and a TextGrid must end where its sound does."""
     ends = {path: each.mp3.praat_end for path, each in corpus.recordings.items() if each.mp3}
-    limit = corpus.audio["path"].replace_strict(ends, default=inf, return_dtype=pl.Float64)
+    limit = corpus.by_path(ends, pl.Float64).fill_null(inf)
     bounds = pl.col("start", "end").clip(upper_bound=limit)
     return replace(corpus, utterances=corpus.utterances.with_columns(bounds))
 

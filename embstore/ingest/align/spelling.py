@@ -1,7 +1,6 @@
 """The words that an aligner is to find in each utterance."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterator
 
 import polars as pl
@@ -9,6 +8,7 @@ import polars as pl
 from embstore.english.phones import SILENCES, UNKNOWN_WORD
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.formats import coraal
+from embstore.inputs.text import composed
 from embstore.schemas.errors import InputError
 
 _TAG_OR_WORD = re.compile(
@@ -39,8 +39,12 @@ def transcripts(corpus: Corpus) -> list[str]:
 
 def words_of(text: str, is_known: Callable[[str], bool]) -> list[str]:
     """In lower case, without punctuation. A tag such as [noise] is the unknown word."""
-    text = unicodedata.normalize("NFC", text).lower().replace("’", "'")
-    return [word for token in _TAG_OR_WORD.findall(text) for word in _words(token, is_known)]
+    tokens = _TAG_OR_WORD.findall(lowered(text))
+    return [word for token in tokens for word in _words(token, is_known)]
+
+
+def lowered(text: str) -> str:
+    return composed(text).lower().replace("’", "'")
 
 
 def _words(token: str, is_known: Callable[[str], bool]) -> Iterator[str]:

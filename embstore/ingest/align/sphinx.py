@@ -48,6 +48,10 @@ class Passage(NamedTuple):
     stop: int
     words: Sequence[Word]
 
+    @property
+    def seconds(self) -> float:
+        return (self.stop - self.start) / SAMPLE_RATE
+
 
 class Result(NamedTuple):
     words: Sequence[Span] = ()
@@ -82,7 +86,7 @@ class _Aligner:
     def align(self, passage: Passage) -> Result:
         if not passage.words:
             raise InputError("It has no transcript.")
-        if passage.stop - passage.start > MAX_SECONDS * SAMPLE_RATE:
+        if passage.seconds > MAX_SECONDS:
             raise InputError(
                 f"It is over the limit of {MAX_SECONDS // 60} minutes for one utterance. "
                 "Give the times of its lines in a table or a TextGrid."

@@ -10,24 +10,12 @@ import numpy as np
 import soxr
 
 from embstore.ingest.audio.ffmpeg import open_container
-from embstore.ingest.audio.libsndfile import estimated_duration, open_plain
+from embstore.ingest.audio.libsndfile import open_plain
 from embstore.ingest.audio.mp3 import open_mp3
-from embstore.ingest.audio.sound import Mp3Clocks, Sound, Wave
-from embstore.inputs.names import AUDIO_SUFFIXES, VIDEO_SUFFIXES
+from embstore.ingest.audio.sound import Mp3Clocks, Sound
+from embstore.ingest.audio.sound import Wave as Wave
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import SAMPLE_RATE
-
-__all__ = [
-    "AUDIO_SUFFIXES",
-    "VIDEO_SUFFIXES",
-    "Header",
-    "Mp3Clocks",
-    "Wave",
-    "duration",
-    "estimated_duration",
-    "header",
-    "read_span",
-]
 
 # Audio read on each side of a span, so that the decoder and the resampler have settled.
 _MARGIN_SAMPLES = SAMPLE_RATE // 2

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
 
-from embstore.ingest.audio.sound import Sound, Wave, version
+from embstore.ingest import fingerprints
+from embstore.ingest.audio.sound import Sound, Wave
 from embstore.schemas.errors import InputError
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ def open_container(raw: BinaryIO, path: Path) -> Iterator[Sound]:
             if "mp4" in file.format.name and stream.duration and samples_per_tick:
                 blocks, samples = None, round(stream.duration * samples_per_tick)
             else:
-                blocks = _scan(path, version(raw))
+                blocks = _scan(path, fingerprints.stamp(path))
                 samples, rate = blocks.starts[-1], blocks.rate
             yield Sound(samples, rate, stream.codec_context.channels, read)
     except av.FFmpegError as error:
@@ -94,7 +95,7 @@ def _demuxed(raw: BinaryIO) -> InputContainer:
 
 
 @lru_cache(16)
-def _scan(path: Path, version: object) -> _Blocks:
+def _scan(path: Path, version: str) -> _Blocks:
     stamps, starts, rates = [], [0], set()
     with path.open("rb") as raw, _demuxed(raw) as file:
         for frame in file.decode(audio=0):

@@ -8,7 +8,8 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from embstore.ingest.audio.sound import Mp3Clocks, Sound, Wave, cut_off, version
+from embstore.ingest import fingerprints
+from embstore.ingest.audio.sound import Mp3Clocks, Sound, Wave, cut_off
 from embstore.schemas.errors import InputError
 
 _PRAAT_SKIPS = 625
@@ -66,7 +67,7 @@ def open_mp3(raw: BinaryIO, head: bytes, path: Path) -> Sound | None:
     """None if the file is something else."""
     if not (head.startswith((b"ID3", b"\0\0\0\0")) or head[:3] in _FRAMES):
         return None
-    if (stream := _scan(path, version(raw))) is None:
+    if (stream := _scan(path, fingerprints.stamp(path))) is None:
         return None
     samples = round(stream.clocks.end * stream.kind.rate)
 
@@ -99,7 +100,7 @@ def _decode(raw: BinaryIO, stream: _Stream, first: int, count: int, name: str) -
 
 
 @lru_cache(16)
-def _scan(path: Path, version: object) -> _Stream | None:
+def _scan(path: Path, version: str) -> _Stream | None:
     with path.open("rb", buffering=0) as raw:
         data = raw.read()
     start = _after_tags(data, 0)

@@ -1,9 +1,8 @@
 """What every decoder gives."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,12 +28,6 @@ class Sound(NamedTuple):
     read: Callable[[int, int], Wave]
     """Takes the first sample and a count, and gives an array (sample, channel)."""
     mp3: Mp3Clocks | None = None
-
-
-def version(raw: BinaryIO) -> tuple[int, ...]:
-    """Changes whenever the file does, so that what a scan of it found can be kept."""
-    status = os.fstat(raw.fileno())
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def cut_off(path: Path, promised: float, held: float) -> str:

@@ -7,6 +7,7 @@ import polars as pl
 
 from embstore.ingest.corpora.alignment import WHOLE_FILE_SECONDS
 from embstore.ingest.corpora.corpus import Corpus
+from embstore.ingest.corpora.formats.rows import PHONE_SECONDS
 from embstore.inputs.cells import seconds
 from embstore.inputs.excerpts import excerpt, is_excerpt
 from embstore.inputs.names import as_known
@@ -15,15 +16,13 @@ from embstore.schemas.errors import InputError
 from embstore.schemas.tables import EXCERPTS, among
 from embstore.store.read.reader import Store
 
-_PHONE_SECONDS = 0.25
-
 
 def refuse_token_sheet(corpus: Corpus) -> None:
     """Rows the length of a phone would each be heard alone, which is seldom what is meant."""
     length = (pl.col("end") - pl.col("start")).median()
     cut_out = (pl.col("start") > 0).mean() > 0.5
     typical, is_cut_out = corpus.utterances.select(length, cut_out=cut_out).row(0)
-    if corpus.root.is_file() and is_cut_out and typical < _PHONE_SECONDS:
+    if corpus.root.is_file() and is_cut_out and typical < PHONE_SECONDS:
         raise InputError(
             f"The rows of {corpus.root.name} last {1000 * typical:.0f} ms on the median, so they "
             "are tokens and not utterances. To encode each with the speech around it, give the "

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -18,7 +17,7 @@ _OCCASION = re.compile(r"(session|sess?|day|visit|take|block)[ _-]?\d+", re.IGNO
 
 def speakers_from_folders(corpus: Corpus, top: Path) -> Corpus:
     """Each level of folders that divides the files in a way of its own is one reading."""
-    unnamed = corpus.audio["speaker_from_folder"]
+    unnamed = corpus.unnamed
     folders = corpus.audio["path"].str.replace("/[^/]*$", "")
     examples = dict(zip(folders.filter(unnamed), corpus.audio["path"].filter(unnamed), strict=True))
     if all(is_laid_out_by_speaker(Path(path)) for path in examples.values()):
@@ -47,8 +46,7 @@ def speakers_from_folders(corpus: Corpus, top: Path) -> Corpus:
     else:
         names = levels[level]
     found = folders.replace_strict(list(examples), names, default=None, return_dtype=pl.String)
-    speaker = found.zip_with(unnamed, corpus.utterances["speaker"])
-    return replace(corpus, utterances=corpus.utterances.with_columns(speaker=speaker))
+    return corpus.with_speakers(found, unnamed)
 
 
 def _divide_alike(one: list[str], other: list[str]) -> bool:

@@ -1,13 +1,11 @@
 """The metadata sheet with which a corpus is read: the one given, or the one that the store has."""
 
-from dataclasses import replace
-
 import polars as pl
 
 from embstore.ingest.catalog.identity import Found
 from embstore.ingest.catalog.request import Request
 from embstore.ingest.corpora.corpus import Corpus
-from embstore.ingest.corpora.metadata import apply_metadata
+from embstore.ingest.corpora.sheet_columns import apply_metadata
 from embstore.inputs.metadata import as_stored
 from embstore.schemas.errors import InputError
 from embstore.schemas.tables import among
@@ -50,7 +48,7 @@ def names_speakers(sheet: pl.DataFrame | None) -> bool:
 
 
 def with_sheet(corpus: Corpus, sheet: pl.DataFrame, *, is_new: bool) -> Corpus:
-    unnamed = corpus.audio["speaker_from_folder"]
+    unnamed = corpus.unnamed
     try:
         corpus = apply_metadata(corpus, sheet, must_match=is_new)
     except InputError as error:
@@ -62,4 +60,4 @@ def with_sheet(corpus: Corpus, sheet: pl.DataFrame, *, is_new: bool) -> Corpus:
         ) from error
     is_named = pl.lit(unnamed) & ~pl.col("speaker_from_folder")
     origin = pl.when(is_named).then(pl.lit("metadata")).otherwise("speaker_origin")
-    return replace(corpus, audio=corpus.audio.with_columns(speaker_origin=origin))
+    return corpus.with_audio(speaker_origin=origin)

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from embstore.ingest.audio import AUDIO_SUFFIXES
 from embstore.ingest.corpora.clocks import with_sound
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.folder import (
@@ -20,7 +19,7 @@ from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.speaker_codes import with_codes
 from embstore.ingest.corpora.speaker_names import speakers_from_paths
 from embstore.ingest.corpora.tree import Tree
-from embstore.inputs.names import settle_case
+from embstore.inputs.names import AUDIO_SUFFIXES, settle_case
 from embstore.inputs.sheets import SHEET_SUFFIXES, require_unique
 from embstore.inputs.text import assumed_encoding
 from embstore.schemas.errors import InputError, listing
@@ -64,7 +63,7 @@ def read_corpus(path: Path, reading: Reading | None = None) -> Corpus:
 def with_settled_case(corpus: Corpus, reading: Reading) -> Corpus:
     """One voice under two spellings would be on both sides of a fold."""
     speakers = settle_case(corpus.utterances["speaker"], reading.speaker_case, "--speaker-case")
-    return replace(corpus, utterances=corpus.utterances.with_columns(speakers))
+    return corpus.with_columns(speakers)
 
 
 def _read(tree: Tree, reading: Reading) -> Corpus:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from embstore.english.phones import SILENCES, SILENT_PHONES
-from embstore.ingest.audio import Mp3Clocks
+from embstore.ingest.audio.sound import Mp3Clocks
 from embstore.schemas.errors import InputError
 
 OVERRUN_SECONDS = 0.05

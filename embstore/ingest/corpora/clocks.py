@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from embstore.ingest import audio
+from embstore.ingest.audio.libsndfile import estimated_duration
+from embstore.ingest.audio.sound import Mp3Clocks
 from embstore.ingest.corpora.alignment import Recording
 from embstore.ingest.corpora.corpus import Corpus, own_channel
 from embstore.ingest.corpora.reading import Reading
@@ -27,31 +28,21 @@ class _Move(NamedTuple):
 
 def with_sound(corpus: Corpus, reading: Reading) -> Corpus:
     """The step that follows every reader."""
-    rates = _of_recordings(corpus, {path: each.rate for path, each in corpus.recordings.items()})
     if "sample_rate" not in corpus.utterances:
-        corpus = replace(corpus, utterances=corpus.utterances.with_columns(sample_rate=rates))
+        rates = {path: each.rate for path, each in corpus.recordings.items()}
+        corpus = corpus.with_columns(sample_rate=corpus.by_path(rates, pl.Int64))
     if reading.channel is not None:
         corpus = _on_channel(corpus, reading.channel - 1)
     return _on_praats_clock(corpus, reading.mp3_clock)
-
-
-def _of_recordings(corpus: Corpus, values: dict[str, int | None]) -> pl.Series:
-    return corpus.audio["path"].replace_strict(values, default=None, return_dtype=pl.Int64)
 
 
 def _on_channel(corpus: Corpus, channel: int) -> Corpus:
     """Mono files have no choice, and a channel that the corpus gives stays."""
     mixed = corpus.audio.filter(pl.col("channel").is_null())["path"].unique(maintain_order=True)
     several = [each for path in mixed if (each := corpus.recordings[path]).channels > 1]
-    chosen = _of_recordings(
-        corpus, {str(each.path): own_channel(each, channel) for each in several}
-    )
+    chosen = corpus.by_path({str(one.path): own_channel(one, channel) for one in several}, pl.Int64)
     note = f"--channel {channel + 1} applies to {counted(len(several), 'recording')}."
-    return replace(
-        corpus,
-        audio=corpus.audio.with_columns(pl.col("channel").fill_null(chosen)),
-        notes=[*corpus.notes, note],
-    )
+    return corpus.with_audio(channel=pl.col("channel").fill_null(chosen)).noting(note)
 
 
 def _on_praats_clock(corpus: Corpus, told: str | None) -> Corpus:
@@ -80,17 +71,18 @@ def _on_praats_clock(corpus: Corpus, told: str | None) -> Corpus:
         )
         for path, (each, mp3) in mp3s.items()
     ]
-    notes = corpus.notes
     if count := list(clocks.values()).count("libsndfile"):
         files = counted(count, "MP3 file")
-        notes = [*notes, f"The times in {files} are moved from libsndfile's clock to Praat's."]
-    return replace(_moved(corpus, pl.DataFrame(moves)), notes=notes)
+        corpus = corpus.noting(
+            f"The times in {files} are moved from libsndfile's clock to Praat's."
+        )
+    return _moved(corpus, pl.DataFrame(moves))
 
 
-def _timed(corpus: Corpus, mp3s: dict[str, audio.Mp3Clocks]) -> list[str]:
+def _timed(corpus: Corpus, mp3s: dict[str, Mp3Clocks]) -> list[str]:
     """The files in which anything has a time, other than an utterance that is the whole file."""
     ends = {path: min(each.praat_end, each.libsndfile_end) for path, each in mp3s.items()}
-    shortest = corpus.audio["path"].replace_strict(ends, default=None, return_dtype=pl.Float64)
+    shortest = corpus.by_path(ends, pl.Float64)
     is_timed = (
         (pl.col("start") > 0)
         | (pl.col("end") < shortest - _ROUNDED_SECONDS)
@@ -100,13 +92,13 @@ def _timed(corpus: Corpus, mp3s: dict[str, audio.Mp3Clocks]) -> list[str]:
     return corpus.audio["path"].filter(chosen).unique(maintain_order=True).to_list()
 
 
-def _clock(recording: Recording, mp3: audio.Mp3Clocks) -> str | None:
+def _clock(recording: Recording, mp3: Mp3Clocks) -> str | None:
     """An annotation ends where its maker's reading of the file did."""
     if (end := recording.annotated_to) is None:
         return None
     misses = {"praat": abs(end - mp3.praat_end), "libsndfile": abs(end - mp3.libsndfile_end)}
     if min(misses.values()) > _SAME_SECONDS:
-        estimate = audio.estimated_duration(recording.path)
+        estimate = estimated_duration(recording.path)
         misses["libsndfile"] = min(misses["libsndfile"], abs(end - estimate))
     is_rounded = end == round(end, 2) and min(misses.values()) > 1e-6
     tolerance = _ROUNDED_SECONDS if is_rounded else _SAME_SECONDS
@@ -133,9 +125,5 @@ def _moved(corpus: Corpus, moves: pl.DataFrame) -> Corpus:
     )
     # By this, a token sheet that may be on the annotations' own clock is told from the rest.
     shift = [by_row["lag"].fill_null(0.0).alias(MP3_SHIFT)] if (moves["lag"] != 0).any() else []
-    return replace(
-        corpus,
-        utterances=corpus.utterances.with_columns(*bounds, *shift),
-        words=intervals(corpus.words),
-        phones=intervals(corpus.phones),
-    )
+    corpus = corpus.with_columns(*bounds, *shift)
+    return replace(corpus, words=intervals(corpus.words), phones=intervals(corpus.phones))

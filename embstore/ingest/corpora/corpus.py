@@ -1,10 +1,10 @@
 """A corpus in memory: the tables that a store will hold, and where the audio is."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import polars as pl
 
@@ -40,6 +40,27 @@ class Corpus:
     recordings: dict[str, Recording] = field(default_factory=dict)
     """By the paths in `audio`."""
 
+    @property
+    def unnamed(self) -> pl.Series:
+        """Whether each utterance's speaker is no more than a folder's name."""
+        return self.audio["speaker_from_folder"]
+
+    def by_path(self, values: Mapping[str, object], dtype: type[pl.DataType]) -> pl.Series:
+        """Each utterance's value, or null if its audio's path has none."""
+        return self.audio["path"].replace_strict(values, default=None, return_dtype=dtype)
+
+    def with_speakers(self, names: pl.Series, rows: pl.Series) -> Self:
+        return self.with_columns(speaker=names.zip_with(rows, self.utterances["speaker"]))
+
+    def with_columns(self, *columns: pl.Expr | pl.Series, **named: pl.Expr | pl.Series) -> Self:
+        return replace(self, utterances=self.utterances.with_columns(*columns, **named))
+
+    def with_audio(self, **columns: pl.Expr | pl.Series | bool) -> Self:
+        return replace(self, audio=self.audio.with_columns(**columns))
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=[*self.notes, *notes])
+
 
 def open_recording(name: str, path: Path) -> Recording:
     seconds, rate, channels, mp3 = audio.header(path)
@@ -56,7 +77,7 @@ class CorpusBuilder:
         self.failures: list[Failure] = []
         self.notes: list[str] = []
         self._root = root
-        self._recordings: dict[str, Recording] = {}
+        self._opened: dict[str, Recording] = {}
         self._utterances, self._audio = _Rows(UTTERANCES), _Rows(AUDIO)
         self._words, self._phones = _Rows(INTERVALS), _Rows(INTERVALS)
         self._columns: list[dict[str, object]] = []
@@ -69,7 +90,7 @@ class CorpusBuilder:
             self.failures.append(Failure(item, str(error), path))
 
     def add(self, recording: Recording, utterances: Iterable[Utterance]) -> None:
-        self._recordings[str(recording.path)] = recording
+        self._opened[str(recording.path)] = recording
         for each in list(utterances):  # All of them, or none if making one fails.
             if each.fault:
                 self.failures.append(Failure(each.name, each.fault))
@@ -89,19 +110,17 @@ class CorpusBuilder:
             for name in names
             if name not in UTTERANCES
         ]
-        tables = (self._audio, self._words, self._phones)
-        utterances = self._utterances.to_frame().hstack(columns)
-        sources, words, phones = (rows.to_frame() for rows in tables)
-        return Corpus(
-            self._root,
-            utterances,
-            sources,
-            words,
-            phones,
-            self.failures,
-            self.notes,
-            self._recordings,
+        tables = (
+            self._utterances.to_frame().hstack(columns),
+            self._words.to_frame(),
+            self._phones.to_frame(),
         )
+        # JSON and XML can spell out letters that are not composed, as read text is.
+        utterances, words, phones = (
+            each.with_columns(pl.col(pl.String).str.normalize()) for each in tables
+        )
+        corpus = Corpus(self._root, utterances, self._audio.to_frame(), words, phones)
+        return replace(corpus, failures=self.failures, notes=self.notes, recordings=self._opened)
 
 
 def own_channel(recording: Recording, channel: int | None) -> int | None:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Protocol
 
-from embstore.ingest.audio import AUDIO_SUFFIXES
 from embstore.ingest.corpora.alignment import Annotation, Recording, Utterance
 from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, Failure, open_recording
 from embstore.ingest.corpora.formats import (
@@ -13,7 +12,6 @@ from embstore.ingest.corpora.formats import (
     chat,
     coraal,
     elan,
-    l2arctic,
     subtitles,
     tabbed,
     textgrid,
@@ -28,6 +26,7 @@ from embstore.ingest.corpora.records import AnnotationFile, Files
 from embstore.ingest.corpora.speaker_codes import with_codes_apart, without_shared_affix
 from embstore.ingest.corpora.tiers.speech import TierReport
 from embstore.ingest.corpora.tree import Tree
+from embstore.inputs.names import AUDIO_SUFFIXES
 from embstore.schemas.errors import InputError, counted, listing
 
 
@@ -118,7 +117,7 @@ def read_folder(tree: Tree, reading: Reading) -> Corpus:
         raise InputError(f"No audio in {tree.root} has files in the format {reading.format}.")
     copies = tree.recordings()
     names = recording_names(paths[0] for paths in copies)
-    bare, affixes, in_chat = [], {}, []
+    bare, affixes, chats = [], {}, {}
     for path, *others in copies:
         with builder.attempt(tree.item(path), path):
             if others:
@@ -133,14 +132,13 @@ def read_folder(tree: Tree, reading: Reading) -> Corpus:
                 bare.append(path.name)
                 builder.add(recording, [Utterance(recording.name, None, 0.0, recording.seconds)])
                 continue
-            annotation = format.read(recording, files, reading)
-            _require_few_faults(annotation.utterances)
+            annotation = _read(format, recording, files, reading)
             if recording.mp3 and (grid := textgrid.claims(files)):
                 recording = recording._replace(annotated_to=textgrid.end_time(*grid.values()))
             builder.add(recording, mark_overlaps_of_faulty(annotation.utterances))
             tiers.add(annotation.tiers)
             if format is chat:
-                in_chat.append(path)
+                chats[str(path)] = chat.owner(*files.values())
             if annotation.affix:
                 affixes[path] = annotation.affix
     builder.notes += tiers.notes()
@@ -151,7 +149,7 @@ def read_folder(tree: Tree, reading: Reading) -> Corpus:
             f"No annotations, and so no words, for {counted(len(bare), 'file')}: {listing(bare)}."
         )
     corpus = without_shared_affix(builder.build(), affixes, reading)
-    return coraal.with_metadata(with_codes_apart(corpus, in_chat, reading), tree)
+    return coraal.with_metadata(with_codes_apart(corpus, chats, reading), tree)
 
 
 def _by_audio(
@@ -173,7 +171,10 @@ def _by_audio(
 
 def _choose(paths: list[Path], tree: Tree, reading: Reading) -> tuple[FileFormat | None, Files]:
     """The format in which to read a recording, and the files that it takes."""
-    paths = l2arctic.without_partial_copies(paths)
+    if len(paths) > 1:  # L2-ARCTIC's `annotation` marks errors in some of what `textgrid` aligns.
+        folders = [path.parent for path in paths]
+        partial = [each.with_name("annotation") for each in folders if each.name == "textgrid"]
+        paths = [path for path in paths if path.parent not in partial]
     files = {path.suffix.lower(): AnnotationFile(path) for path in paths}
     for name in [reading.format] if reading.format else FILE_FORMATS:
         if files and (claimed := FILE_FORMATS[name].claims(files)):
@@ -198,10 +199,19 @@ def _choose(paths: list[Path], tree: Tree, reading: Reading) -> tuple[FileFormat
     return FILE_FORMATS[name], claimed
 
 
-def _require_few_faults(utterances: Collection[Utterance]) -> None:
+def _read(format: FileFormat, recording: Recording, files: Files, reading: Reading) -> Annotation:
+    try:
+        annotation = format.read(recording, files, reading)
+    except InputError as error:  # For want of a line, perhaps.
+        causes = [cause for file in files.values() for cause in file.unparsed.values()]
+        raise InputError(" ".join([*causes[:1], str(error)])) from error
+    utterances = annotation.utterances
+    for file in files.values():
+        utterances += (Utterance(at, None, 0, 0, fault=why) for at, why in file.unparsed.items())
     faults = [each.fault for each in utterances if each.fault]
     if len(faults) > max(_FEW_FAULTS, _FAULTY_SHARE * len(utterances)):
         raise InputError(
             f"{len(faults):,} of its {len(utterances):,} utterances have faults, so the "
             f"annotations may be those of other audio. The first: {faults[0]}"
         )
+    return annotation

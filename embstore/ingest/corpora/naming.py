@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path, PurePath
 
-from embstore.ingest.audio import AUDIO_SUFFIXES
+from embstore.inputs.names import AUDIO_SUFFIXES
 from embstore.inputs.text import composed
 
 _AUDIO_FOLDERS = frozenset({"audio", "flac", "wav", "wavs"})

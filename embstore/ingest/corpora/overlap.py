@@ -1,7 +1,6 @@
 """Where two speakers talk at once."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import polars as pl
 
@@ -36,7 +35,7 @@ def mark_overlaps(corpus: Corpus) -> Corpus:
     names = {name for file in files for name in _overlapping(file.select(columns).iter_rows())}
     found = among("utterance", pl.Series(list(names), dtype=pl.String))
     marks = found if given is None else pl.col("overlapped").cast(pl.Boolean).fill_null(found)
-    return replace(corpus, utterances=utterances.with_columns(overlapped=marks))
+    return corpus.with_columns(overlapped=marks)
 
 
 def mark_overlaps_of_faulty(utterances: list[Utterance]) -> list[Utterance]:

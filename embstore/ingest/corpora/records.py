@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
+
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from embstore.inputs.text import read_text
 from embstore.schemas.errors import InputError
@@ -33,8 +36,11 @@ class Line(NamedTuple):
         names = form.split()
         fields = [each.strip() for each in self.text.split(separator, len(names) - 1)]
         if len(fields) < sum(not name.startswith("[") for name in names):
-            raise InputError(f'{self.place}: "{self.text[:80]}" is not of the form "{form}".')
+            raise self.unlike(form)
         return fields + [""] * (len(names) - len(fields))
+
+    def unlike(self, form: str) -> InputError:
+        return InputError(f'{self.place}: "{self.text[:80]}" is not of the form "{form}".')
 
     def number(self, field: str) -> float:
         if not _NUMBER.fullmatch(field):
@@ -47,11 +53,27 @@ class Line(NamedTuple):
         return round(sum(self.number(part) * 60**place for place, part in enumerate(parts)), 9)
 
 
+class Entry(BaseModel):
+    """An object in a JSON file."""
+
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
 class AnnotationFile:
     """A file about one recording. It is decoded once, however many formats look at it."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, path.name
+        self.unparsed: dict[str, str] = {}
+        """The cause for each line that was passed over, by its place."""
+
+    @contextmanager
+    def attempt(self, line: Line) -> Iterator[None]:
+        """A line that cannot be parsed costs its utterance, and not the file."""
+        try:
+            yield
+        except InputError as error:
+            self.unparsed[line.place] = str(error)
 
     @cached_property
     def text(self) -> str:
@@ -89,6 +111,12 @@ def opening_with(files: Files, pattern: re.Pattern[str], *suffixes: str) -> File
         if suffix in files and pattern.search(files[suffix].opening):
             return {suffix: files[suffix]}
     return {}
+
+
+def misfit(place: str, format: str, error: ValidationError) -> InputError:
+    fault = error.errors()[0]
+    field = ".".join(map(str, fault["loc"])) or "the whole"
+    return InputError(f"{place} does not fit {format}'s format, in {field}: {fault['msg']}.")
 
 
 def read_lines(path: Path) -> Iterator[Line]:

@@ -1,7 +1,7 @@
 """Names in annotation files that do not say who speaks: one tier affix for all, CHI, SPEAKER_00."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import polars as pl
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.naming import folder_speaker
 from embstore.ingest.corpora.reading import Reading
-from embstore.schemas.errors import listing
+from embstore.schemas.errors import InputError, listing
 
 _DIARISED = r"^SPEAKER_\d\d$"
 _CHAT_ROLES = "CHI MOT FAT BRO SIS SIB GRA GRM GRF ADU INV PAR EXA EXP OBS TEA".split()
@@ -20,7 +20,7 @@ _speaker, _code = pl.col("speaker"), pl.col("_code")
 
 def without_shared_affix(corpus: Corpus, affixes: Mapping[Path, str], reading: Reading) -> Corpus:
     """If all files have "X - words", in several folders that know no X, then X is no speaker."""
-    named = corpus.utterances.filter(~corpus.audio["speaker_from_folder"])["speaker"]
+    named = corpus.utterances.filter(~corpus.unnamed)["speaker"]
     if not affixes or named.n_unique() != 1:
         return corpus
     affix = named[0]
@@ -32,31 +32,41 @@ def without_shared_affix(corpus: Corpus, affixes: Mapping[Path, str], reading: R
         f'"{affix}" is in the tiers\' names of every file, so it is not taken for a speaker. '
         f"If it is one, add --speaker-tier '{affix}'."
     )
-    rows = corpus.utterances["speaker"] == affix
-    return replace(_from_folders(corpus, rows), notes=[*corpus.notes, note])
+    return _from_folders(corpus, corpus.utterances["speaker"] == affix).noting(note)
 
 
-def with_codes_apart(corpus: Corpus, in_chat: Collection[Path], reading: Reading) -> Corpus:
+def with_codes_apart(corpus: Corpus, chats: Mapping[str, str | None], reading: Reading) -> Corpus:
     """A code that several recordings use may be another person in each.
 
     It waits in a column for `with_codes`, while `speaker` comes to say whose recording it is.
+    `chats` has that for the audio of each CHAT file, if its header names them.
     """
     recurs = pl.col("recording").n_unique().over("speaker") > 1
-    diarised = _speaker.str.contains(_DIARISED)
-    role = _speaker.is_in(_CHAT_ROLES) & corpus.audio["path"].is_in(list(map(str, in_chat)))
-    marks = corpus.utterances.select(
-        diarised=diarised & (diarised & recurs).any(),
-        role=role & (role & recurs).any(),
+    kinds = (
+        _speaker.str.contains(_DIARISED),
+        _speaker.is_in(_CHAT_ROLES) & corpus.audio["path"].is_in(list(chats)),
     )
-    named = ~corpus.audio["speaker_from_folder"]
-    by_recording, coded = marks["diarised"] & named, (marks["diarised"] | marks["role"]) & named
-    if not coded.any():
+    diarised, role = (
+        corpus.utterances.select(each & (each & recurs).any()).to_series() & ~corpus.unnamed
+        for each in kinds
+    )
+    if not (diarised | role).any():
         return corpus
-    utterances = corpus.utterances.with_columns(_code=pl.when(coded).then(_speaker))
-    if not reading.speaker:
-        owner = pl.when(by_recording).then("recording").otherwise(_speaker)
-        utterances, coded = utterances.with_columns(speaker=owner), coded & ~by_recording
-    return _from_folders(replace(corpus, utterances=utterances), coded)
+    corpus = corpus.with_columns(_code=pl.when(diarised | role).then(_speaker))
+    if reading.speaker:
+        return _from_folders(corpus, diarised | role)
+    corpus = corpus.with_speakers(corpus.utterances["recording"], diarised)
+    if not (owners := corpus.by_path(chats, pl.String)).filter(role).has_nulls():
+        return corpus.with_speakers(owners, role)
+    corpus = _from_folders(corpus, role)
+    if (roles := corpus.utterances.filter(role))["speaker"].n_unique() == 1:
+        raise InputError(
+            f"The CHAT files in {roles['speaker'][0]} do not all name their {roles['_code'][0]}, "
+            "and folds depend on who it is. Give --speaker a pattern that finds the same name in "
+            "the paths of files with the same people: '([^/]+)[.]' if each file has its own, or "
+            "'[.]' if all share them."
+        )
+    return corpus
 
 
 def with_codes(corpus: Corpus) -> Corpus:
@@ -72,24 +82,14 @@ def with_codes(corpus: Corpus) -> Corpus:
         f"taken for {len(names):,}: {listing(names, 4)}. If that is wrong, give --speaker a "
         "pattern that finds the same name in the paths of files with the same people."
     )
-    guessed = corpus.audio["speaker_from_folder"] & corpus.utterances["_code"].is_null()
-    return replace(
-        corpus,
-        utterances=corpus.utterances.with_columns(speaker=pl.coalesce(name, _speaker)).drop(
-            "_code"
-        ),
-        audio=corpus.audio.with_columns(speaker_from_folder=guessed),
-        notes=[*corpus.notes, note],
+    corpus = corpus.with_audio(
+        speaker_from_folder=corpus.unnamed & corpus.utterances["_code"].is_null()
     )
+    utterances = corpus.utterances.with_columns(speaker=pl.coalesce(name, _speaker)).drop("_code")
+    return replace(corpus, utterances=utterances).noting(note)
 
 
 def _from_folders(corpus: Corpus, rows: pl.Series) -> Corpus:
-    paths = corpus.audio["path"]
-    folders = paths.replace({path: folder_speaker(Path(path)) for path in paths.unique()})
-    return replace(
-        corpus,
-        utterances=corpus.utterances.with_columns(
-            speaker=folders.zip_with(rows, corpus.utterances["speaker"])
-        ),
-        audio=corpus.audio.with_columns(pl.col("speaker_from_folder") | rows),
-    )
+    folders = {path: folder_speaker(Path(path)) for path in corpus.recordings}
+    corpus = corpus.with_speakers(corpus.by_path(folders, pl.String), rows)
+    return corpus.with_audio(speaker_from_folder=corpus.unnamed | rows)

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
-from embstore.ingest.audio import AUDIO_SUFFIXES, VIDEO_SUFFIXES
 from embstore.ingest.corpora.corpus import Failure
 from embstore.ingest.corpora.naming import stem
 from embstore.ingest.paths import absolute, as_on_disk
+from embstore.inputs.names import AUDIO_SUFFIXES, VIDEO_SUFFIXES
 from embstore.inputs.text import composed
 from embstore.schemas.errors import InputError, listing
 

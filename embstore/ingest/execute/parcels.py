@@ -1,10 +1,8 @@
 """The units of work: utterances are cut into pieces, and packed into batches and parcels."""
 
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,11 +10,10 @@ import polars as pl
 from embstore.ingest.audio import Wave, read_span
 from embstore.ingest.encoders.encoder import Encoder
 from embstore.ingest.fingerprints import stamp
+from embstore.ingest.runs import packed
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import SAMPLE_RATE
 from embstore.schemas.manifest import FeatureSet
-
-_Item = TypeVar("_Item")
 
 _CONTEXT_SHARE = 15
 """A piece of a long utterance hears 1/15 of the encoder's span, 2 s, beyond each of its cuts."""
@@ -99,10 +96,10 @@ def plan_parcels(
 
     rows = todo.sort("speaker", "recording", "start").select(Stretch.__slots__).iter_rows()
     parcels = []
-    for group in _pack((cut(Stretch(*row), encoder) for row in rows), share_of_parcel):
+    for group in packed((cut(Stretch(*row), encoder) for row in rows), share_of_parcel):
         group.sort(key=lambda pieces: -pieces[0].stretch.samples)
         pieces = (piece for each in group for piece in each)
-        parcels.append(list(_pack(pieces, lambda piece: encoder.cost(piece.samples) / batch_cost)))
+        parcels.append(list(packed(pieces, lambda piece: encoder.cost(piece.samples) / batch_cost)))
     return parcels
 
 
@@ -128,17 +125,3 @@ def cut(stretch: Stretch, encoder: Encoder) -> list[Piece]:
         if kept.start < kept.stop:
             pieces.append(Piece(stretch, stretch.start + lead * grid.hop, end, kept))
     return pieces
-
-
-def _pack(items: Iterable[_Item], share: Callable[[_Item], float]) -> Iterator[list[_Item]]:
-    """Runs of items whose shares add up to at most 1, or of one item that is larger."""
-    run: list[_Item] = []
-    total = 0.0
-    for item in items:
-        if run and total + share(item) > 1:
-            yield run
-            run, total = [], 0.0
-        run.append(item)
-        total += share(item)
-    if run:
-        yield run

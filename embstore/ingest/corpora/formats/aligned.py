@@ -65,7 +65,7 @@ def read(tree: Tree, found: list[Path], reading: Reading) -> Corpus:
     utterances = corpus.utterances.select(UTTERANCES.names()).hstack(
         indexed.drop(*UTTERANCES, *BOOKKEEPING)
     )
-    sources = corpus.audio.with_columns(speaker_from_folder=indexed["_speaker_from_folder"])
+    guessed = indexed["_speaker_from_folder"]
     if len(bare := utterances.join(corpus.words, on="utterance", how="anti")["utterance"]):
         corpus.notes.append(
             f"No aligned words, and so no tokens, in {counted(len(bare), 'utterance')}: "
@@ -79,7 +79,7 @@ def read(tree: Tree, found: list[Path], reading: Reading) -> Corpus:
             f"aligned here: {listing(strays, 3)}."
         )
     corpus.notes.extend(tiers.notes())
-    return replace(corpus, utterances=utterances, audio=sources)
+    return replace(corpus, utterances=utterances).with_audio(speaker_from_folder=guessed)
 
 
 def _locate(written: str, tree: Tree) -> Path:
@@ -141,11 +141,8 @@ def _utterances(
         row = max(near, key=lambda row: min(each.end, row["end"]) - max(each.start, row["start"]))
         if abs(each.start - row["start"]) + abs(each.end - row["end"]) < _SAME_SECONDS:
             each.start, each.end = row["start"], row["end"]
-        each.speaker, each.channel, each.columns = (
-            row["speaker"],
-            row["_channel"],
-            {"row": row["row"]},
-        )
+        each.speaker, each.channel = row["speaker"], row["_channel"]
+        each.columns = {"row": row["row"]}
         is_split = row["row"] in named
         each.name = (
             span_name(recording.name, each.speaker, each.start) if is_split else row["utterance"]

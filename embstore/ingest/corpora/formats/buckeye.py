@@ -2,7 +2,7 @@
 
 import re
 from itertools import dropwhile
-from math import inf
+from math import inf, isnan, nan
 
 from embstore.ingest.corpora.alignment import (
     Annotation,
@@ -13,7 +13,7 @@ from embstore.ingest.corpora.alignment import (
     utterances_of,
 )
 from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.records import AnnotationFile, Files, having
+from embstore.ingest.corpora.records import AnnotationFile, Files, Line, having
 from embstore.schemas.errors import InputError
 
 SUFFIXES = (".words", ".phones")
@@ -38,20 +38,19 @@ def read(recording: Recording, files: Files, reading: Reading) -> Annotation:
 
 
 def _intervals(file: AnnotationFile) -> tuple[list[Interval], list[Fault]]:
-    """A time that is out of order leaves the labels on both its sides without bounds."""
+    """A time that is missing or out of order leaves the labels on both its sides without bounds."""
     lines = list(dropwhile(lambda line: line.text.strip() != "#", file.lines()))
     if not lines:
         raise InputError(f'{file.name} is not in Buckeye\'s format: no line "#" ends its header.')
-    entries = [line.fields("time colour [label]") for line in lines[1:]]
-    times = [line.number(entry[0]) for line, entry in zip(lines[1:], entries, strict=True)]
-    times += [inf, inf]
+    entries = [_entry(line) for line in lines[1:]]
+    times = [*(time for time, _ in entries), inf, inf]
     intervals, faults = [], []
     start, cause, spoilt = 0.0, "", False
-    for at, (_, _, entry) in enumerate(entries):
-        end, label = times[at], entry.partition(";")[0].strip()
+    for at, (end, label) in enumerate(entries):
         is_speech = label and not _NOT_SPEECH.fullmatch(label)
-        if end < start or start <= times[at + 1] <= times[at + 2] < end:
-            cause = cause or f"{lines[at + 1].place}: the time {end:.3f} s is out of order."
+        if not start <= end or start <= times[at + 1] <= times[at + 2] < end:
+            late = f"{lines[at + 1].place}: the time {end:.3f} s is out of order."
+            cause = cause or (label if isnan(end) else late)
             spoilt = spoilt or bool(is_speech)
             continue
         if cause and (spoilt or is_speech):
@@ -60,3 +59,12 @@ def _intervals(file: AnnotationFile) -> tuple[list[Interval], list[Fault]]:
             intervals.append(Interval(start, end, label))
         start, cause, spoilt = end, "", False
     return intervals, faults + [Fault(start, start, cause)] * spoilt
+
+
+def _entry(line: Line) -> tuple[float, str]:
+    """Its time and label, or NaN and why it has none."""
+    try:
+        time, _, label = line.fields("time colour [label]")
+        return line.number(time), label.partition(";")[0].strip()
+    except InputError as error:
+        return nan, str(error)

@@ -8,7 +8,7 @@ from embstore.ingest.corpora.alignment import Annotation, Interval, Recording, U
 from embstore.ingest.corpora.formats.timed_text import from_lines
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.records import AnnotationFile, Files, Line, having, opening_with
-from embstore.schemas.errors import InputError, counted
+from embstore.schemas.errors import counted
 
 SUFFIXES = (".cha", ".txt")
 
@@ -16,6 +16,8 @@ _OPENING = re.compile(r"^@Begin\s", re.MULTILINE)
 # Older files name the recording in each mark, and some editors show its delimiter as a bullet.
 _MARK = re.compile(r'[\x15•·](?:%\w++:"[^"]*+"_)?(\d{1,12})_(\d{1,12})-?[\x15•·]')
 _BARE_MARK = re.compile(r"(?<!\S)(\d{1,12})_(\d{1,12})$")
+_OWNER = re.compile(r"\b(?:CHI|PAR)\s+([^\s,]+)\s+(?:Target_\w+|Child|Participant|Subject)\b")
+_NO_NAMES = ("chi", "child", "target_child", "par", "participant", "subject", "unknown", "xxx")
 _NOT_SAID = re.compile(
     r"""\[[^\[\]]*+\] | \([\d:.]++\) | &[={}*]\S++ | (?<!\S)[0+]\S*+ | @\S++ | &[-+~]?
       | \([^\W\d]++\) | [<>⌈⌉⌊⌋↑↓≈≋‡„^:]""",
@@ -36,6 +38,9 @@ def read(recording: Recording, files: Files, reading: Reading) -> Annotation:
         code, _, rest = line.text.partition(":")
         marks = list(_MARK.finditer(rest)) or list(_BARE_MARK.finditer(rest))
         if code.startswith("*"):
+            if code != "*" and not re.fullmatch(r"\*\S+ *", code):
+                file.unparsed[line.place] = str(line.unlike("*CHI: text"))
+                rest = ""
             speaker, text = code[1:].strip(), _said(_BARE_MARK.sub("", _MARK.sub(" ", rest)))
             if not re.search(r"\w", text):
                 speaker = None
@@ -57,6 +62,12 @@ def read(recording: Recording, files: Files, reading: Reading) -> Annotation:
     return annotation
 
 
+def owner(file: AnnotationFile) -> str | None:
+    """The name of the child or participant whom the recording is about."""
+    named = _OWNER.search(file.opening.partition("@Participants:")[2].partition("\n@")[0])
+    return named[1] if named and named[1].casefold() not in _NO_NAMES else None
+
+
 def _joined(file: AnnotationFile) -> Iterator[Line]:
     """Each tier with the indented lines that continue it."""
     tiers: list[list[Line]] = []
@@ -66,7 +77,13 @@ def _joined(file: AnnotationFile) -> Iterator[Line]:
         elif tiers and line.text[0].isspace():
             tiers[-1].append(line)
         else:
-            raise InputError(f"{line.place} starts with none of CHAT's @, * and %, nor a tab.")
+            file.unparsed[line.place] = (
+                f"{line.place} starts with none of CHAT's @, * and %, nor a tab."
+            )
+            # Unless its time mark closes it, the utterance above has lost its end.
+            if tiers and tiers[-1][0].text[0] == "*" and not _MARK.search(tiers[-1][-1].text):
+                tiers.pop()
+            tiers.append([line._replace(text="*")])  # So that no other takes its words.
     for tier in tiers:
         yield tier[0]._replace(text=" ".join(line.text.strip() for line in tier))
 

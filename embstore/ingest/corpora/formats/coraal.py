@@ -13,9 +13,9 @@ from embstore.ingest.corpora.alignment import Annotation, Interval, Recording, S
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.formats import textgrid
 from embstore.ingest.corpora.formats.elan import parse_eaf
-from embstore.ingest.corpora.metadata import apply_metadata
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.records import AnnotationFile, Files, Line, having, opening_with
+from embstore.ingest.corpora.sheet_columns import apply_metadata
 from embstore.ingest.corpora.tiers.affixes import could_be_speaker
 from embstore.ingest.corpora.tiers.speech import speakers_of
 from embstore.ingest.corpora.tree import Tree
@@ -90,7 +90,7 @@ def with_metadata(corpus: Corpus, tree: Tree) -> Corpus:
     ]
     sheets = [each for each in sheets if all(key in each for key in CORAAL_KEYS)]
     if not sheets:
-        return replace(corpus, notes=corpus.notes + _possible_interviewees(corpus.utterances))
+        return corpus.noting(*_possible_interviewees(corpus.utterances))
     return with_interviewees(apply_metadata(corpus, pl.concat(sheets, how="diagonal_relaxed")))
 
 
@@ -102,7 +102,7 @@ def with_interviewees(corpus: Corpus) -> Corpus:
     listed = pl.col("Primary.Spkr").is_not_null() & ~speaker.str.contains("_int_")
     if "Interviewer.Code" in utterances:
         listed &= speaker.ne_missing(pl.col("Interviewer.Code").cast(pl.String))
-    return replace(corpus, utterances=utterances.with_columns(pl.col("interviewee") | listed))
+    return corpus.with_columns(pl.col("interviewee") | listed)
 
 
 def _possible_interviewees(utterances: pl.DataFrame) -> list[str]:
@@ -159,8 +159,9 @@ def _tiers(suffix: str, file: AnnotationFile) -> list[Tier]:
         raise InputError(f'{file.name} lacks the header of a CORAAL transcript, "{_HEADER}".')
     tiers = defaultdict(list)
     for line in lines[1:]:
-        _, speaker, start, text, end = line.fields(_HEADER, "\t")
-        tiers[speaker].append(Interval(_time(line, start), _time(line, end), text))
+        with file.attempt(line):
+            _, speaker, start, text, end = line.fields(_HEADER, "\t")
+            tiers[speaker].append(Interval(_time(line, start), _time(line, end), text))
     return [Tier(speaker, sorted(own, key=_place)) for speaker, own in tiers.items()]
 
 

@@ -11,7 +11,6 @@ from embstore.ingest.corpora.naming import stem
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.records import AnnotationFile, Files, having
 from embstore.ingest.corpora.tiers.speech import annotation_of
-from embstore.inputs.text import composed
 from embstore.schemas.errors import InputError
 
 SUFFIXES = (".eaf",)
@@ -46,28 +45,21 @@ def parse_eaf(file: AnnotationFile) -> list[Tier]:
     tiers = []
     for tier in _parents_first(document):
         name, parent = tier.get("TIER_ID", ""), tier.get("PARENT_REF")
-        speaker = tier.get("PARTICIPANT", "").strip() or participants.get(parent, "")
-        participants[name] = composed(speaker)
+        participants[name] = tier.get("PARTICIPANT", "").strip() or participants.get(parent, "")
     for tier in document.iter("TIER"):
         name = tier.get("TIER_ID", "")
         intervals = [
             Interval(
                 *spans.get(each.get("ANNOTATION_ID", ""), (nan, nan)),
-                composed(each.findtext("ANNOTATION_VALUE", "").strip()),
+                each.findtext("ANNOTATION_VALUE", "").strip(),
             )
             for each in tier.iterfind("ANNOTATION/*")
         ]
         untimed = sum(isnan(each.start + each.end) for each in intervals)
         symbolic = tier.find("ANNOTATION/REF_ANNOTATION") is not None
-        tiers.append(
-            Tier(
-                composed(name),
-                intervals if untimed else sorted(intervals),
-                participants[name] or None,
-                independent=not tier.get("PARENT_REF"),
-                timed=not untimed or (not symbolic and untimed < len(intervals) / 2),
-            )
-        )
+        timed = not untimed or (not symbolic and untimed < len(intervals) / 2)
+        ordered, is_top = intervals if untimed else sorted(intervals), not tier.get("PARENT_REF")
+        tiers.append(Tier(name, ordered, participants[name] or None, is_top, timed))
     return tiers
 
 

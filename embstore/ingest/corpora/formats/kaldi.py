@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import inf
 from pathlib import Path
 
 from embstore.ingest.corpora.alignment import (
+    Fault,
     Interval,
     Recording,
     Utterance,
@@ -14,7 +16,13 @@ from embstore.ingest.corpora.alignment import (
     spoil,
     spoken,
 )
-from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording, own_channel
+from embstore.ingest.corpora.corpus import (
+    Corpus,
+    CorpusBuilder,
+    Failure,
+    open_recording,
+    own_channel,
+)
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.records import Line, read_lines
 from embstore.ingest.corpora.tree import Tree
@@ -33,12 +41,13 @@ def read(tree: Tree, found: list[Path], reading: Reading) -> Corpus:
     builder = CorpusBuilder(tree.root)
     for name, utterances in folder.utterances.items():
         with builder.attempt(name):
-            if name not in folder.sources:
+            if name not in folder.audio:
                 raise InputError(f"segments has the recording {name}, and wav.scp lacks it.")
-            path = _audio(name, folder.sources[name], tree, found[0].parent)
+            path = _audio(name, folder.audio[name], tree, found[0].parent)
             with builder.attempt(name, path):
                 recording = open_recording(name, path)
                 builder.add(recording, folder.complete(recording, utterances))
+    builder.failures += (Failure(name, cause) for name, cause in folder.faults.items())
     builder.notes += folder.notes()
     return builder.build()
 
@@ -58,10 +67,10 @@ def audio_for_command(name: str, place: str, tree: Tree) -> Path:
     return tree.locate(f"{name}.wav", tree.folder)
 
 
-def _audio(name: str, source: str, tree: Tree, folder: Path) -> Path:
-    if source.endswith("|"):
+def _audio(name: str, written: str, tree: Tree, folder: Path) -> Path:
+    if written.endswith("|"):
         return audio_for_command(name, "wav.scp", tree)
-    return tree.locate(source, folder)
+    return tree.locate(written, folder)
 
 
 @contextmanager
@@ -75,7 +84,10 @@ def _costing(utterance: Utterance) -> Iterator[None]:
 class _Folder:
     def __init__(self, folder: Path, reading: Reading) -> None:
         self._folder = folder
-        self.sources = self._mapping("wav.scp", "recording audio")
+        self.faults: dict[str, str] = {}
+        """What is wrong with a line, by the utterance or recording that it names."""
+        self._gaps: dict[str, list[Fault]] = defaultdict(list)
+        self.audio = self._mapping("wav.scp", "recording audio")
         self._speakers = self._mapping("utt2spk", "utterance speaker")
         self._texts = self._mapping("text", "utterance [words]")
         self._sides = {
@@ -97,7 +109,9 @@ class _Folder:
 
     def complete(self, recording: Recording, utterances: list[Utterance]) -> list[Utterance]:
         """Settle the utterances' bounds against the audio, and give them their intervals."""
+        of_recording = self.faults.pop(recording.name, None)
         for each in utterances:
+            each.fault = self.faults.pop(each.name, None) or of_recording or each.fault
             with _costing(each):
                 self._settle(each, recording)
         for kind, (place, by_name) in self._ctms.items():
@@ -110,7 +124,7 @@ class _Folder:
                     each.fault = each.fault or fault.cause
             if recording.name not in self._names:
                 faults = distribute(by_name.get(recording.name, []), kind, utterances, place)
-                for stray in spoil(utterances, faults):
+                for stray in spoil(utterances, faults + self._gaps.pop(recording.name, [])):
                     stray.name = f"{recording.name} at {stray.start:.3f} s"
                     utterances = [*utterances, stray]
             for each in utterances:
@@ -150,8 +164,8 @@ class _Folder:
                 utterance.start, utterance.end = line.number(start), line.number(end)
                 utterance.channel = int(line.number(channel)) if channel else None
             yield recording, utterance
-        if not segments:
-            yield from ((name, self._utterance(name, 0.0, -1)) for name in self.sources)
+        if not (self._folder / "segments").is_file() or not (segments or self.faults):
+            yield from ((name, self._utterance(name, 0.0, -1)) for name in self.audio)
 
     def _utterance(self, name: str, start: float, end: float) -> Utterance:
         columns: dict[str, object] = {"text": self._texts[name]} if name in self._texts else {}
@@ -179,16 +193,29 @@ class _Folder:
             number: symbol
             for symbol, number in self._mapping(f"{kind}.txt", "symbol number").items()
         }
-        by_name = defaultdict(list)
+        by_name: dict[str, list[Interval]] = defaultdict(list)
+        unparsed = []
         for line in read_lines(path):
-            if not line.text.startswith(";;"):
-                name, side, time, length, label, _ = line.fields(
+            if line.text.startswith(";;"):
+                continue
+            name, side, *_ = *line.text.split(None, 2), ""
+            name = recordings.get((name, side), name)
+            try:
+                _, _, time, length, label, _ = line.fields(
                     "name channel start duration label [score]"
                 )
                 start = line.number(time)
                 end = round(start + line.number(length), 9)
-                interval = Interval(start, end, symbols.get(label, label))
-                by_name[recordings.get((name, side), name)].append(interval)
+                by_name[name].append(Interval(start, end, symbols.get(label, label)))
+            except InputError as error:
+                unparsed.append((name, len(by_name[name]), str(error)))
+        for name, at, cause in unparsed:
+            if name in self._names or name not in self.utterances:
+                self.faults.setdefault(name, cause)
+            else:  # It lies somewhere between its neighbours.
+                own = by_name[name]
+                start, end = own[at - 1].start if at else 0.0, own[at].end if own[at:] else inf
+                self._gaps[name].append(Fault(start, end, cause))
         return {name: spoken(intervals, kind) for name, intervals in by_name.items()}
 
     def _mapping(self, name: str, form: str) -> dict[str, str]:
@@ -198,7 +225,12 @@ class _Folder:
         """A file's lines and their further fields, by their first. A missing file has none."""
         rows: dict[str, tuple[Line, list[str]]] = {}
         for line in read_lines(self._folder / name) if (self._folder / name).is_file() else ():
-            key, *fields = line.fields(form)
-            if rows.setdefault(key, (line, fields))[1] != fields:
-                raise InputError(f"{line.place}: {key} has another line already. Keep one.")
+            try:
+                key, *fields = line.fields(form)
+                if rows.setdefault(key, (line, fields))[1] != fields:
+                    raise InputError(f"{line.place}: {key} has another line already. Keep one.")
+            except InputError as error:
+                if name.endswith(".txt"):  # A table of symbols concerns every utterance.
+                    raise
+                self.faults.setdefault(line.text.split()[0], str(error))
         return rows

@@ -8,15 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    TypeAdapter,
-    ValidationError,
-)
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from embstore.ingest.corpora.alignment import (
     Interval,
@@ -29,13 +21,12 @@ from embstore.ingest.corpora.alignment import (
 from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
 from embstore.ingest.corpora.formats.kaldi import audio_for_command
 from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.corpora.records import Entry, lines_of, misfit
 from embstore.ingest.corpora.tree import Tree
-from embstore.inputs.text import MAX_TEXT_BYTES, composed
+from embstore.inputs.text import MAX_TEXT_BYTES, decode
 from embstore.schemas.errors import InputError, listing
 
 _MANIFEST = re.compile(r".*(recordings|supervisions|cuts).*\.jsonl?(\.gz)?")
-
-_Text = Annotated[str, AfterValidator(composed)]
 
 
 def _first_three(item: Any) -> Any:
@@ -45,45 +36,42 @@ def _first_three(item: Any) -> Any:
     return item[:3] if isinstance(item, list) else item
 
 
-class _Entry(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+_Item = Annotated[tuple[str, float, float], BeforeValidator(_first_three)]
 
 
-class _Source(_Entry):
+class _Source(Entry):
     type: str
     channels: list[int]
     source: str
 
 
-class _Recording(_Entry):
-    id: _Text
+class _Recording(Entry):
+    id: str
     sources: list[_Source] = Field(min_length=1)
     transforms: list[dict[str, Any]] | None = None
 
 
-class _Supervision(_Entry):
-    id: _Text
-    recording_id: _Text
+class _Supervision(Entry):
+    id: str
+    recording_id: str
     start: float
     duration: float
     channel: int | list[int] = 0
-    speaker: _Text | None = None
-    text: _Text | None = None
+    speaker: str | None = None
+    text: str | None = None
     gender: str | None = None
     language: str | None = None
     custom: dict[str, Any] | None = None
-    alignment: (
-        dict[str, list[Annotated[tuple[_Text, float, float], BeforeValidator(_first_three)]]] | None
-    ) = None
+    alignment: dict[str, list[_Item]] | None = None
 
 
-class _Cut(_Entry):
+class _Cut(Entry):
     start: float
     recording: _Recording
-    supervisions: list[_Supervision] = []
+    supervisions: list[_Supervision] = Field(default_factory=list)
 
 
-_Kind = TypeVar("_Kind", bound=_Entry)
+_Kind = TypeVar("_Kind", bound=Entry)
 
 
 def manifests(tree: Tree) -> list[Path]:
@@ -133,25 +121,21 @@ def _entries(paths: list[Path], kind: type[_Kind]) -> Iterator[_Kind]:
         place = path.name
         try:
             with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-                data = file.read(MAX_TEXT_BYTES + 1).removeprefix(b"\xef\xbb\xbf")
+                data = file.read(MAX_TEXT_BYTES + 1)
             if len(data) > MAX_TEXT_BYTES:
                 raise InputError(f"{place} is over the limit of 1 GiB for a text file. Split it.")
+            text = decode(data, path.name, "utf-8")
             if ".jsonl" not in path.suffixes:
-                yield from map(kind.model_validate, TypeAdapter(list[Any]).validate_json(data))
+                yield from map(kind.model_validate, TypeAdapter(list[Any]).validate_json(text))
                 continue
-            for number, line in enumerate(data.splitlines(), 1):
-                place = f"{path.name}, line {number}"
-                if line.strip():
-                    yield kind.model_validate_json(line)
+            for line in lines_of(text, path.name):
+                place = line.place
+                yield kind.model_validate_json(line.text)
         except (OSError, EOFError, zlib.error) as error:
             cause = getattr(error, "strerror", None) or error
             raise InputError(f"{place} cannot be read: {cause}.") from error
         except ValidationError as error:
-            fault = error.errors()[0]
-            field = ".".join(map(str, fault["loc"])) or "the entry"
-            raise InputError(
-                f"{place} does not fit Lhotse's format, in {field}: {fault['msg']}."
-            ) from error
+            raise misfit(place, "Lhotse", error) from error
 
 
 def _audio(

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import polars as pl
 
-from embstore.ingest.audio import AUDIO_SUFFIXES
 from embstore.ingest.corpora.alignment import OVERRUN_SECONDS, Recording
 from embstore.ingest.corpora.corpus import AUDIO, Corpus, Failure, open_recording, own_channel
 from embstore.ingest.corpora.naming import folder_speaker, recording_names
 from embstore.ingest.corpora.tree import Tree
 from embstore.ingest.paths import absolute, as_on_disk
 from embstore.inputs.cells import MISSING
+from embstore.inputs.names import AUDIO_SUFFIXES
 from embstore.inputs.sheets import Sheet, require_unique
 from embstore.inputs.times import time_headers, with_span
 from embstore.schemas.errors import InputError, counted, listing
@@ -55,16 +55,16 @@ def read_rows(written: Sheet, root: Path, tree: Tree, folder: Path) -> Corpus:
 
     opened = cache(open_recording)
     ends: list[float | None] = []
-    sources, failures, recordings = [], [], {}
+    places, failures, recordings = [], [], {}
     spans = rows.select("utterance", pl.col("start").fill_null(0.0), "end").iter_rows()
     for (name, start, end), file, channel in zip(
         spans, files, _channels(sheet, place), strict=True
     ):
         try:
             recording = recordings[str(file)] = opened("", file)
-            source = (str(file), own_channel(recording, channel), "speaker" not in sheet)
+            channel = own_channel(recording, channel)
             ends.append(_checked_end(recording, start, end))
-            sources.append(source)
+            places.append((str(file), channel, "speaker" not in sheet))
         except InputError as error:
             ends.append(None)
             failures.append(Failure(name, str(error), file))
@@ -74,13 +74,8 @@ def read_rows(written: Sheet, root: Path, tree: Tree, folder: Path) -> Corpus:
         .select(*UTTERANCES.names(), *own)
         .drop_nulls("end")
     )
-    return Corpus(
-        root,
-        utterances,
-        pl.DataFrame(sources, AUDIO, orient="row"),
-        failures=failures,
-        recordings=recordings,
-    )
+    audio = pl.DataFrame(places, AUDIO, orient="row")
+    return Corpus(root, utterances, audio, failures=failures, recordings=recordings)
 
 
 def _with_audio(sheet: Sheet) -> Sheet:

@@ -8,13 +8,12 @@ from embstore.ingest.corpora.alignment import Annotation, Interval, Recording
 from embstore.ingest.corpora.formats.timed_text import from_lines
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.records import AnnotationFile, Files, Line, having, opening_with
-from embstore.inputs.text import composed
-from embstore.schemas.errors import InputError
 
 SUFFIXES = (".vtt", ".srt", ".txt")
 
 _TIME = r"\d{1,6}(?::\d\d?){1,2}(?:[.,]\d{1,9})?"
 _TIMING = re.compile(rf"^[ \t]*({_TIME})[ \t]*-->[ \t]*({_TIME})(?!\S)", re.MULTILINE)
+_BROKEN_TIMING = re.compile(r"\s*+\d[\d:]{4,}+[.,]\d++\W++\d++:\d")
 # WebVTT's voices, and the labels that WhisperX puts before a line.
 _VOICE = re.compile(r"<v(?:\.[^\s<>]*+)?\s++([^<>]++)>|^\[?(SPEAKER_\d++)\]?:")
 _STYLE = re.compile(
@@ -32,10 +31,10 @@ def read(recording: Recording, files: Files, reading: Reading) -> Annotation:
     for start, end, text in _cues(file):
         voices = list(_VOICE.finditer(text))
         for voice, following in zip([None, *voices], [*voices, None], strict=True):
-            part = text[voice.end() if voice else 0 : following.start() if following else None]
-            said = composed(" ".join(html.unescape(_STYLE.sub("", part)).split()))
+            turn = text[voice.end() if voice else 0 : following.start() if following else None]
+            said = " ".join(html.unescape(_STYLE.sub("", turn)).split())
             if re.search(r"\w", said):
-                name = composed(html.unescape(voice[1] or voice[2]).strip()) if voice else None
+                name = html.unescape(voice[1] or voice[2]).strip() if voice else None
                 lines.append((name, Interval(start, end, said)))
     return from_lines(lines, recording, reading, file.name)
 
@@ -45,17 +44,15 @@ def _cues(file: AnnotationFile) -> Iterator[Interval]:
     cues: list[list[Line]] = []
     for line in file.lines():
         follows = bool(cues) and line.position == cues[-1][-1].position + 1
-        if "-->" in line.text:
+        if "-->" in line.text or _BROKEN_TIMING.match(line.text):
             if follows and len(cues[-1]) > 1 and cues[-1][-1].text.strip().isdigit():
                 cues[-1].pop()  # This cue's number, with no blank line before it.
             cues.append([line])
         elif follows:
             cues[-1].append(line)
     for timing, *text in cues:
-        if not (times := _TIMING.match(timing.text)):
-            raise InputError(
-                f'{timing.place}: "{timing.text[:80]}" is not of the form '
-                '"00:01:02.500 --> 00:01:04.000".'
-            )
-        said = " ".join(line.text.strip() for line in text)
-        yield Interval(timing.seconds(times[1]), timing.seconds(times[2]), said)
+        with file.attempt(timing):
+            if not (times := _TIMING.match(timing.text)):
+                raise timing.unlike("00:01:02.500 --> 00:01:04.000")
+            said = " ".join(line.text.strip() for line in text)
+            yield Interval(timing.seconds(times[1]), timing.seconds(times[2]), said)

@@ -39,7 +39,15 @@ def read(recording: Recording, files: Files, reading: Reading) -> Annotation:
     rows = [[cell.strip() for cell in line.text.split("\t")] for line in lines]
     first = 1 if _lacks_participants(lines[0], rows[0]) else 2
     count = len(list(takewhile(_TIME.fullmatch, rows[0][first:-1])))
-    times = [_times(line, row[first:], count) for line, row in zip(lines, rows, strict=True)]
+    whole, times = [], []
+    for line, row in zip(lines, rows, strict=True):
+        with file.attempt(line):
+            if count < 2 or len(row) < first + count:
+                raise line.unlike("tier, participant, start, end, text")
+            times.append([line.seconds(cell) for cell in row[first : first + count]])
+            whole.append(row)
+    if not (rows := whole):
+        raise InputError("Its cells must have tabs between them.")
     # The end is the first column that is not the start in another notation.
     end = next((at for at in range(count) if not all(_same(t[0], t[at]) for t in times)), 1)
     whole_numbers = all(row[first].isdigit() and row[first + end].isdigit() for row in rows)
@@ -64,15 +72,6 @@ def _lacks_participants(line: Line, row: list[str]) -> bool:
         return bool(times)
     start, end, duration = map(line.seconds, times[:3])
     return all(map(str.isdigit, times)) and start + duration == end
-
-
-def _times(line: Line, cells: list[str], count: int) -> list[float]:
-    if count < 2 or len(cells) < count:
-        raise InputError(
-            f'{line.place}: "{line.text[:80]}" is not of the form '
-            '"tier, participant, start, end, text", with tabs between them.'
-        )
-    return [line.seconds(cell) for cell in cells[:count]]
 
 
 def _same(time: float, other: float) -> bool:

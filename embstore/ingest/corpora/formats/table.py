@@ -4,12 +4,12 @@ from pathlib import Path, PurePath
 
 import polars as pl
 
-from embstore.ingest.audio import AUDIO_SUFFIXES
 from embstore.ingest.corpora.corpus import Corpus, Failure
 from embstore.ingest.corpora.formats.rows import PHONE_SECONDS, read_rows, with_coverage
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.tree import Tree
 from embstore.inputs.headers import key, standing_for
+from embstore.inputs.names import AUDIO_SUFFIXES
 from embstore.inputs.sheets import SHEET_SUFFIXES, NoRows, open_sheet, peek_headers
 from embstore.inputs.times import with_span
 from embstore.schemas.errors import InputError, listing

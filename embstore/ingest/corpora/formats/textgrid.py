@@ -101,8 +101,6 @@ def format_textgrid(tiers: Sequence[Tier], duration: float) -> bytes:
 
 
 def _values(file: AnnotationFile) -> Iterator[str]:
-    if len(file.text) < 2**20:  # Faster, but it holds every value at once.
-        return iter(_VALUE.findall(file.text))
     return map(itemgetter(1), _VALUE.finditer(file.text))
 
 

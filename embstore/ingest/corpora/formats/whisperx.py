@@ -3,13 +3,12 @@
 import re
 from collections import defaultdict
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 
 from embstore.ingest.corpora.alignment import Annotation, Interval, Recording
 from embstore.ingest.corpora.formats.timed_text import from_lines
 from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.records import Files
-from embstore.inputs.text import composed
+from embstore.ingest.corpora.records import Entry, Files, misfit
 from embstore.schemas.errors import InputError
 
 SUFFIXES = (".json",)
@@ -19,18 +18,14 @@ _SEGMENTS = re.compile(r'"segments"\s*+:\s*+\[\s*+\{')
 _PUNCTUATION = ' .,;:!?"“”„«»¿¡…。，、！？'
 
 
-class _Entry(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
-
-
-class _Word(_Entry):
+class _Word(Entry):
     word: str = ""
     text: str = ""
     start: float | None = None
     end: float | None = None
 
 
-class _Segment(_Entry):
+class _Segment(Entry):
     start: float
     end: float
     text: str
@@ -38,7 +33,7 @@ class _Segment(_Entry):
     words: list[_Word] | None = None
 
 
-class _Result(_Entry):
+class _Result(Entry):
     segments: list[_Segment]
 
 
@@ -54,23 +49,16 @@ def read(recording: Recording, files: Files, reading: Reading) -> Annotation:
     try:
         segments = _Result.model_validate_json(file.text).segments
     except ValidationError as error:
-        fault = error.errors()[0]
-        field = ".".join(map(str, fault["loc"])) or "the file"
-        raise InputError(
-            f"{file.name} does not fit WhisperX's format, in {field}: {fault['msg']}."
-        ) from error
+        raise misfit(file.name, "WhisperX", error) from error
     lines = []
     words: dict[str | None, list[Interval]] = defaultdict(list)
     for segment in segments:
-        speaker = composed(segment.speaker) if segment.speaker else None
+        speaker = segment.speaker or None
         # Numerals get no times from WhisperX. They stay in the text alone.
-        timed = [
-            Interval(each.start, each.end, composed(each.word or each.text).strip(_PUNCTUATION))
+        words[speaker] += [
+            Interval(each.start, each.end, (each.word or each.text).strip(_PUNCTUATION))
             for each in segment.words or ()
             if each.start is not None and each.end is not None
         ]
-        words[speaker] += timed
-        lines.append(
-            (speaker, Interval(segment.start, segment.end, composed(segment.text).strip()))
-        )
+        lines.append((speaker, Interval(segment.start, segment.end, segment.text.strip())))
     return from_lines(lines, recording, reading, file.name, words)
