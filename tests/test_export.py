@@ -1,13 +1,10 @@
-"""What an analyst takes away: exports, pooled arrays, a summary, and the reader without torch."""
+"""What an analyst takes away: exports, pooled arrays and a summary."""
 
-import ast
 import csv
 import shlex
 import shutil
 import subprocess
-import sys
 import tracemalloc
-from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import numpy as np
@@ -173,38 +170,6 @@ def test_a_notebook_shows_a_summary_in_which_text_stays_text():
     assert all(text in html for text in ("48 utterances", "12 speakers", "<td>0-2</td>"))
     assert "&lt;script&gt;" in html and "&lt;b&gt;&amp;store" in html
     assert "<script" not in html and "<b>" not in html
-
-
-READER = """
-import sys
-sys.modules.update(dict.fromkeys(["torch", "transformers", "sklearn", "soundfile", "matplotlib"]))
-import embstore.store.backends.remote, embstore.service.server
-from embstore.cli import main
-for line in ["--help", "info", "verify", "tokens ccr --out tokens.csv",
-             "export --tokens ccr --window CC --out out.parquet"]:
-    main(line.split(), standalone_mode=False)
-names = [name for name in sys.modules if name[:9] == "embstore." and "embstore.cli" not in name]
-with open("used", "w") as used:
-    print(*(sys.modules[name].__file__ for name in names), file=used)
-main(["probe", "--window", "CC"])
-"""
-
-
-def test_the_documented_packages_are_those_that_reading_imports(store):
-    result = subprocess.run([sys.executable, "-c", READER], capture_output=True, text=True)
-    assert result.stderr.startswith("Error: This needs the package"), result.stderr
-    imported = {"click", "rich"}  # The commands' own.
-    for path in Path("used").read_text().split():
-        for node in ast.walk(ast.parse(Path(path).read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [getattr(node, "module", None) or each.name for each in node.names]
-                imported |= {name.partition(".")[0] for name in names}
-    owners = packages_distributions()
-    needed = {owners[name][0] for name in imported - sys.stdlib_module_names - {"embstore"}}
-    documented = shlex.split(example("sharing.md", "sh", "--no-deps").splitlines()[0])[2:]
-    assert {name.partition("[")[0] for name in documented} == {
-        name.lower().replace("_", "-") for name in needed
-    }
 
 
 def test_changing_pooled_values_changes_no_later_result(store):

@@ -22,6 +22,7 @@ TABLE = pl.DataFrame({"n": [1, 2, 3], "word": ["select", "it's", "a--b"], "grö�
         "\"word\" ~* '^S' /* a comment */ OR word NOT LIKE '%(from%'",
         "größe*1e1/2 IS DISTINCT FROM .5",
         "SUBSTRING(word FROM 2 FOR 2) || n::text",
+        "LPAD(word, 8, '0') || REPEAT('*', n)",
         "CASE WHEN n BETWEEN 1 AND 2 THEN n % 2 ELSE -n END > AVG(n) OVER (PARTITION BY word)",
         "n IN (" + ", ".join(map(str, range(-9999, 3))) + ")",
         " OR ".join(f"n = {n}" for n in range(2, 30)),
@@ -60,10 +61,26 @@ def test_polars_never_sees_a_query(expression, monkeypatch):
     ids=["chain", "list", "exponential"],
 )
 def test_an_expression_that_polars_cannot_manage_is_refused(expression, monkeypatch):
-    monkeypatch.setattr(sql, "_TRIAL", sql._TRIAL.replace(str((sql.MAX_SECONDS,) * 2), "(1, 1)"))
+    monkeypatch.setattr(sql, "MAX_SECONDS", 1)
     with pytest.raises(InputError, match="too long or too deeply nested") as refusal:
         sql.holds(TABLE, expression)
     assert len(str(refusal.value)) < 500
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "LPAD(word, 200000)",
+        "repeat.abs(word, 50000)",
+        "RANGE(0, n * 20000)",
+        "word || '" + "x" * 200_000 + "'",
+    ],
+    ids=lambda each: each[:12],
+)
+def test_an_expression_cannot_fill_the_memory(expression, monkeypatch):
+    monkeypatch.setattr(sql, "MAX_BYTES", 200 * 2**20)
+    with pytest.raises(InputError, match="makes too much text"):
+        sql.evaluate(pl.concat([TABLE] * 1000), expression)
 
 
 @pytest.mark.parametrize("pattern", ["([^/_]+)_", "^([^/]+)/", r"(?<=/)\w{3}", r"(?i)(N)\1", "z"])

@@ -67,7 +67,7 @@ def place(request, tmp_path_factory):
 
 @pytest.fixture
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(client, "_PAUSES", (0,) * len(client._PAUSES))
+    monkeypatch.setattr(client._request.retry, "sleep", lambda seconds: None)
     monkeypatch.setitem(remote.RETRIES, "initial_delay", "0.001s")
     for cached in (remote._open, remote._shared_context):
         cached.cache_clear()

@@ -28,6 +28,8 @@ def run_service(
     announce: Callable[[str], None] = print,
 ) -> None:
     """Serve until interrupted. `announce` is given the URL once it takes connections."""
+    if not Path("/dev/fd").is_dir():  # Files are sent through their descriptors.
+        raise InputError("Serving a store needs Linux or macOS. On Windows, use WSL.")
     _share_heaps()
     config = uvicorn.Config(
         create_app(root, Access.for_address(host, other_names)),

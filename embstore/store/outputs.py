@@ -5,7 +5,6 @@ made in a draft folder and then moved, so a failure or a refusal changes nothing
 """
 
 import errno
-import fcntl
 import hashlib
 import json
 import os
@@ -89,8 +88,8 @@ class Receipts:
     def add(self, files: Path, names: Iterable[str]) -> None:
         """For these files of the folder `files`."""
         lines = [json.dumps([self._command, name, _digest(files / name)]) + "\n" for name in names]
-        with (self.folder / RECEIPTS).open("a") as receipts:
-            receipts.write("".join(lines))
+        with (self.folder / RECEIPTS).open("ab") as receipts:
+            receipts.write("".join(lines).encode())
 
     def foreign(self, names: Iterable[str]) -> list[str]:
         """Those of these files that exist, and are not as the command wrote them."""
@@ -115,8 +114,11 @@ class Receipts:
             )
 
     def move_in(self, drafts: Path, names: list[str], *, clear: bool = False) -> None:
-        with (self.folder / RECEIPTS).open("a") as turn:
-            with suppress(OSError):  # Without locks, only runs that end together can mix.
+        with (self.folder / RECEIPTS).open("ab") as turn:
+            # Without locks, as on Windows, only runs that end together can mix.
+            with suppress(ImportError, OSError):
+                import fcntl
+
                 fcntl.flock(turn, fcntl.LOCK_EX)
             earlier = self.digests() if clear else {}
             self.require_replaceable({*names, *earlier})

@@ -88,7 +88,8 @@ def write_results(folder: Path, analysis: Analysis, *, report: bool) -> None:
     if report:
         files.append(REPORT)
         (folder / REPORT).write_text(render_report(analysis, folder), encoding="utf-8")
-    (folder / RECORD).write_text(json.dumps(_record(run) | {"files": files}, indent=2) + "\n")
+    record = json.dumps(_record(run) | {"files": files}, indent=2)
+    (folder / RECORD).write_text(f"{record}\n", encoding="utf-8")
 
 
 def _predictions(run: Run) -> pl.DataFrame:

@@ -1,21 +1,20 @@
 """Requests to an HTTP server, which may or may not be `embstore serve`."""
 
 import io
-import time
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Self
+from typing import Any, Self
 
 import httpx
 import numpy as np
+import tenacity
 
 from embstore.schemas.errors import StoreError
 from embstore.schemas.manifest import MANIFEST
 from embstore.store.backends import protocol
 from embstore.store.format.statistics import Floats
 
-_PAUSES = (0.2, 0.4, 0.8, 1.6)
-"""Seconds before each further attempt."""
+_UNTRUSTED = "CERTIFICATE_VERIFY_FAILED"
 _TRANSIENT = (408, 429, 502, 503, 504)
 _GREETING = httpx.Timeout(30, connect=10)
 _POOLING = httpx.Timeout(600, connect=10)
@@ -34,13 +33,13 @@ class Server:
     def ask(cls, url: str) -> Self:
         """The token is held back until a server asks for it, so a public store never sees it."""
         server = cls(url)
-        answer = server._send("GET", MANIFEST, {"Range": "bytes=0-0"}, _GREETING)
+        answer = server._send("GET", MANIFEST, {"Range": "bytes=0-0"}, timeout=_GREETING)
         if (
             answer.status_code == 401
             and answer.headers.get("WWW-Authenticate") == protocol.CHALLENGE
         ):
             server = replace(server, wants_token=True)
-            answer = server._send("GET", MANIFEST, {"Range": "bytes=0-0"}, _GREETING)
+            answer = server._send("GET", MANIFEST, {"Range": "bytes=0-0"}, timeout=_GREETING)
         is_ours = answer.headers.get(protocol.SERVICE_HEADER) == protocol.SERVICE_VERSION
         if is_ours and answer.status_code in (400, 401):
             raise server._refusal(answer)
@@ -52,7 +51,8 @@ class Server:
 
     def pool(self, request: protocol.SpanRequest, shape: tuple[int, ...]) -> Floats:
         json = {"Content-Type": "application/json"}
-        answer = self._send("POST", "spans", json, _POOLING, request.model_dump_json())
+        body = request.model_dump_json()
+        answer = self._send("POST", "spans", json, timeout=_POOLING, content=body)
         if answer.status_code != 200:
             raise self._refusal(answer)
         try:
@@ -63,33 +63,16 @@ class Server:
             pass
         raise StoreError(f"{self.url} sent something other than the vectors asked for. Try again.")
 
-    def _send(
-        self,
-        method: str,
-        path: str,
-        headers: dict[str, str],
-        timeout: httpx.Timeout,
-        body: str | None = None,
-    ) -> httpx.Response:
-        for pause in (0, *_PAUSES):
-            time.sleep(pause)
-            try:
-                answer = _session().request(
-                    method,
-                    f"{self.url}/{path}",
-                    headers=headers | self.headers(),
-                    content=body,
-                    timeout=timeout,
-                )
-            except (httpx.HTTPError, httpx.InvalidURL) as error:
-                cause = str(error) or type(error).__name__
-                if "CERTIFICATE_VERIFY_FAILED" in cause:  # Another attempt would not help.
-                    cause += ". To trust a certificate of your lab's own, name it in SSL_CERT_FILE"
-                    break
-                continue
-            if answer.status_code not in _TRANSIENT:
-                return answer
-            cause = f"the server answers {answer.status_code}"
+    def _send(self, method: str, path: str, headers: dict[str, str], **rest: Any) -> httpx.Response:
+        url, headers = f"{self.url}/{path}", headers | self.headers()
+        try:
+            return _request(method, url, headers=headers, **rest)
+        except httpx.HTTPStatusError as error:
+            cause = f"the server answers {error.response.status_code}"
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            cause = str(error) or type(error).__name__
+        if _UNTRUSTED in cause:
+            cause += ". To trust a certificate of your lab's own, name it in SSL_CERT_FILE"
         # Outside the handler: httpx's errors keep their request, and so its token.
         raise StoreError(
             f"{self.url} cannot be reached: {_without_token(cause)}. "
@@ -101,6 +84,19 @@ class Server:
             state = "is not the one that it wants" if self.headers() else "is not set"
             return StoreError(f"{self.url} needs a token, and EMBSTORE_TOKEN {state}.")
         return StoreError(f"{self.url} answers: {_without_token(answer.text)[:1000]}")
+
+
+@tenacity.retry(
+    retry=tenacity.retry_if_exception(
+        lambda error: isinstance(error, httpx.HTTPError) and _UNTRUSTED not in str(error)
+    ),
+    stop=tenacity.stop_after_attempt(5),
+    wait=tenacity.wait_exponential(0.2),
+    reraise=True,
+)
+def _request(method: str, url: str, **settings: Any) -> httpx.Response:
+    answer = _session().request(method, url, **settings)
+    return answer.raise_for_status() if answer.status_code in _TRANSIENT else answer
 
 
 def _without_token(text: str) -> str:

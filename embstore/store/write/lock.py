@@ -1,6 +1,5 @@
 """One writer at a time, and only in a folder that is a store."""
 
-import fcntl
 import getpass
 import os
 import socket
@@ -32,10 +31,17 @@ def require_store_or_empty(root: Path) -> None:
 @contextmanager
 def write_lock(root: Path) -> Iterator[None]:
     """The operating system holds the lock, so it ends with the process however that ends."""
+    try:
+        import fcntl
+    except ImportError:
+        raise StoreError("Writing a store needs Linux or macOS. On Windows, use WSL.") from None
     require_store_or_empty(root)
     root.mkdir(parents=True, exist_ok=True)
     with (root / LOCK).open("ab") as lock:
-        _acquire(root, lock.fileno())
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            raise _refusal(root, error) from None
         try:
             with suppress(OSError):  # A full disk must not stop the removal that would free it.
                 write_atomically(root / HOLDER, _describe_this_process().encode())
@@ -45,20 +51,17 @@ def write_lock(root: Path) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough while a forked child lives.
 
 
-def _acquire(root: Path, descriptor: int) -> None:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+def _refusal(root: Path, error: OSError) -> StoreError:
+    if isinstance(error, BlockingIOError):
         holder = "another process"
         with suppress(FileNotFoundError):
-            holder = (root / HOLDER).read_text() or holder
-        raise StoreError(f"{root} is being written by {holder}. Wait for that to end.") from None
-    except OSError as error:
-        raise StoreError(
-            f"{root} is on a file system without flock ({error.strerror}), where two writers "
-            "could damage it, so nothing was written. Write the store on another disk and copy "
-            "it here, or have this one mounted with locks."
-        ) from error
+            holder = (root / HOLDER).read_text("utf-8") or holder
+        return StoreError(f"{root} is being written by {holder}. Wait for that to end.")
+    return StoreError(
+        f"{root} is on a file system without flock ({error.strerror}), where two writers "
+        "could damage it, so nothing was written. Write the store on another disk and copy "
+        "it here, or have this one mounted with locks."
+    )
 
 
 def _describe_this_process() -> str:

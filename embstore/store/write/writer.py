@@ -147,7 +147,7 @@ class Writer:
 
     @property
     def staging(self) -> Path:
-        """A new folder, under which each attempt at a parcel makes its own: see `private_folder`."""
+        """A new folder, under which each attempt at a parcel makes a `private_folder`."""
         folder = private_folder(self.root / layout.STAGING)
         folder.mkdir(parents=True)
         return folder
