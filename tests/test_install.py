@@ -74,8 +74,8 @@ def test_the_reader_group_is_what_reading_imports():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 names = [getattr(node, "module", None) or each.name for each in node.names]
                 imported |= {name.partition(".")[0] for name in names}
-    owners = packages_distributions()
-    needed = {owners[name][0] for name in imported - sys.stdlib_module_names - {"embstore"}}
+    owners, given = packages_distributions(), {"embstore", "pandas"}  # xarray brings pandas.
+    needed = {owners[name][0] for name in imported - sys.stdlib_module_names - given}
     group = PROJECT["dependency-groups"]["reader"]
     assert {re.match(r"[\w-]+", each)[0] for each in group} == {
         name.lower().replace("_", "-") for name in needed

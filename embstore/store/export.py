@@ -19,13 +19,11 @@ from numpy.typing import NDArray
 
 from embstore.inputs.sheets import flattened, write_csv
 from embstore.schemas.errors import InputError, listing
-from embstore.schemas.grid import Integers
 from embstore.store.format.statistics import Floats
 from embstore.store.outputs import output_file
 from embstore.store.read.views import Selection
 
 _COORDINATES = ("first_frame", "frames", "rule")
-_TRANSPOSED_ROWS = 128
 _OUR_COLUMNS = (
     rf"model|window|statistic|layer|frame|vectors|features|feature_\d+|{'|'.join(_COORDINATES)}"
 )
@@ -75,7 +73,7 @@ class Export:
     def tables(self) -> Iterator[pl.DataFrame]:
         """A row for each token and layer, and for each frame under the statistic "frames"."""
         for rows, vectors in self.batches():
-            *shape, width = vectors.shape
+            shape = vectors.shape[:-1]
             placed = {
                 name: np.broadcast_to(vectors[name].values.T, shape[1::-1]).T
                 for name in _COORDINATES
@@ -90,8 +88,10 @@ class Export:
                 **{name: _plain(values)[token, layer] for name, values in placed.items()},
                 **({"frame": frame[0]} if frame else {}),
             )
-            columns = _columns(vectors.values.reshape(-1, width), np.flatnonzero(is_real))
-            yield table.hstack(list(map(pl.Series, self.selection.feature_names, columns)))
+            features = pl.DataFrame(
+                vectors.values[is_real], self.selection.feature_names, orient="row"
+            )
+            yield table.hstack(features)
 
 
 def write_parquet(export: Export, out: IO[bytes]) -> None:
@@ -166,15 +166,6 @@ def _arrow_tables(export: Export) -> tuple[Any, Iterator[Any]]:
     tables = (each.to_arrow(compat_level=pl.CompatLevel.oldest()) for each in export.tables())
     first = next(tables)
     return first.schema, chain([first], tables)
-
-
-def _columns(matrix: Floats, rows: Integers) -> Floats:
-    """Some rows, transposed. A few at a time stay in the cache, which is several times as fast."""
-    columns = np.empty((matrix.shape[1], len(rows)), np.float32)
-    for first in range(0, len(rows), _TRANSPOSED_ROWS):
-        some = slice(first, first + _TRANSPOSED_ROWS)
-        columns[:, some] = matrix[rows[some]].T
-    return columns
 
 
 def _plain(values: NDArray[Any]) -> NDArray[Any]:

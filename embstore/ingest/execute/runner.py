@@ -14,7 +14,6 @@ from embstore.ingest.encoders.encoder import Encoder, Network
 from embstore.ingest.encoders.kernels import Kernels, OneDnnKernels
 from embstore.ingest.encoders.packing import to_device
 from embstore.store.format.precision import States
-from embstore.store.write.staging import all_finite
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ class Runner:
             return states
         # A product can overflow float16 although no layer's output does.
         return [
-            each if all_finite(each) else self._run(self._exact_network, [wave])[0]
+            each if np.isfinite(each).all() else self._run(self._exact_network, [wave])[0]
             for each, wave in zip(states, waves, strict=True)
         ]
 

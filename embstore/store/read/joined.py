@@ -31,6 +31,11 @@ class Joined(Selection):
     def model(self) -> str:
         return "+".join(each.model for each in self.members)
 
+    @property
+    def feature_names(self) -> list[str]:
+        width = sum(len(each.feature_names) for each in self.members)
+        return [f"feature_{number}" for number in range(width)]
+
     @cached_property
     def poolings(self) -> list[Pooling]:
         return [pooling for each in self.members for pooling in each.poolings]

@@ -1,10 +1,7 @@
 """Where the frames of each token's window lie in a model's feature sets."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -16,9 +13,7 @@ from embstore.schemas.tables import among
 from embstore.schemas.window import Frames, Window
 from embstore.store.format.clips import find_clips, split_key
 from embstore.store.read.array import HiddenArray
-
-if TYPE_CHECKING:
-    from embstore.store.read.reader import Store
+from embstore.store.read.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -36,7 +31,7 @@ class Placement:
 
 
 def find_placements(
-    store: Store, model: str, layers: Sequence[Layer], spans: pl.DataFrame, window: Window
+    store: Snapshot, model: str, layers: Sequence[Layer], spans: pl.DataFrame, window: Window
 ) -> list[Placement]:
     """`spans` is as `locate` gives it."""
     sets, stored = store.sets(model), store.layers(model)
@@ -78,7 +73,7 @@ def find_placements(
 
 
 def _not_encoded(
-    store: Store, feature_set: FeatureSet, rows: pl.DataFrame, command: str
+    store: Snapshot, feature_set: FeatureSet, rows: pl.DataFrame, command: str
 ) -> InputError:
     missing = rows.filter(pl.col("offset").is_null())["utterance"].unique(maintain_order=True)
     failed = store.failures.filter(model=feature_set.name, item=missing[0])
@@ -90,7 +85,9 @@ def _not_encoded(
     )
 
 
-def _command(store: Store, feature_set: FeatureSet, layers: Sequence[Layer], window: Window) -> str:
+def _command(
+    store: Snapshot, feature_set: FeatureSet, layers: Sequence[Layer], window: Window
+) -> str:
     options = ["--model", feature_set.model.request, "--layers", format_layers(layers)]
     if feature_set.context != "utterance":
         options += ["--tokens", "TOKENS", "--window", window.text]

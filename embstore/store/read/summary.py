@@ -1,23 +1,19 @@
 """What `embstore info` and a notebook show. It comes from the manifest, so it is always quick."""
 
-from __future__ import annotations
-
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from embstore.schemas.errors import counted
 from embstore.schemas.grid import SAMPLE_RATE
 from embstore.schemas.layers import format_layers
 from embstore.schemas.manifest import FeatureSet
 from embstore.store.format.speakers import describe_origins, speaker_origins
-
-if TYPE_CHECKING:
-    from embstore.store.read.reader import Store
+from embstore.store.read.snapshot import Snapshot
 
 COLUMNS = ("model", "layers", "features", "precision", "utterances", "hours", "GB", "error")
 
 
-def summarise(store: Store) -> dict[str, Any]:
+def summarise(store: Snapshot) -> dict[str, Any]:
     manifest = store.manifest
     return {
         "store": store.files.describe(),

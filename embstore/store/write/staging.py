@@ -25,11 +25,6 @@ class StagedParcel:
     """The most that int8 changed a layer of an utterance, as relative error."""
 
 
-def all_finite(states: States) -> bool:
-    # On the bits, since numpy's float16 arithmetic is many times slower.
-    return bool((states.view(np.uint16) & 0x7FFF).max(initial=0) < 0x7C00)
-
-
 class Stager:
     """Takes frames in order and holds at most one shard of them in memory."""
 
@@ -44,7 +39,7 @@ class Stager:
 
     def append(self, states: States) -> None:
         """Raises InputError, and takes nothing, unless every defined value is finite."""
-        if not all_finite(states[~np.isnan(states)] if self._set.has_gaps else states):
+        if np.isinf(states).any() if self._set.has_gaps else not np.isfinite(states).all():
             raise InputError("The model gives a value for it that is not finite in float16.")
         rows, error = encode(self._set, states)
         self._rounding = max(self._rounding, error)
