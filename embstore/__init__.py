@@ -1,45 +1,39 @@
 """A feature store for the hidden states of speech models."""
 
-from __future__ import annotations
-
+import pkgutil
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from embstore.schemas.errors import EmbstoreError, InputError, StoreError
+from embstore import api
+from embstore.schemas.errors import EmbstoreError as EmbstoreError
+from embstore.schemas.errors import InputError as InputError
+from embstore.schemas.errors import StoreError as StoreError
 
 if TYPE_CHECKING:
-    from os import PathLike
+    from embstore.api.align import align as align
+    from embstore.api.checking_sheet import checking_sheet as checking_sheet
+    from embstore.api.demo import demo as demo
+    from embstore.api.demo_corpus import demo_corpus as demo_corpus
+    from embstore.api.export import export as export
+    from embstore.api.find_tokens import find_tokens as find_tokens
+    from embstore.api.ingest_corpus import ingest_corpus as ingest_corpus
+    from embstore.api.load_results import load_results as load_results
+    from embstore.api.open import open as open
+    from embstore.api.probe import probe as probe
+    from embstore.api.remove import remove as remove
+    from embstore.api.results import Results as Results
+    from embstore.api.study import study as study
+    from embstore.api.verify import verify as verify
+else:
+    # Each name is imported on first use, which keeps `embstore --help` instant.
+    _FILES = [each.name for each in pkgutil.iter_modules(api.__path__) if each.name[0] != "_"]
+    _NAMES = ["Results" if name == "results" else name for name in _FILES]
+    __all__ = ["EmbstoreError", "InputError", "StoreError", *_NAMES]
 
-    import polars as pl
+    def __getattr__(name):
+        if name not in _NAMES:
+            raise AttributeError(f"module 'embstore' has no attribute '{name}'")
+        return getattr(import_module(f"embstore.api.{name.lower()}"), name)
 
-    from embstore.store.read.reader import Store
-
-__all__ = ["EmbstoreError", "InputError", "StoreError", "find_tokens", "open"]
-
-# The functions import what they need when called, which keeps `embstore --help` instant.
-
-
-def open(location: str | PathLike[str] | None = None) -> Store:
-    """Open a read-only snapshot of a store: by default `$EMBSTORE_STORE`, else `./store`."""
-    import os
-
-    from embstore.store.read.reader import Store
-
-    return Store.open(location or os.environ.get("EMBSTORE_STORE") or "store")
-
-
-def find_tokens(
-    store: Store,
-    finder: str | PathLike[str],
-    *,
-    corrections: str | PathLike[str] | None = None,
-    all_speakers: bool = False,
-    **options: object,
-) -> pl.DataFrame:
-    """Return the tokens that the commands take: a finder's, such as "ccr", or a sheet's.
-
-    Each has its utterance's columns. A finder leaves out interviewers, unless `all_speakers`.
-    """
-    from embstore.tokens.candidates import find_candidates
-
-    sheet = None if corrections is None else str(corrections)
-    return find_candidates(store, str(finder), options, sheet, all_speakers, keep_order=True).tokens
+    def __dir__():
+        return __all__

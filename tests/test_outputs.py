@@ -9,7 +9,7 @@ import pytest
 
 from embstore.ingest.demo.synthesis import synthesise_corpus
 from embstore.probes.fit.question import probe_recipe
-from embstore.probes.output.results import results_folders
+from embstore.probes.output.folder import results_folders
 from embstore.schemas.errors import InputError, StoreError
 from embstore.store.outputs import RECEIPTS, output_folder
 from embstore.store.write.lock import write_lock

@@ -1,4 +1,4 @@
-"""The `embstore` command. Commands parse, call and print, and import what they need when run."""
+"""The `embstore` command. Each command parses, calls a function of `embstore.api` and prints."""
 
 import errno
 import pkgutil
@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from embstore.api._errors import UsageError, our_errors
 from embstore.schemas.errors import EmbstoreError
 
 
@@ -26,21 +27,12 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """The one place where errors become messages. Any other exception is a bug."""
         try:
-            return super().invoke(ctx)
+            with our_errors():
+                return super().invoke(ctx)
+        except UsageError as error:
+            raise click.UsageError(str(error)) from error
         except EmbstoreError as error:
             raise click.ClickException(str(error)) from error
-        except ModuleNotFoundError as error:  # As where only the reader was installed.
-            package = str(error.name).partition(".")[0]
-            raise click.ClickException(
-                f"This needs the package {package}. Install embstore with its dependencies."
-            ) from error
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            place = f"{error.filename}: " if error.filename else ""
-            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-            remedy = " Free some space, and run the same command again." if is_full else ""
-            raise click.ClickException(f"{place}{error.strerror or error}.{remedy}") from error
 
 
 @click.group(cls=_Commands)

@@ -1,23 +1,15 @@
 from __future__ import annotations
 
-import shlex
 import time
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import embstore
 from embstore.cli import options
-from embstore.cli.corpus_options import corpus_options, read
-from embstore.cli.terminal import progress, say
+from embstore.cli.corpus_options import corpus_options
 from embstore.schemas.errors import counted, listing
-
-if TYPE_CHECKING:
-    from embstore.ingest.corpora.corpus import Failure
-
-_FAILURES = "failures.csv"
-_FAILURES_SHOWN = 10
 
 
 @click.command()
@@ -31,64 +23,37 @@ _FAILURES_SHOWN = 10
 @click.option(
     "--prepare-mfa", is_flag=True, help="Write input for the Montreal Forced Aligner instead."
 )
-def align(out: Path, dictionary: Path | None, prepare_mfa: bool, **reading: Any) -> None:
+def align(out: Path, prepare_mfa: bool, **keywords: Any) -> None:
     """Find the words and phones of an English CORPUS that has transcripts.
 
     Every final cluster may be aligned with or without its stop. Run it again to resume, or to
     use corrected pronunciations. It never replaces a TextGrid that you have changed.
     """
-    from embstore.ingest.align import mfa
-    from embstore.ingest.align.aligner import ALIGNER, align_corpus
+    from embstore.ingest.align.aligner import ALIGNER
     from embstore.ingest.align.prepare import UNKNOWN_WORDS
-    from embstore.ingest.corpora.speaker_names import speaker_notes
 
     started = time.monotonic()
-    corpus = read(**reading)
-    for note in corpus.notes + speaker_notes(corpus):
-        say(note)
-    failures = corpus.failures
-    steps = [f"embstore ingest {shlex.quote(str(out))}"]
+    done = embstore.align(out=out, prepare_mfa=prepare_mfa, **keywords)
+    utterances = counted(done.utterances, "utterance")
     if prepare_mfa:
-        unknown, kept = mfa.prepare_mfa(corpus, out, dictionary=dictionary)
-        click.echo(f"Prepared {counted(corpus.utterances.height, 'utterance')} in {out / 'mfa'}.")
-        steps.insert(0, mfa.training_command(out))
+        click.echo(f"Prepared {utterances} in {out / 'mfa'}.")
     else:
-        with progress("× real time") as advance:
-            report = align_corpus(
-                corpus, out, dictionary=dictionary, advance=partial(advance, "align")
-            )
-        unknown, kept, failures = report.unknown, report.kept, failures + report.failures
-        reused = f" ({report.reused:,} from an earlier run)" if report.reused else ""
+        reused = f" ({done.reused:,} from an earlier run)" if done.reused else ""
         click.echo(
-            f"Aligned {report.aligned:,} of {counted(corpus.utterances.height, 'utterance')} "
+            f"Aligned {done.aligned:,} of {utterances} "
             f"in {time.monotonic() - started:,.0f} s{reused}.\n"
             f"Whether a cluster is reduced is {ALIGNER}'s choice, and no listener's."
         )
-    if unknown:
+    if unknown := done.unknown_words:
         click.echo(
             f"CMUdict lacks {counted(len(unknown), 'word')}: {listing(unknown)}. Check their "
             f"pronunciations in {out / UNKNOWN_WORDS}, and run this again if you change any."
         )
-    if kept:
+    if done.kept:
         click.echo(
-            f"Kept {counted(len(kept), 'file')} that you changed: {listing(kept)}. "
+            f"Kept {counted(len(done.kept), 'file')} that you changed: {listing(done.kept)}. "
             "Delete one to have it written again."
         )
-    _report(failures, out / _FAILURES)
-    click.echo("Next:" + "".join(f"\n  {step}" for step in steps))
-    if failures:
+    click.echo("Next:" + "".join(f"\n  {step}" for step in done.next_steps))
+    if done.failures.height:
         raise SystemExit(1)
-
-
-def _report(failures: list[Failure], path: Path) -> None:
-    import polars as pl
-
-    from embstore.inputs.sheets import write_csv
-
-    path.unlink(missing_ok=True)
-    if failures:
-        rows = [(each.item, each.cause) for each in failures]
-        write_csv(pl.DataFrame(rows, ["item", "cause"], orient="row"), path)
-        say(f"Failed ({len(rows):,}, all in {path}):")
-        for item, cause in rows[:_FAILURES_SHOWN]:
-            say(f"  {item}: {cause}")

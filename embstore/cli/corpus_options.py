@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from embstore.cli import options
-
-if TYPE_CHECKING:
-    from embstore.ingest.corpora.corpus import Corpus
 
 # Spelt out, since the readers take a second to import and --help should not.
 FORMATS = """coraal textgrid elan timit buckeye chat tabbed whisperx subtitles transcript
@@ -30,7 +27,7 @@ _PARAMETERS = (
         metavar="DIR",
         help="Where the audio is, if not in CORPUS.",
     ),
-    options.encoding(passed_on=True),
+    options.encoding,
     click.option(
         "--speaker",
         metavar="REGEX",
@@ -67,14 +64,7 @@ _PARAMETERS = (
 
 
 def corpus_options(command: Any) -> Any:
-    """The command takes these as `**reading`, and passes them on to `read`."""
+    """Each is a keyword of the API too."""
     for parameter in reversed(_PARAMETERS):
         command = parameter(command)
     return command
-
-
-def read(corpus: Path, **reading: Any) -> Corpus:
-    from embstore.ingest.corpora import read_corpus
-    from embstore.ingest.corpora.reading import Reading
-
-    return read_corpus(corpus, Reading(**reading))

@@ -1,12 +1,17 @@
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import embstore
 from embstore.cli import options, probing
-from embstore.cli.terminal import print_dropped, progress
-from embstore.schemas.errors import InputError, counted
-from embstore.schemas.layers import Layer, format_layers
+from embstore.cli.terminal import print_dropped
+from embstore.schemas.errors import counted
+from embstore.schemas.layers import format_layers
+
+if TYPE_CHECKING:
+    from embstore.store.read.views import Selection
+    from embstore.tokens.found import Found
 
 
 def _check_window(window: str) -> str:
@@ -34,7 +39,7 @@ def _check_suffix(path: Path) -> Path:
 @probing.find
 @click.option("--corrections", metavar="FILE", help="A sheet from `embstore tokens`, filled in.")
 @probing.all_speakers
-@options.encoding()
+@options.encoding
 @click.option(
     "--window",
     callback=options.parsed_with(_check_window),
@@ -65,47 +70,21 @@ def _check_suffix(path: Path) -> Path:
     callback=options.parsed_with(_check_suffix),
     help="A .parquet, .npz or .csv file.",
 )
-def export(
-    location: str,
-    tokens: str,
-    find: dict[str, str],
-    corrections: str | None,
-    all_speakers: bool,
-    window: str | None,
-    models: tuple[str, ...],
-    layers: tuple[Layer, ...] | None,
-    statistic: str,
-    where: str | None,
-    out: Path,
-) -> None:
+def export(location: str, models: tuple[str, ...], out: Path, **keywords: Any) -> None:
     """Write tokens with the vectors of their windows, for R, pandas or numpy."""
-    from embstore.inputs.sql import holds
-    from embstore.probes.design.models import select_vectors
-    from embstore.store.export import Export, export_to
-    from embstore.tokens.candidates import find_candidates
-    from embstore.tokens.finders import default_window
-
     if len(models) > 1:
         raise click.UsageError(
             "A file holds one model. Export each to its own, or put their features side by side "
             f"with --model {'+'.join(models)}"
         )
-    store = embstore.open(location)
-    model = next(iter(models or store.trained_models or store.models), None)
-    if model is None:
-        raise InputError("The store has no features yet. Add some with: embstore ingest CORPUS")
-    found = find_candidates(store, tokens, find, corrections, all_speakers, keep_order=True)
-    found = found.narrowed(found.tokens.filter(holds(found.tokens, where)), "outside --where")
+    plans: list[tuple[Found, Selection]] = []
+    model = next(iter(models), None)
+    embstore.export(
+        location, model=model, out=out, on_plan=lambda *plan: plans.append(plan), **keywords
+    )
+    found, chosen = plans[0]
     print_dropped(found.dropped)
-    if not (total := found.tokens.height):
-        raise InputError("There are no tokens to export. Check --tokens, --find and --where.")
-    window = window or default_window(tokens)
-    selection = select_vectors(store, model, found.tokens, window, layers, statistic)
-    with progress(" tokens/s") as advance:
-        advance("export", 0, total)
-        vectors = Export(selection, advance=lambda done: advance("export", done, total))
-        export_to(out, vectors, inputs=filter(None, (tokens, corrections)))
     click.echo(
-        f"{out}: {counted(total, 'token')}, {statistic} over {window}, "
-        f"layers {format_layers(selection.layers)} of {selection.model}"
+        f"{out}: {counted(found.tokens.height, 'token')}, {chosen.statistic} over "
+        f"{chosen.window.text}, layers {format_layers(chosen.layers)} of {chosen.model}"
     )

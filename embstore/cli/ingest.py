@@ -1,26 +1,22 @@
 from __future__ import annotations
 
-import time
-from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+import embstore
+from embstore.api._defaults import MODELS
+from embstore.api._progress import say
 from embstore.cli import options
 from embstore.cli.corpus_options import corpus_options
-from embstore.cli.terminal import print_failures, print_table, progress, say
+from embstore.cli.terminal import print_failures, print_table
 from embstore.schemas.errors import counted
-from embstore.schemas.layers import Layer, format_layers
+from embstore.schemas.layers import format_layers
 
 if TYPE_CHECKING:
-    from embstore.ingest.planning.jobs import Job
-    from embstore.ingest.planning.plan import Plan
-    from embstore.tokens.annotations import Annotations
-    from embstore.tokens.need import Need
+    import polars as pl
 
-DEFAULT_MODELS = ("facebook/wav2vec2-base", "openai/whisper-small")
+    from embstore.ingest.planning.plan import Plan
 
 
 @click.command()
@@ -32,7 +28,7 @@ DEFAULT_MODELS = ("facebook/wav2vec2-base", "openai/whisper-small")
     multiple=True,
     metavar="[NAME=]ID",
     help="A hub id or a folder: see embstore models. Repeat for several. "
-    f"Default: {' and '.join(DEFAULT_MODELS)}, or the study's.",
+    f"Default: {' and '.join(MODELS)}, or the study's.",
 )
 @options.layers("0 and every block, or from 1 with --for and --tokens")
 @click.option("--for", "study", metavar="STUDY", help="Encode only what this study will use.")
@@ -77,115 +73,20 @@ DEFAULT_MODELS = ("facebook/wav2vec2-base", "openai/whisper-small")
     "--readmit", multiple=True, metavar="SPEAKER", help="Take back a speaker who was removed."
 )
 @click.option("--dry-run", is_flag=True, help="Say what would be written, and stop.")
-def ingest(
-    corpus: Path,
-    location: str,
-    models: tuple[str, ...],
-    layers: tuple[Layer, ...] | None,
-    study: str | None,
-    tokens: str | None,
-    windows: tuple[str, ...],
-    where: str | None,
-    metadata: Path | None,
-    same_speakers: bool,
-    forget: tuple[str, ...],
-    precision: str | None,
-    compress: bool,
-    device: str,
-    prune: bool,
-    readmit: tuple[str, ...],
-    dry_run: bool,
-    **reading: Any,
-) -> None:
+def ingest(location: str, **keywords: Any) -> None:
     """Encode what the store lacks of CORPUS.
 
     CORPUS is a folder of audio, with or without TextGrids, or a table with an audio column.
     """
-    from embstore.compute.devices import pick_devices
-    from embstore.ingest.catalog.request import Request
-    from embstore.ingest.corpora.reading import Reading
-    from embstore.ingest.encoders import find_encoder
-    from embstore.ingest.execute.run import run_ingest
-    from embstore.ingest.planning.plan import plan_ingest
-    from embstore.inputs.sheets import read_sheet
-    from embstore.inputs.tokens import read_tokens
-    from embstore.schemas.grid import SAMPLE_RATE
-    from embstore.store.backends.files import folder_of
-
-    if study and tokens:
-        raise click.UsageError("Give --for or --tokens, and not both.")
-    if windows and not tokens:
-        raise click.UsageError("--window goes with --tokens.")
-    named = list(dict.fromkeys(models or (() if study else DEFAULT_MODELS)))
-    storage: dict[str, Any] = {"precision": precision} if precision else {}
-    root = folder_of(location)
-    devices = pick_devices(device)
-    request = Request(
-        Reading(**reading),
-        metadata=read_sheet(metadata) if metadata else None,
-        tokens=read_tokens(Path(tokens)) if tokens and Path(tokens).is_file() else None,
-        same_speakers=same_speakers,
-        forget=forget,
-        prune=prune,
-        readmit=readmit,
-    )
-    plan = plan_ingest(
-        corpus,
-        root,
-        [] if study or tokens else [find_encoder(model) for model in named],
-        needs=partial(_needs, study, tokens, windows, named),
-        request=request,
-        layers=layers,
-        where=where,
-        compress=compress,
-        **storage,
-    )
-    _print_plan(plan)
-    if dry_run:
-        plan.require_disk_space()
-        failures = plan.failures
-    else:
-        started = time.monotonic()
-        with progress("× real time") as advance:
-
-            def advance_job(job: Job, frames: int) -> None:
-                name = f"{job.feature_set.model.name} {format_layers(job.feature_set.layers)}"
-                seconds = job.feature_set.grid.hop / SAMPLE_RATE
-                advance(name, frames * seconds, job.frames * seconds)
-
-            failures = run_ingest(plan, devices, advance_job)
-        if any(job.todo.height for job in plan.jobs):
-            say(f"Finished in {time.monotonic() - started:,.0f} s.")
-        else:
-            say("Nothing to encode.")
-    if failures.height:
-        print_failures(failures.to_dicts(), err=True)
-        raise SystemExit(1)
+    embstore.ingest_corpus(store=location, on_plan=print_plan, on_failures=_fail, **keywords)
 
 
-def _needs(
-    study: str | None,
-    tokens: str | None,
-    windows: Sequence[str],
-    models: Sequence[str],
-    annotations: Annotations,
-) -> list[Need]:
-    """`probes` says which spans a question calls for, since `ingest` knows no phonology."""
-    from embstore.tokens.need import Need
-
-    if study:
-        from embstore.probes.design.needs import study_needs
-
-        return study_needs(annotations, study, models)
-    if tokens:
-        from embstore.tokens.finders import find
-
-        found = find(annotations, tokens).tokens
-        return [Need(model, None, found, windows) for model in models]
-    return []
+def _fail(failures: pl.DataFrame) -> None:
+    print_failures(failures.to_dicts(), err=True)
+    raise SystemExit(1)
 
 
-def _print_plan(plan: Plan) -> None:
+def print_plan(plan: Plan) -> None:
     utterances = plan.update.utterances
     hours = float((utterances["end"] - utterances["start"]).sum()) / 3600
     speakers = counted(utterances["speaker"].n_unique(), "speaker")

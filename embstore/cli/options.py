@@ -1,15 +1,12 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
-from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
-from embstore.cli.scheduler import connected
-from embstore.inputs.text import assumed_encoding, check_encoding
+from embstore.inputs.text import check_encoding
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import parse_layers
 
@@ -59,33 +56,12 @@ def case(option: str, names: str) -> Callable[[Any], Any]:
     )
 
 
-def encoding(*, passed_on: bool = False) -> Callable[[Any], Any]:
-    """Adds --encoding, which holds for the text that is read while the command runs."""
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @wraps(command)
-        def decoding(*arguments: Any, **named: Any) -> None:
-            with assumed_encoding(named["encoding"] if passed_on else named.pop("encoding")):
-                command(*arguments, **named)
-
-        return click.option(
-            "--encoding",
-            callback=parsed_with(check_encoding),
-            metavar="NAME",
-            help="Of text files without a byte-order mark, such as cp1252. Default: UTF-8.",
-        )(decoding)
-
-    return decorate
-
-
-def scheduler(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds --scheduler. While the command runs, that cluster's client is the current one."""
-
-    @wraps(command)
-    def on_the_cluster(*arguments: Any, scheduler: str | None = None, **named: Any) -> None:
-        with nullcontext() if scheduler is None else connected(scheduler):
-            command(*arguments, **named)
-
-    return click.option(
-        "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."
-    )(on_the_cluster)
+encoding = click.option(
+    "--encoding",
+    callback=parsed_with(check_encoding),
+    metavar="NAME",
+    help="Of text files without a byte-order mark, such as cp1252. Default: UTF-8.",
+)
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."
+)

@@ -6,19 +6,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import embstore
+from embstore.api._defaults import SEED, TASK
 from embstore.cli import options, probing
 from embstore.cli.scores import print_results
 from embstore.cli.terminal import print_dropped, print_table
 from embstore.schemas.errors import counted
 
 if TYPE_CHECKING:
+    from embstore.api._running import Computed
     from embstore.probes.fit.probes import Plan
 
 
-def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...] | None:
+def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...]:
     from embstore.schemas.window import parse_pair
 
-    return tuple(window for window in windows if parse_pair(window)) or None
+    return tuple(window for window in windows if parse_pair(window))
 
 
 @click.command()
@@ -32,13 +34,14 @@ def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...] | None:
     help="Such as CC, C1:50%, C1:30ms, CC+10ms or 'C1>CC'. Repeat for several. "
     "Default: the task's, or the whole token.",
 )
-@click.option("--task", default="ccr-detection", metavar="STUDY-EXPERIMENT", show_default=True)
+@click.option("--task", default=TASK, metavar="STUDY-EXPERIMENT", show_default=True)
 @probing.models
 @click.option("--tokens", metavar="FINDER|FILE", help="ccr, phones, words, utterances or a sheet.")
 @probing.find
+@click.option("--metadata", metavar="FILE", help="A table of further columns, as for ingest.")
 @click.option("--corrections", metavar="FILE", help="A sheet from `embstore tokens`, filled in.")
 @probing.all_speakers
-@options.encoding()
+@options.encoding
 @click.option("--label", metavar="COLUMN", help="What to predict, in place of the task's label.")
 @click.option(
     "--label-type",
@@ -59,45 +62,40 @@ def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...] | None:
     "--pooling",
     "poolings",
     multiple=True,
-    callback=lambda context, parameter, given: given or None,
     metavar="NAME[:N]",
     help="Learn how to pool all layers and frames, as with time:5. Repeat for several.",
 )
 @click.option("--where", metavar="SQL", help="Use only the tokens for which this is true.")
 @click.option(
+    "--cap",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Take at most N tokens of a class, spread over speakers.",
+)
+@click.option(
+    "--folds-by", metavar="COLUMN", help="What folds hold out, such as recording. Default: speaker."
+)
+@click.option(
     "--folds", type=click.IntRange(2, 100), metavar="N", help="Default: the task's, which is 4."
 )
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=42, show_default=True)
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=SEED, show_default=True)
 @options.device
 @options.scheduler
 @probing.out
-def probe(
-    location: str,
-    task: str,
-    models: tuple[str, ...],
-    find: dict[str, str] | None,
-    seed: int,
-    device: str,
-    out: Path | None,
-    **keys: Any,
-) -> None:
+def probe(location: str, out: Path | None, **keywords: Any) -> None:
     """Train a classifier on each layer's mean over a window, and test it on other speakers."""
-    from embstore.probes.fit.probes import plan_study
-    from embstore.probes.fit.question import probe_recipe, with_confusion
+    print_probe(embstore.probe(location, out=out or True, on_plan=print_samples, **keywords))
 
-    if keys["tokens"] not in (None, task.partition("-")[0]) and keys["label"] is None:
-        raise click.UsageError("--tokens needs --label, the column to predict.")
-    recipe = probe_recipe(task, seed, find=find or None, **keys)
-    plan = with_confusion(plan_study(embstore.open(location), recipe, task, models))
-    _print_samples(plan)
-    analysis, folder = probing.run_and_write(plan, device, out, report=False)
-    print_results(analysis)
-    for each in analysis.run.not_run:
+
+def print_probe(results: Computed) -> None:
+    print_results(results.analysis)
+    for each in results.analysis.run.not_run:
         click.echo(f"\nNot run: {each.experiment}. {each.reason}")
-    click.echo(f"\nResults: {folder}\nFigure:  {folder / recipe.figure[0].name}.png")
+    figure = Path(results.folder or "", f"{results.figures[0]}.png")
+    click.echo(f"\nResults: {results.folder}\nFigure:  {figure}")
 
 
-def _print_samples(plan: Plan) -> None:
+def print_samples(plan: Plan) -> None:
     from embstore.probes.design.labels import class_counts
     from embstore.probes.output.result_tables import frame_table
 

@@ -1,5 +1,6 @@
 import click
 
+import embstore
 from embstore.cli import options
 from embstore.schemas.errors import counted
 
@@ -21,12 +22,7 @@ def remove(
     location: str, models: tuple[str, ...], speakers: tuple[str, ...], superseded: bool
 ) -> None:
     """Delete a model or a speaker from the store and its disk, and reclaim superseded parts."""
-    if not (models or speakers or superseded):
-        raise click.UsageError("Say what to remove: --model, --speaker or --superseded.")
-    from embstore.store.backends.files import folder_of
-    from embstore.store.maintain import removal
-
-    removed = removal.remove(folder_of(location), models=models, speakers=speakers)
+    removed = embstore.remove(location, models=models, speakers=speakers, superseded=superseded)
     if models:
         click.echo(f"Removed {', '.join(removed.models)}.")
     if speakers:

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
+from embstore.api._progress import say
 from embstore.cli import options
-from embstore.cli.terminal import say
 
 
 @click.command()

@@ -1,16 +1,14 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import embstore
 from embstore.cli import options, probing
 from embstore.cli.scores import print_poolings
-from embstore.cli.terminal import print_table, say
-from embstore.schemas.errors import counted
-from embstore.schemas.layers import Layer
+from embstore.cli.terminal import print_table
 
 if TYPE_CHECKING:
     from embstore.probes.analysis.estimates import Analysis
@@ -26,39 +24,22 @@ if TYPE_CHECKING:
 )
 @click.option("--quick", is_flag=True, help="Use the recipe's settings for a first look.")
 @click.option("--show", is_flag=True, help="Print the recipe, to be edited, and stop.")
-@options.encoding()
+@options.encoding
 @options.device
 @options.scheduler
 @probing.out
-def study(
-    name: str,
-    location: str,
-    models: tuple[str, ...],
-    layers: tuple[Layer, ...] | None,
-    labels: tuple[str, ...],
-    quick: bool,
-    show: bool,
-    device: str,
-    out: Path | None,
-) -> None:
+def study(name: str, location: str, show: bool, out: Path | None, **keywords: Any) -> None:
     """Run every experiment of a built-in study, such as ccr, or of a recipe, and write a report."""
     from embstore.inputs.text import read_text
-    from embstore.probes.recipes.loading import load_recipe, quickened, recipe_path, with_labels
+    from embstore.probes.output.folder import REPORT
+    from embstore.probes.recipes.loading import recipe_path
 
     if show:
         click.echo(read_text(recipe_path(name), "utf-8"), nl=False)
         return
-    recipe = quickened(load_recipe(name)) if quick else load_recipe(name)
-    recipe = (with_labels(recipe, labels) if labels else recipe).with_settings(layers=layers)
-
-    from embstore.probes.fit.probes import plan_study
-    from embstore.probes.output.results import REPORT
-
-    plan = plan_study(embstore.open(location), recipe, name, models)
-    say(f"{recipe.name}: {counted(len(plan.designs), 'experiment')} to run")
-    analysis, folder = probing.run_and_write(plan, device, out, report=True)
-    _print_summary(analysis)
-    click.echo(f"\nResults: {folder}\nReport:  {folder / REPORT}")
+    results = embstore.study(location, name, out=out or True, **keywords)
+    _print_summary(results.analysis)
+    click.echo(f"\nResults: {results.folder}\nReport:  {Path(results.folder or '', REPORT)}")
 
 
 def _print_summary(analysis: Analysis) -> None:

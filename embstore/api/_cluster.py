@@ -1,11 +1,11 @@
-"""The connection to a Dask cluster, for --scheduler."""
+"""The connection to a Dask cluster."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from threading import Event, Thread
 from typing import TYPE_CHECKING
 
-from embstore.cli.terminal import say
+from embstore.api._progress import say
 from embstore.schemas.errors import EmbstoreError, InputError
 
 if TYPE_CHECKING:
@@ -18,8 +18,11 @@ _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "4 GB"}
 
 
 @contextmanager
-def connected(address: str) -> Iterator[None]:
-    """Make that cluster's client the current one, once it has a worker."""
+def connected(address: str | None) -> Iterator[None]:
+    """Make that cluster's client the current one, once it has a worker. None changes nothing."""
+    if address is None:
+        yield
+        return
     import dask
 
     try:

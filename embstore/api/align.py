@@ -1,0 +1,83 @@
+import shlex
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Unpack
+
+import polars as pl
+
+from embstore.api._arguments import Location, existing, path_of
+from embstore.api._errors import our_errors
+from embstore.api._progress import progress, say
+from embstore.api._reading import ReadingOptions, reading_of
+from embstore.inputs.sheets import write_csv
+from embstore.inputs.text import assumed_encoding
+
+_FAILURES = "failures.csv"
+_FAILURES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """What `align` did. It stands for its folder, so `ingest_corpus` takes it."""
+
+    folder: Path
+    utterances: int
+    aligned: int
+    reused: int
+    """Utterances whose result an earlier run had."""
+    failures: pl.DataFrame
+    """`item, cause`."""
+    unknown_words: list[str]
+    kept: list[str]
+    """Files that were changed by hand, and so not replaced."""
+    next_steps: list[str]
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+
+@our_errors()
+def align(
+    corpus: Location,
+    out: Location,
+    *,
+    dictionary: Location | None = None,
+    prepare_mfa: bool = False,
+    **reading: Unpack[ReadingOptions],
+) -> Aligned:
+    """Find the words and phones of an English corpus with transcripts, as TextGrids in `out`.
+
+    Other keywords, such as `format`, `audio` and `speaker`, say how to read the corpus.
+    """
+    from embstore.ingest.align import mfa
+    from embstore.ingest.align.aligner import align_corpus
+    from embstore.ingest.corpora import read_corpus
+    from embstore.ingest.corpora.speaker_names import speaker_notes
+
+    folder, words = path_of(out), None if dictionary is None else existing(dictionary)
+    steps = [f"embstore ingest {shlex.quote(str(folder))}"]
+    with assumed_encoding(reading.get("encoding")):
+        read = read_corpus(existing(corpus), reading_of(reading))
+        for note in read.notes + speaker_notes(read):
+            say(note)
+        failed, aligned, reused = read.failures, 0, 0
+        if prepare_mfa:
+            unknown, kept = mfa.prepare_mfa(read, folder, dictionary=words)
+            steps.insert(0, mfa.training_command(folder))
+        else:
+            with progress("× real time") as advance:
+                done = align_corpus(
+                    read, folder, dictionary=words, advance=partial(advance, "align")
+                )
+            unknown, kept, aligned, reused = done.unknown, done.kept, done.aligned, done.reused
+            failed = failed + done.failures
+    rows = [(each.item, each.cause) for each in failed]
+    failures = pl.DataFrame(rows, {"item": pl.String, "cause": pl.String}, orient="row")
+    (folder / _FAILURES).unlink(missing_ok=True)
+    if rows:
+        write_csv(failures, folder / _FAILURES)
+        say(f"Failed ({len(rows):,}, all in {folder / _FAILURES}):")
+        for item, cause in rows[:_FAILURES_SHOWN]:
+            say(f"  {item}: {cause}")
+    return Aligned(folder, read.utterances.height, aligned, reused, failures, unknown, kept, steps)

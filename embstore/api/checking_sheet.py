@@ -1,0 +1,58 @@
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+import polars as pl
+
+from embstore.api._arguments import (
+    Location,
+    Names,
+    StoreLike,
+    Table,
+    names,
+    path_of,
+    store_of,
+    table_of,
+    tokens_where,
+)
+from embstore.api._errors import our_errors
+from embstore.inputs.sheets import write_csv
+from embstore.inputs.text import assumed_encoding
+from embstore.schemas.errors import InputError
+from embstore.store.outputs import output_file
+from embstore.tokens import corrections
+from embstore.tokens.found import Found
+
+
+@our_errors()
+def checking_sheet(
+    store: StoreLike,
+    tokens: Table,
+    *,
+    find: Mapping[str, object] | None = None,
+    all_speakers: bool = False,
+    where: str | None = None,
+    labels: Names = (),
+    encoding: str | None = None,
+    out: Location | None = None,
+    on_plan: Callable[[Found], None] | None = None,
+) -> pl.DataFrame:
+    """Return tokens with empty columns in which to correct their `labels`, as `embstore tokens`.
+
+    `out` names a CSV file for them, which must not exist.
+    """
+    path = None if out is None else path_of(out)
+    if path and path.exists():  # Even as it was written: it may be open, with unsaved corrections.
+        raise InputError(f"{path} exists, and may hold corrections. Choose another --out.")
+    source = table_of(tokens, "tokens")
+    with assumed_encoding(encoding):
+        found = tokens_where(
+            store_of(store), source, find, None, all_speakers, where, keep_order=False
+        )
+    sheet = corrections.checking_sheet(found.tokens, names(labels))
+    if on_plan:
+        on_plan(found)
+    if path:
+        with output_file(path, "tokens") as draft:
+            write_csv(sheet, draft)
+    return sheet

@@ -1,0 +1,48 @@
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from embstore.api._arguments import Location, path_of, store_of
+from embstore.api._defaults import DEMO_MODEL
+from embstore.api._errors import our_errors
+from embstore.api.demo_corpus import demo_corpus, not_the_demos
+from embstore.api.ingest_corpus import ingest_corpus
+from embstore.api.probe import probe
+from embstore.schemas.manifest import MANIFEST
+
+if TYPE_CHECKING:
+    from embstore.api._running import Computed
+    from embstore.ingest.planning.plan import Plan as IngestPlan
+    from embstore.probes.fit.probes import Plan as ProbePlan
+
+
+@our_errors()
+def demo(
+    out: Location = "demo",
+    *,
+    model: str = DEMO_MODEL,
+    device: str = "auto",
+    on_ingest_plan: Callable[[IngestPlan], None] | None = None,
+    on_probe_plan: Callable[[ProbePlan], None] | None = None,
+) -> Computed:
+    """Synthesise a small corpus, ingest it and probe two windows, all in the folder `out`."""
+    corpus, location, results = (path_of(out) / name for name in ("corpus", "store", "results"))
+    _require_its_own(corpus, location, results)
+    store = ingest_corpus(
+        demo_corpus(corpus), location, models=model, device=device, on_plan=on_ingest_plan
+    )
+    return probe(store, windows=("CC", "C1:50%"), device=device, out=results, on_plan=on_probe_plan)
+
+
+def _require_its_own(corpus: Path, store: Path, results: Path) -> None:
+    """A user's store or results must not be added to or replaced."""
+    if corpus.exists():
+        demo_corpus(corpus)
+    if (store / MANIFEST).exists():
+        recordings = store_of(store).utterances["recording"]
+        if not {path.stem for path in corpus.glob("*/*.wav")}.issuperset(recordings):
+            raise not_the_demos(store)
+    elif any(results.glob("[!.]*")) and not corpus.exists():
+        raise not_the_demos(results)

@@ -1,0 +1,77 @@
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+import polars as pl
+
+from embstore.api._arguments import (
+    Location,
+    StoreLike,
+    Table,
+    files_among,
+    optional_table,
+    path_of,
+    store_of,
+    table_of,
+    tokens_where,
+)
+from embstore.api._cluster import connected
+from embstore.api._errors import our_errors
+from embstore.api._progress import progress
+from embstore.inputs.text import assumed_encoding
+from embstore.probes.design.models import select_vectors
+from embstore.schemas.errors import InputError, listing
+from embstore.schemas.layers import Layers, parse_layers
+from embstore.store.export import Export, export_to
+from embstore.store.read.views import Selection
+from embstore.tokens.finders import default_window
+from embstore.tokens.found import Found
+
+
+@our_errors()
+def export(
+    store: StoreLike,
+    tokens: Table,
+    *,
+    window: str | None = None,
+    model: str | None = None,
+    layers: Layers | None = None,
+    statistic: str = "mean",
+    find: Mapping[str, object] | None = None,
+    corrections: Table | None = None,
+    all_speakers: bool = False,
+    where: str | None = None,
+    encoding: str | None = None,
+    scheduler: str | None = None,
+    out: Location | None = None,
+    on_plan: Callable[[Found, Selection], None] | None = None,
+) -> pl.DataFrame:
+    """Return tokens with the vectors of their windows, in a row for each token and layer.
+
+    With `out`, a .parquet, .npz or .csv file, the vectors go there a batch at a time, and only
+    the tokens are returned.
+    """
+    store = store_of(store)
+    model = model or next(iter(store.trained_models or store.models), None)
+    if model is None:
+        raise InputError("The store has no features yet. Add some with: embstore ingest CORPUS")
+    source, sheet = table_of(tokens, "tokens"), optional_table(corrections, "corrections")
+    with assumed_encoding(encoding):
+        found = tokens_where(store, source, find, sheet, all_speakers, where)
+        window = window or default_window(source)
+    if not (total := found.tokens.height):
+        dropped = listing((f"{why} ({count:,})" for why, count in found.dropped.items()), 20)
+        raise InputError(
+            f"There are no tokens to export. Check --tokens, --find and --where. Left out: {dropped}."
+        )
+    chosen = None if layers is None else parse_layers(layers)
+    selection = select_vectors(store, model, found.tokens, window, chosen, statistic)
+    if on_plan:
+        on_plan(found, selection)
+    with connected(scheduler), progress(" tokens/s") as advance:
+        advance("export", 0, total)
+        vectors = Export(selection, advance=lambda done: advance("export", done, total))
+        if out is None:
+            return pl.concat(vectors.tables())
+        export_to(path_of(out), vectors, inputs=files_among(source, sheet))
+    return selection.tokens

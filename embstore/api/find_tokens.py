@@ -1,0 +1,35 @@
+from __future__ import annotations
+
+import polars as pl
+
+from embstore.api._arguments import (
+    StoreLike,
+    Table,
+    optional_table,
+    store_of,
+    table_of,
+    tokens_where,
+)
+from embstore.api._errors import our_errors
+from embstore.inputs.text import assumed_encoding
+
+
+@our_errors()
+def find_tokens(
+    store: StoreLike,
+    finder: Table,
+    *,
+    corrections: Table | None = None,
+    all_speakers: bool = False,
+    where: str | None = None,
+    encoding: str | None = None,
+    **options: object,
+) -> pl.DataFrame:
+    """Return the tokens that the commands take: a finder's, such as "ccr", or a table's.
+
+    Each has its utterance's columns. A finder leaves out interviewers, unless `all_speakers`.
+    Other keywords are the finder's options.
+    """
+    source, sheet = table_of(finder, "tokens"), optional_table(corrections, "corrections")
+    with assumed_encoding(encoding):
+        return tokens_where(store_of(store), source, options, sheet, all_speakers, where).tokens

@@ -1,0 +1,100 @@
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Literal
+
+from embstore.api._arguments import (
+    Case,
+    Location,
+    Names,
+    StoreLike,
+    Table,
+    names,
+    optional_table,
+    store_of,
+)
+from embstore.api._defaults import SEED, TASK
+from embstore.api._errors import UsageError, our_errors
+from embstore.inputs.text import assumed_encoding
+from embstore.schemas.layers import Layers
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+    from embstore.api._running import Computed
+    from embstore.probes.fit.probes import Plan
+
+
+@our_errors()
+def probe(
+    store: StoreLike = None,
+    tokens: Table | None = None,
+    label: str | None = None,
+    *,
+    windows: Names = (),
+    task: str = TASK,
+    models: Names = (),
+    layers: Layers | None = None,
+    find: Mapping[str, object] | None = None,
+    metadata: Table | None = None,
+    corrections: Table | None = None,
+    all_speakers: bool = False,
+    where: str | None = None,
+    cap: int | None = None,
+    label_type: Literal["classes", "number"] | None = None,
+    label_case: Case | None = None,
+    speaker_case: Case | None = None,
+    statistic: str | None = None,
+    normalise: Literal["speaker", "none"] | None = None,
+    classifier: str | BaseEstimator | None = None,
+    poolings: Names = (),
+    folds: int | None = None,
+    folds_by: str | None = None,
+    seed: int = SEED,
+    encoding: str | None = None,
+    device: str = "auto",
+    scheduler: str | None = None,
+    out: Location | bool | None = None,
+    on_plan: Callable[[Plan], None] | None = None,
+) -> Computed:
+    """Train a classifier on each layer's mean over a window, and test it on other speakers.
+
+    `tokens` is a finder's name, a path or a table, and `classifier` a name or any scikit-learn
+    estimator. Nothing is written without `out`: a folder, or True for a new one under ./results.
+    """
+    source = optional_table(tokens, "tokens")
+    if source not in (None, task.partition("-")[0]) and label is None:
+        raise UsageError("--tokens needs --label, the column to predict.")
+
+    from embstore.api._running import run
+    from embstore.probes.fit.probes import plan_study
+    from embstore.probes.fit.question import probe_recipe, with_confusion
+
+    with assumed_encoding(encoding):
+        recipe = probe_recipe(
+            task,
+            seed,
+            tokens=source,
+            label=label,
+            windows=names(windows) or None,
+            layers=layers,
+            find=find or None,
+            metadata=optional_table(metadata, "metadata"),
+            corrections=optional_table(corrections, "corrections"),
+            all_speakers=all_speakers,
+            where=where,
+            cap=cap,
+            label_type=label_type,
+            label_case=label_case,
+            speaker_case=speaker_case,
+            statistic=statistic,
+            normalise=normalise,
+            classifier=classifier,
+            poolings=names(poolings) or None,
+            folds=folds,
+            folds_by=folds_by,
+        )
+        plan = with_confusion(plan_study(store_of(store), recipe, task, names(models)))
+    if on_plan:
+        on_plan(plan)
+    return run(plan, "probe", device, scheduler, out)

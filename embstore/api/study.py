@@ -1,0 +1,46 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from embstore.api._arguments import Location, Names, StoreLike, names, store_of
+from embstore.api._errors import our_errors
+from embstore.api._progress import say
+from embstore.inputs.text import assumed_encoding
+from embstore.probes.recipes.loading import load_recipe, quickened, with_labels
+from embstore.schemas.errors import counted
+from embstore.schemas.layers import Layers, parse_layers
+
+if TYPE_CHECKING:
+    from embstore.api._running import Computed
+
+
+@our_errors()
+def study(
+    store: StoreLike,
+    name: Location,
+    *,
+    models: Names = (),
+    layers: Layers | None = None,
+    labels: Names = (),
+    quick: bool = False,
+    encoding: str | None = None,
+    device: str = "auto",
+    scheduler: str | None = None,
+    out: Location | bool | None = None,
+) -> Computed:
+    """Run every experiment of a built-in study, such as "ccr", or of the recipe at a path.
+
+    Nothing is written without `out`: a folder, or True for a new one under ./results.
+    """
+    recipe = quickened(load_recipe(str(name))) if quick else load_recipe(str(name))
+    if labels := names(labels):
+        recipe = with_labels(recipe, labels)
+    recipe = recipe.with_settings(layers=None if layers is None else parse_layers(layers))
+
+    from embstore.api._running import run
+    from embstore.probes.fit.probes import plan_study
+
+    with assumed_encoding(encoding):
+        plan = plan_study(store_of(store), recipe, str(name), names(models))
+    say(f"{recipe.name}: {counted(len(plan.designs), 'experiment')} to run")
+    return run(plan, "study", device, scheduler, out)

@@ -1,0 +1,98 @@
+"""A results folder: where it goes, and its tables as files. Reading one needs no torch."""
+
+import io
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import polars as pl
+import polars.selectors as cs
+
+from embstore.inputs.cells import unescaped
+from embstore.inputs.sheets import write_csv
+from embstore.probes.recipes.recipe import Recipe
+from embstore.store.outputs import output_folder, require_outside_stores
+
+RECORD = "run.json"
+"""Written last, so a folder that has it is complete."""
+REPORT = "report.html"
+
+_RESULTS = Path("results")
+_FITS = ".fits"
+_ALWAYS = (RECORD, "scores.csv", "predictions.parquet", "tokens.parquet")
+_TYPES = {str(each): each for each in (pl.Boolean(), pl.Int64(), pl.Float64(), pl.String())}
+
+
+@contextmanager
+def results_folders(
+    out: Path | None, command: str, recipe: Recipe
+) -> Iterator[tuple[Path, Path, Path]]:
+    """The results' folder, the draft of it to write to, and the folder of finished fits.
+
+    Unasked, no run overwrites another's results, and all under ./results share their fits.
+    """
+    folder = out or _new_folder(recipe.name)
+    try:
+        with drafting(folder, command, sheets_of(recipe)) as draft:
+            yield folder, draft, (out or _RESULTS) / _FITS
+    except BaseException:
+        if out is None:
+            with suppress(OSError):
+                folder.rmdir()
+        raise
+
+
+@contextmanager
+def drafting(folder: Path, command: str, sheets: Iterable[str] = ()) -> Iterator[Path]:
+    with output_folder(folder, command, sheets, expected=_ALWAYS, last=RECORD) as draft:
+        yield draft
+
+
+def sheets_of(recipe: Recipe) -> list[str]:
+    tables = (
+        t for each in recipe.experiment for t in (each.tokens, each.corrections, each.metadata)
+    )
+    return [each for each in tables if isinstance(each, str)]
+
+
+def write_table(table: pl.DataFrame, path: Path) -> None:
+    if path.suffix == ".csv":
+        write_csv(table, path)
+    else:
+        table.write_parquet(path)
+
+
+def column_types(tables: Mapping[str, pl.DataFrame]) -> dict[str, list[str]]:
+    """Of the CSV files, in which the speaker 007 would come back as a number."""
+    return {
+        file: [str(dtype) for dtype in table.dtypes]
+        for file, table in tables.items()
+        if file.endswith(".csv")
+    }
+
+
+def read_table(file: str, content: bytes, types: Iterable[str] = ()) -> pl.DataFrame:
+    """What `write_table` was given, but with numbers as wide as `column_types` knows them."""
+    if not file.endswith(".csv"):
+        return pl.read_parquet(io.BytesIO(content))
+    header = pl.read_csv(content, n_rows=0, infer_schema=False).columns
+    known = {
+        name: _TYPES[each] for name, each in zip(header, types, strict=False) if each in _TYPES
+    }
+    table = pl.read_csv(content, schema_overrides=known, infer_schema_length=None)
+    table = table.with_columns(map(unescaped, table.select(cs.string())))
+    table.columns = unescaped(pl.Series(header)).to_list()
+    return table
+
+
+def _new_folder(name: str) -> Path:
+    """Making it is what claims it, also against a run that starts at the same moment."""
+    require_outside_stores(_RESULTS)
+    folder, number = _RESULTS / name, 1
+    _RESULTS.mkdir(exist_ok=True)
+    while True:
+        with suppress(FileExistsError):
+            folder.mkdir()
+            return folder
+        number += 1
+        folder = _RESULTS / f"{name}-{number}"
