@@ -1,6 +1,5 @@
 """The `embstore` command. Each command parses, calls a function of `embstore.api` and prints."""
 
-import errno
 import pkgutil
 from importlib import import_module
 from typing import Any

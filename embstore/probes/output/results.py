@@ -38,7 +38,7 @@ def write_results(folder: Path, analysis: Analysis, *, report: bool) -> None:
         files.append(REPORT)
         (folder / REPORT).write_text(render_report(analysis, folder), encoding="utf-8")
     record = record_of(analysis) | {"columns": column_types(tables), "files": files}
-    (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n")
+    (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
 
 def tables_of(analysis: Analysis) -> dict[str, pl.DataFrame]:
