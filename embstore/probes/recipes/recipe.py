@@ -44,17 +44,26 @@ def _table(table: Any) -> str | Sheet:
     return table
 
 
+def _classifier(given: Any) -> Any:
+    is_estimator = all(hasattr(given, each) for each in ("fit", "predict", "get_params"))
+    if not isinstance(given, str) and (isinstance(given, type) or not is_estimator):
+        raise ValueError("Give a name, or a scikit-learn estimator such as LinearSVC()")
+    return given
+
+
 def _rows(names: Any) -> Any:
     flat = isinstance(names, list) and all(isinstance(each, str) for each in names)
     return [names] if flat else names
 
+
+_AS_TEXT = PlainSerializer(str, when_used="json")
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w-]{0,79}$")]
 """Safe as the name of a file."""
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 ]
-Table = Annotated[str | Sheet, PlainValidator(_table), PlainSerializer(str, when_used="json")]
+Table = Annotated[str | Sheet, PlainValidator(_table), _AS_TEXT]
 """A name or a path. From Python it can be the table itself."""
 WindowText = Annotated[str, AfterValidator(_window)]
 LabelType = Literal["classes", "number"]
@@ -145,7 +154,8 @@ class Experiment(_Section, frozen=True):
     scale: Literal["min-max", "none"] | None = None
     """By default "min-max" with acoustic features, whose hertz and decibels would swamp a probe."""
 
-    classifier: str = "mlp"
+    classifier: Annotated[Any, PlainValidator(_classifier), _AS_TEXT] = "mlp"
+    """A name. From Python it can be a scikit-learn estimator."""
     settings: dict[str, Any] = {}
     baselines: Names | None = None
     """Columns that predict the label alone and together. None for the usual ones, where present."""
