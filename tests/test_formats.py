@@ -14,9 +14,9 @@ import embstore
 from embstore import InputError
 from embstore.ingest.corpora import read_corpus
 from embstore.ingest.corpora.alignment import Interval, Tier
-from embstore.ingest.corpora.formats.textgrid import read_textgrid, write_textgrid
+from embstore.ingest.corpora.formats.textgrid import write_textgrid
 from embstore.ingest.corpora.reading import Reading
-from tests.support.corpora import align, noise, write_aligned, write_audio
+from tests.support.corpora import align, noise, read_textgrid, write_aligned, write_audio
 from tests.support.formats import coraal_transcript, eaf, textgrid, write
 
 HERE = Path("corpus")

@@ -16,6 +16,7 @@ from embstore.ingest.corpora import read_corpus
 from embstore.ingest.corpora.alignment import Interval, Tier
 from embstore.ingest.corpora.formats.textgrid import write_textgrid
 from embstore.ingest.corpora.reading import Reading
+from embstore.inputs.tokens import complete_tokens
 from embstore.store.write.writer import open_writer
 from tests.support.corpora import noise, write_audio, write_encoded
 
@@ -109,12 +110,14 @@ def test_times_that_tell_no_clock_are_refused_until_it_is_given():
     assert read_corpus(Path("a.csv")).utterances["end"][0] == header(path).seconds
 
 
-def test_a_token_sheet_says_its_clock_where_annotations_were_moved(cli):
+@pytest.mark.parametrize("place", ["recording", "utterance"])
+def test_a_token_sheet_says_its_clock_where_annotations_were_moved(cli, place):
     path = write_mp3(Path("a.mp3"), click(16_000), 16_000, "no header")
     times = [annotate(path, 16_000, maker) for maker in ("praat", "soundfile.read")]
     pl.DataFrame({"audio": "a.mp3", "start": 0.05, "end": 0.9}).write_csv("a.csv")
     cli("ingest", "a.csv", "--model", "mfcc", "--mp3-clock", "libsndfile")
-    tokens = pl.DataFrame({"recording": "a", "start": times}).with_columns(
+    utterances = embstore.open().utterances
+    tokens = pl.DataFrame({place: utterances[place][0], "start": times}).with_columns(
         end=pl.col("start") + 0.02
     )
     with pytest.raises(InputError, match="column mp3_clock"):
@@ -122,7 +125,17 @@ def test_a_token_sheet_says_its_clock_where_annotations_were_moved(cli):
     tokens = tokens.with_columns(
         mp3_clock=pl.Series(["praat", "libsndfile"]), token=pl.Series(["p", "l"])
     )
-    np.testing.assert_array_equal(*embstore.open().pool("mfcc", tokens, "token").values)
+    for each in (tokens, complete_tokens(tokens, utterances)):
+        np.testing.assert_array_equal(*embstore.open().pool("mfcc", each, "token").values)
+
+
+def test_a_finders_tokens_need_not_say_their_clock(cli):
+    path = write_mp3(Path("corpus/a.mp3"), click(16_000), 16_000, "no header")
+    annotate(path, 16_000, "soundfile.read")
+    cli("ingest", "corpus", "--model", "mfcc")
+    cli("tokens", "words", "--out", "t.csv")
+    cli("export", "--tokens", "t.csv", "--model", "mfcc", "--out", "o.csv")
+    assert pl.read_csv("o.csv")["word_start"][0] == pytest.approx(embstore.open().words["start"][0])
 
 
 def test_features_that_were_stored_on_libsndfiles_clock_are_dropped(cli):

@@ -68,8 +68,9 @@ def complete_tokens(tokens: pl.DataFrame, utterances: pl.DataFrame) -> pl.DataFr
         *(seconds(tokens[name], _PLACE) for name in times),
         *(as_known(tokens[name], utterances[name]) for name in names),
     )
+    if times and (place := next((name for name in names if name != "speaker"), None)):
+        tokens = _on_praats_clock(tokens, utterances, times, place)
     if "utterance" not in names and "recording" in names and times:
-        tokens = _on_praats_clock(tokens, utterances, times)
         tokens = tokens.with_columns(_utterance_of(tokens, utterances, times))
     require_columns(tokens, ["utterance"], _PLACE)
     require_filled(tokens, "utterance", _PLACE)
@@ -113,16 +114,21 @@ def reject_rows(tokens: pl.DataFrame, wrong: pl.Series, cause: str, remedy: str)
 
 
 def _on_praats_clock(
-    tokens: pl.DataFrame, utterances: pl.DataFrame, times: list[str]
+    tokens: pl.DataFrame, utterances: pl.DataFrame, times: list[str], place: str
 ) -> pl.DataFrame:
     """Where an MP3's annotations were moved, a sheet's times could be theirs or Praat's."""
     if MP3_SHIFT not in utterances:
         return tokens
-    shifts = utterances.group_by("recording").agg(pl.col(MP3_SHIFT).first().fill_null(0))
-    placed = tokens.select("recording").join(shifts, "recording", "left", maintain_order="left")
+    shifts = utterances.group_by(place).agg(pl.col(MP3_SHIFT).first().fill_null(0))
+    placed = tokens.select(place).join(shifts, place, "left", maintain_order="left")
     shift = placed[MP3_SHIFT].fill_null(0)
     clock = tokens.get_column("mp3_clock", default=pl.repeat("", tokens.height, eager=True))
     clock = clock.cast(pl.String).str.to_lowercase().fill_null("")
+    if place == "utterance" and "token" in tokens:  # The finders' own tokens are on Praat's.
+        is_ours = tokens["token"].cast(pl.String).str.starts_with(tokens["utterance"] + "@")
+        shift *= ~(is_ours.fill_null(False) & (clock == ""))
+    if not (shift != 0).any():
+        return tokens
     reject_rows(
         tokens,
         (shift != 0) & ~clock.is_in(MP3_CLOCKS),
@@ -130,7 +136,8 @@ def _on_praats_clock(
         'Add a column mp3_clock that says "libsndfile" if they come from its annotations, '
         'or "praat" if they were read off its sound in Praat.',
     )
-    return tokens.with_columns(pl.col(times) + shift * (clock == "libsndfile"))
+    moved = pl.col(times) + shift * (clock == "libsndfile")
+    return tokens.with_columns(moved, mp3_clock=pl.lit("praat"))  # So that none moves twice.
 
 
 def _utterance_of(tokens: pl.DataFrame, utterances: pl.DataFrame, times: list[str]) -> pl.Series:

@@ -71,5 +71,5 @@ CORPUS_TABLES = {
 }
 
 
-def among(column: str, values: pl.Series) -> pl.Expr:
-    return pl.col(column).is_in(values.implode())
+def among(column: str | pl.Expr, values: pl.Series) -> pl.Expr:
+    return (pl.col(column) if isinstance(column, str) else column).is_in(values.implode())

@@ -5,7 +5,8 @@ import numpy as np
 import soundfile
 
 from embstore.ingest.corpora.alignment import Interval, Tier
-from embstore.ingest.corpora.formats.textgrid import write_textgrid
+from embstore.ingest.corpora.formats.textgrid import parse_textgrid, write_textgrid
+from embstore.ingest.corpora.records import AnnotationFile
 
 
 def noise(seconds, seed=0, rate=16_000):
@@ -56,3 +57,8 @@ def align(words, start=0.1, phone_seconds=0.06):
         if word:
             tiers["words"].append((began, time, word))
     return tiers
+
+
+def read_textgrid(path):
+    """The interval tiers of a file, in its order."""
+    return parse_textgrid(AnnotationFile(path))[0]

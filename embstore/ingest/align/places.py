@@ -40,8 +40,8 @@ def _file_names(files: list[tuple[str, int | None]]) -> dict[tuple[str, int | No
     """A manifest may call a recording anything, and its TextGrid must still stay in the folder."""
     names, taken = {}, set()
     for recording, channel in dict.fromkeys(files):
-        parts = (re.sub(r'^[.~ ]|[<>:"\\|?*\x00-\x1f]', "_", part) for part in recording.split("/"))
-        name = "/".join(part or "_" for part in parts)
+        steps = (re.sub(r'^[.~ ]|[<>:"\\|?*\x00-\x1f]', "_", step) for step in recording.split("/"))
+        name = "/".join(step or "_" for step in steps)
         name += "" if channel is None else f"_channel{channel + 1}"
         while name.casefold() in taken:
             name += "_"

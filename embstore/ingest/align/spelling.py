@@ -55,9 +55,9 @@ def _words(token: str, is_known: Callable[[str], bool]) -> Iterator[str]:
         yield token
     elif is_known(f"{token}."):
         yield f"{token}."
-    elif len(parts := re.split(r"[.-](?=\w)", token)) > 1:
-        for part in parts:
-            yield from _words(part, is_known)
+    elif len(members := re.split(r"[.-](?=\w)", token)) > 1:
+        for member in members:
+            yield from _words(member, is_known)
     else:
         # A broken-off word keeps its hyphen: "hand-" may be the start of "handle", and no token.
         yield token.strip("'")

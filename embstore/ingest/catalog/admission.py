@@ -9,9 +9,9 @@ from embstore.ingest.catalog import consent
 from embstore.ingest.catalog.around_tokens import around_tokens, earlier_excerpts
 from embstore.ingest.catalog.audio_files import (
     Fingerprints,
+    audio_keys,
     is_within,
     item,
-    source_table,
     with_trails,
 )
 from embstore.ingest.catalog.copies import copy_notes, find_copies
@@ -62,11 +62,8 @@ def admit(
 ) -> Admitted:
     """`in_subset` has the paths of the audio that the user named, if that is not all of it."""
     mine = past.mine
-    outside = (
-        mine.filter(~is_within(in_subset, found.top).fill_null(False))
-        if in_subset is not None
-        else mine.clear()
-    )
+    inside = pl.lit(True) if in_subset is None else is_within(in_subset, found.top)
+    outside = mine.filter(~inside.fill_null(False))
     sheet = choose_sheet(request, found, past.sheets, outside)
     corpus = found.corpus
     _require_old_options(corpus, request, mine, files, is_named=names_speakers(sheet))
@@ -74,9 +71,7 @@ def admit(
         corpus = speakers_from_folders(corpus, found.top)
     corpus, excerpts = _with_sources(corpus, found, request, past, files)
     if in_subset is not None:  # What is new elsewhere in the corpus waits for its own ingest.
-        known = among("content", mine["content"]) | item().is_in(
-            mine.select(item()).to_series().implode()
-        )
+        known = among("content", mine["content"]) | among(item(), mine.select(item())["item"])
         is_taken = corpus.audio.select(
             among("path", in_subset) | known | among("file", mine["file"])
         )
@@ -123,7 +118,6 @@ def _with_sources(
     """Cut down to its excerpts, which are the second result."""
     store, mine = past.store, past.mine
     fingerprints = with_trails(files.of(corpus.audio["path"]), found.top)
-    plain = corpus.audio.columns
     guess = pl.when("speaker_from_folder").then(pl.lit("folders")).otherwise(pl.lit("files"))
     audio = corpus.audio.join(fingerprints, on="path", maintain_order="left").with_columns(
         corpus=pl.lit(past.id),
@@ -143,8 +137,7 @@ def _with_sources(
         encoded["content"],
     )
     require_unique(corpus.utterances, "utterance", found.root.name)
-    keys = source_table(replace(corpus, audio=corpus.audio.select(plain)), fingerprints)["audio"]
-    return replace(corpus, audio=corpus.audio.with_columns(keys)), excerpts
+    return corpus.with_audio(audio=audio_keys(corpus, corpus.audio["content"])), excerpts
 
 
 def _require_old_options(

@@ -1,6 +1,5 @@
 """The audio files of a corpus: their content, and their places below it as digests."""
 
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -13,35 +12,38 @@ from embstore.compute.threads import map_ahead, thread_pool
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.fingerprints import content_digest, digest, stamp
 from embstore.ingest.paths import below
+from embstore.ingest.runs import packed
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import to_samples
 from embstore.schemas.manifest import place_digest
-from embstore.schemas.tables import SOURCES
+
+_FINGERPRINTS = dict.fromkeys(("path", "file", "stamp", "content"), pl.String)
 
 
 class Fingerprints:
     """Reads each file at most once, and none that the store has seen as it is."""
 
     def __init__(self, sources: pl.DataFrame) -> None:
-        self._stored = sources
-        self._seen = fingerprint_files([], sources.clear())
+        stored = sources.select("file", "stamp", "content").unique().iter_rows()
+        self._contents = {(file, seen): content for file, seen, content in stored}
+        self._of_one = cache(self._read)
 
-    def of(self, paths: Iterable[object]) -> pl.DataFrame:
-        """`path, file, stamp, content`."""
-        wanted = pl.Series(list(dict.fromkeys(map(str, paths))), dtype=pl.String)
-        if new := wanted.filter(~wanted.is_in(self._seen["path"].implode())).to_list():
-            self._seen = pl.concat([self._seen, fingerprint_files(new, self._stored)])
-        return self._seen.filter(pl.col("path").is_in(wanted.implode()))
+    def of(self, paths: Iterable[object], *, if_readable: bool = False) -> pl.DataFrame:
+        def of_some(some: list[str]) -> list[tuple[str, ...]]:
+            rows = []
+            for path in some:
+                with suppress(*[InputError] * if_readable):
+                    rows.append(self._of_one(path))
+            return rows
 
-    def of_readable(self, paths: Iterable[object]) -> pl.DataFrame:
-        """Less those that are out of reach."""
-        with suppress(InputError):
-            return self.of(paths := [path for path in paths if os.access(str(path), os.R_OK)])
-        found = [self._seen.clear()]
-        for path in paths:
-            with suppress(InputError):
-                found.append(self.of([path]))
-        return pl.concat(found)
+        groups = packed(dict.fromkeys(map(str, paths)), lambda path: 1 / 16)
+        with thread_pool(cores()) as pool:
+            rows = [row for some in map_ahead(pool, of_some, groups, 2 * cores()) for row in some]
+        return pl.DataFrame(rows, _FINGERPRINTS, orient="row")
+
+    def _read(self, path: str) -> tuple[str, ...]:
+        file, seen = place_digest(Path(path)), stamp(Path(path))
+        return path, file, seen, self._contents.get((file, seen)) or content_digest(Path(path))
 
 
 def with_trails(files: pl.DataFrame, top: Path) -> pl.DataFrame:
@@ -68,41 +70,16 @@ def is_within(places: Iterable[str | Path], top: Path) -> pl.Expr:
     )
 
 
-def fingerprint_files(paths: list[str], stored: pl.DataFrame) -> pl.DataFrame:
-    """`path, file, stamp, content`. Only files that the store has not seen as they are get read."""
-    known = {
-        (file, seen): content
-        for file, seen, content in stored.select("file", "stamp", "content").unique().iter_rows()
-    }
-
-    def fingerprint(path: str) -> tuple[str, str, str, str]:
-        file, seen = place_digest(Path(path)), stamp(Path(path))
-        return path, file, seen, known.get((file, seen)) or content_digest(Path(path))
-
-    def fingerprint_some(first: int) -> list[tuple[str, str, str, str]]:
-        return [fingerprint(path) for path in paths[first : first + 16]]
-
-    with thread_pool(cores()) as pool:
-        groups = map_ahead(pool, fingerprint_some, range(0, len(paths), 16), 2 * cores())
-        rows = [row for group in groups for row in group]
-    schema = dict.fromkeys(("path", "file", "stamp", "content"), pl.String)
-    return pl.DataFrame(rows, schema=schema, orient="row")
-
-
-def source_table(corpus: Corpus, files: pl.DataFrame) -> pl.DataFrame:
-    """A row of `sources` for each utterance. Its `audio` is what features are keyed by."""
-    spans = corpus.utterances.select("utterance", to_samples(pl.col("start", "end")))
+def audio_keys(corpus: Corpus, contents: pl.Series) -> pl.Series:
+    """What each utterance's features are keyed by, given the content of its file."""
+    spans = corpus.utterances.select(to_samples(pl.col("start", "end")))
     # Features of an MP3 that were stored on libsndfile's clock have a key without this mark.
-    mp3s = [path for path, each in corpus.recordings.items() if each.mp3]
-    clock = pl.when(pl.col("path").is_in(mp3s)).then(pl.lit("praat"))
-    return (
-        spans.hstack(corpus.audio)
-        .join(files, on="path", how="left", maintain_order="left")
-        .with_columns(
-            corpus=pl.lit(place_digest(corpus.root)),
-            audio=pl.concat_str(
-                "content", "start", "end", "channel", clock, separator=":", ignore_nulls=True
-            ),
-        )
-        .select(SOURCES.names())
+    clock = corpus.by_path(
+        {path: each.mp3 and "praat" for path, each in corpus.recordings.items()}, pl.String
     )
+    fields = (contents, "start", "end", corpus.audio["channel"], clock.alias("clock"))
+    return spans.select(audio=pl.concat_str(fields, separator=":", ignore_nulls=True))["audio"]
+
+
+def content_in_key() -> pl.Expr:
+    return pl.col("audio").str.extract("^([^:]+)")

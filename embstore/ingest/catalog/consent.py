@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from embstore.ingest.catalog.audio_files import content_in_key
 from embstore.schemas.errors import InputError
 from embstore.schemas.tables import among
 from embstore.store.format.withdrawn import barred_in, is_withdrawn, speaker_digest
@@ -18,13 +19,10 @@ def still_withdrawn(
         forms = (name, name.partition("/")[2])
         digests = pl.Series([speaker_digest(form) for form in forms])
         # One who is back already is no error, so that the same command can finish its job.
-        if not (
-            digests.is_in(withdrawn["speaker"].implode()).any() or {*forms} & {*held["speaker"]}
-        ):
+        if {*digests}.isdisjoint(withdrawn["speaker"]) and {*forms}.isdisjoint(held["speaker"]):
             raise InputError(f'No speaker "{name}" was removed from this store. Check the name.')
-        is_here = (pl.col("corpus").fill_null(ours["corpus"][0]) == ours["corpus"][0]) | (
-            _content().is_in(ours["content"].implode()).fill_null(False)
-        )
+        is_here = pl.col("corpus").fill_null(ours["corpus"][0]) == ours["corpus"][0]
+        is_here |= among(content_in_key(), ours["content"]).fill_null(False)
         withdrawn = withdrawn.filter(~(among("speaker", digests) & is_here))
     return withdrawn
 
@@ -64,10 +62,6 @@ def by_alias(ours: pl.DataFrame, is_theirs: pl.Series, held: pl.DataFrame) -> pl
 
 def by_name(ours: pl.DataFrame, withdrawn: pl.DataFrame) -> pl.Series:
     return is_withdrawn(ours["speaker"], barred_in(ours["corpus"][0], withdrawn))
-
-
-def _content() -> pl.Expr:
-    return pl.col("audio").str.extract("^([^:]+)")
 
 
 def _spans(keys: pl.DataFrame) -> pl.DataFrame:

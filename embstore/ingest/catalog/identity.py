@@ -1,4 +1,4 @@
-"""Which of a store's corpora a path is, or is a part of, and its reading with their options."""
+"""Which of a store's corpora a path is or lies in, and its reading with their options."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,7 +7,13 @@ from pathlib import Path
 
 import polars as pl
 
-from embstore.ingest.catalog.audio_files import Fingerprints, item, source_table, with_trails
+from embstore.ingest.catalog.audio_files import (
+    Fingerprints,
+    audio_keys,
+    content_in_key,
+    item,
+    with_trails,
+)
 from embstore.ingest.catalog.request import Options, Request, as_options, command_line, recall
 from embstore.ingest.corpora import read_corpus
 from embstore.ingest.corpora.corpus import Corpus
@@ -77,12 +83,11 @@ def find_corpus(store: Store, path: Path, request: Request, files: Fingerprints)
         paths = [*plain.corpus.audio["path"], *(each.audio for each in plain.corpus.failures)]
     except InputError:  # It may take the options that the store remembers.
         plain, paths = None, list(_sounds(path, corpora, request))
-    ours = files.of_readable(filter(None, paths))
+    ours = files.of(filter(None, paths), if_readable=True)
     if plain and _layout(path) == "table":
         # Tables may take different stretches of the same recordings, so the stretches count.
-        keys = source_table(plain.corpus, ours).select(
-            content="audio", item=pl.lit(None, pl.String)
-        )
+        contents = plain.corpus.by_path(dict(ours["path", "content"].rows()), pl.String)
+        keys = pl.DataFrame({"content": audio_keys(plain.corpus, contents), "item": None})
         alike = _alike(keys, _recordings(store, "audio"), corpora)
     else:
         stored = _recordings(store, "content")
@@ -162,7 +167,7 @@ def _recordings(store: Store, key: str) -> pl.DataFrame:
     stored = whole_table(store, "sources").select("corpus", "trail", content=key)
     if key == "content":
         withdrawn = whole_table(store, WITHDRAWN_TABLE).drop_nulls()
-        others = withdrawn.select("corpus", content=pl.col("audio").str.extract("^([^:]+)"))
+        others = withdrawn.select("corpus", content=content_in_key())
         cut = store.table("excerpts").select("corpus", "content")
         stored = pl.concat([stored, others, cut], how="diagonal")
     return stored.unique(["corpus", "content"], keep="first", maintain_order=True)
@@ -173,9 +178,8 @@ def _alike(
 ) -> list[CorpusEntry]:
     """Those that share most of their audio or of ours, or half of it under the same paths."""
     count = ours["content"].n_unique()
-    in_place = pl.concat_str("content", item()).is_in(
-        ours.select(pl.concat_str("content", "item")).to_series().implode()
-    )
+    placed = pl.concat_str("content", "item")
+    in_place = among(pl.concat_str("content", item()), ours.select(placed).to_series())
     shares = stored.group_by("corpus").agg(
         shared=among("content", ours["content"]).sum(),
         in_place=in_place.sum(),

@@ -1,7 +1,6 @@
 """Which of a store's utterances a new reading of a corpus replaces, drops or leaves."""
 
 import os
-from dataclasses import dataclass
 
 import polars as pl
 
@@ -14,13 +13,6 @@ from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.tables import among
 
 
-@dataclass(frozen=True)
-class Merged:
-    kept: pl.DataFrame
-    """The holdings that stay beside ours. Those of this corpus have its `corpus`."""
-    notes: list[str]
-
-
 def merge(
     found: Found,
     ours: pl.DataFrame,
@@ -29,18 +21,18 @@ def merge(
     files: Fingerprints,
     *,
     prune: bool,
-) -> Merged:
-    """Nothing goes that ours do not supersede, unless it is gone and `prune` is set."""
+) -> tuple[pl.DataFrame, list[str]]:
+    """The holdings that ours do not supersede, less those that `prune` finds gone, and notes."""
     if held.is_empty():
-        return Merged(held, [])
+        return held, []
     is_mine = pl.col("corpus") == ours["corpus"][0]
-    failed = files.of_readable(each.audio for each in failures if each.audio)
+    failed = files.of((each.audio for each in failures if each.audio), if_readable=True)
     columns = ("file", "content", item())
     present = pl.concat([ours.select(columns), with_trails(failed, found.top).select(columns)])
 
     def has_other_audio(place: pl.Expr) -> pl.Expr:
         def known(key: pl.Expr) -> pl.Expr:
-            return key.is_in(present.select(key).to_series().implode())
+            return among(key, present.select(key).to_series())
 
         return (known(place) & ~known(pl.concat_str(place, "content"))).fill_null(False)
 
@@ -84,7 +76,7 @@ def merge(
         )
     if prune:
         rest = rest.filter(~among("utterance", gone))
-    return Merged(rest.drop("item"), notes)
+    return rest.drop("item"), notes
 
 
 def _is_unread(found: Found, failures: list[Failure], failed: pl.DataFrame) -> pl.Expr:

@@ -9,7 +9,7 @@ import polars as pl
 from embstore.ingest.catalog import leftovers
 from embstore.ingest.catalog.admission import Admitted, Past, admit, rows_of
 from embstore.ingest.catalog.around_tokens import refuse_token_sheet
-from embstore.ingest.catalog.audio_files import Fingerprints
+from embstore.ingest.catalog.audio_files import Fingerprints, content_in_key
 from embstore.ingest.catalog.identity import Found, find_corpus
 from embstore.ingest.catalog.kept_metadata import stored_sheets
 from embstore.ingest.catalog.merge import merge
@@ -36,7 +36,7 @@ from embstore.store.read.reader import Store
 @dataclass(frozen=True)
 class CorpusUpdate:
     utterances: pl.DataFrame
-    """Those of the corpus, or of the part of it that was named, as the store will have them."""
+    """Those of the corpus, or of the subset that was named, as the store will have them."""
     stretches: pl.DataFrame
     """For each of them, what it takes to encode it."""
     readable: pl.DataFrame
@@ -66,10 +66,10 @@ def corpus_update(store: Store, path: Path, request: Request) -> CorpusUpdate:
     in_subset = pl.Series(list(found.audio_of_subset()), dtype=pl.String) if found.subset else None
     admitted = admit(found, request, past, files, in_subset)
     corpus, ours = admitted.corpus, rows_of(admitted.corpus)
-    merged = merge(found, ours, corpus.failures, past.held, files, prune=request.prune)
+    kept, on_the_rest = merge(found, ours, corpus.failures, past.held, files, prune=request.prune)
 
-    foreign = merged.kept.filter(pl.col("corpus") != entry.id)
-    left = leftovers.renamed(merged.kept.filter(corpus=entry.id), past.mine, ours, admitted.sheet)
+    foreign = kept.filter(pl.col("corpus") != entry.id)
+    left = leftovers.renamed(kept.filter(corpus=entry.id), past.mine, ours, admitted.sheet)
     rows = pl.concat(each.select(left.columns) for each in (foreign, left, ours))
     # A recording that passes from one corpus to another shows that they name speakers alike.
     passed = past.held.filter(pl.col("corpus") != entry.id).join(
@@ -78,7 +78,7 @@ def corpus_update(store: Store, path: Path, request: Request) -> CorpusUpdate:
     entry = entry.replace(same_speakers=entry.same_speakers or not passed.is_empty())
     corpora = sorted([*others, without_names(entry, admitted.withdrawn)], key=lambda each: each.id)
     tables = _annotations(past, admitted, foreign, left)
-    if merged.kept.height:  # In a fixed order, so that ingesting either corpus changes no file.
+    if kept.height:  # In a fixed order, so that ingesting either corpus changes no file.
         rows = rows.sort("utterance")
         tables = {
             name: each.sort("utterance", maintain_order=True) for name, each in tables.items()
@@ -97,7 +97,7 @@ def corpus_update(store: Store, path: Path, request: Request) -> CorpusUpdate:
     ).drop("end", "trail")
     is_named = ours["path"].is_in((ours["path"] if in_subset is None else in_subset).implode())
     failures, earlier = _failures(found, past, admitted, in_subset, tables["sources"], as_ours)
-    notes = corpus.notes + speaker_notes(corpus) + merged.notes
+    notes = corpus.notes + speaker_notes(corpus) + on_the_rest
     notes += _company(found, tables, entry, foreign.height)
     return CorpusUpdate(
         utterances.filter(is_named),
@@ -173,9 +173,7 @@ def _records(
     tables = {
         "excerpts": pl.concat([kept, admitted.excerpts.filter(is_live)]).sort("utterance"),
         WITHDRAWN_TABLE: admitted.withdrawn,
-        DEPARTED_TABLE: departed.filter(
-            ~pl.col("audio").str.extract("^([^:]+)").is_in(rows["content"].implode())
-        ),
+        DEPARTED_TABLE: departed.filter(~among(content_in_key(), rows["content"])),
     }
     return {
         name: each for name, each in tables.items() if each.height or name in store.manifest.tables

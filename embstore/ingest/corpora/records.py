@@ -49,8 +49,8 @@ class Line(NamedTuple):
 
     def seconds(self, field: str) -> float:
         """A time in seconds, or as a clock shows it: 1:02.5 or 00:01:02,500."""
-        parts = reversed(field.split(":", 2))
-        return round(sum(self.number(part) * 60**place for place, part in enumerate(parts)), 9)
+        counts = map(self.number, reversed(field.split(":", 2)))
+        return round(sum(count * 60**place for place, count in enumerate(counts)), 9)
 
 
 class Entry(BaseModel):

@@ -29,8 +29,6 @@ from embstore.store.write.lock import require_store_or_empty
 from embstore.tokens.annotations import Annotations
 from embstore.tokens.need import Need
 
-__all__ = ["Job", "Plan", "plan_ingest"]
-
 _DISK_MARGIN = 1.02
 """For chunks that are not full, shard indexes and tables."""
 

@@ -1,16 +1,15 @@
 """Hugging Face's audio folders: a metadata file whose `file_name`s are relative to it."""
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from embstore.ingest.corpora.corpus import Corpus
-from embstore.ingest.corpora.formats.rows import read_rows, with_coverage
+from embstore.ingest.corpora.formats.rows import has_headers, read_rows, with_coverage
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.tree import Tree
-from embstore.inputs.sheets import Sheet, open_sheet, peek_headers, require_columns
+from embstore.inputs.sheets import Sheet, open_sheet, require_columns
 from embstore.schemas.errors import InputError, listing
 
 _NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
@@ -51,6 +50,4 @@ def _from_the_top(path: Path, tree: Tree) -> Sheet:
 def _is_ours(path: Path) -> bool:
     if path.suffix == ".jsonl":  # No other reader would report a fault in it.
         return _FILE in open_sheet(path).cells
-    with suppress(InputError):
-        return _FILE in peek_headers(path)
-    return False
+    return has_headers(path, _FILE)

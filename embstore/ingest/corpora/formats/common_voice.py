@@ -7,10 +7,10 @@ from pathlib import Path
 import polars as pl
 
 from embstore.ingest.corpora.corpus import Corpus
-from embstore.ingest.corpora.formats.rows import read_rows, with_coverage
+from embstore.ingest.corpora.formats.rows import has_headers, read_rows, with_coverage
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.tree import Tree
-from embstore.inputs.sheets import NoRows, open_sheet, peek_headers, require_columns
+from embstore.inputs.sheets import NoRows, open_sheet, require_columns
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.tables import among
 
@@ -22,9 +22,10 @@ _SPLITS = ("train.tsv", "dev.tsv", "test.tsv")
 def manifests(tree: Tree) -> list[Path]:
     """The table that the user named, or one language's validated clips and their splits."""
     if tree.root.is_file():
-        return [tree.root] if tree.root.suffix.lower() == ".tsv" and _is_ours(tree.root) else []
-    named = (path for path in tree.files if path.name in (_VALIDATED, *_SPLITS))
-    return tree.outermost(list(filter(_is_ours, named)))
+        named = [tree.root] if tree.root.suffix.lower() == ".tsv" else []
+    else:
+        named = [path for path in tree.files if path.name in (_VALIDATED, *_SPLITS)]
+    return tree.outermost([path for path in named if has_headers(path, *_COLUMNS)])
 
 
 def read(tree: Tree, tables: list[Path], reading: Reading) -> Corpus:
@@ -49,9 +50,3 @@ def read(tree: Tree, tables: list[Path], reading: Reading) -> Corpus:
     sheet = replace(sheets[whole[0]], place=place, cells=cells)
     corpus = read_rows(sheet, whole[0], tree, clips if clips.is_dir() else clips.parent)
     return with_coverage(corpus, tree, place)
-
-
-def _is_ours(path: Path) -> bool:
-    with suppress(InputError):  # The reader of any table reports it.
-        return set(_COLUMNS) <= set(peek_headers(path))
-    return False

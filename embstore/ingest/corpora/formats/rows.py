@@ -1,6 +1,7 @@
 """Utterances from the rows of a sheet that names their audio, for every format that has one."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -14,7 +15,7 @@ from embstore.ingest.corpora.tree import Tree
 from embstore.ingest.paths import absolute, as_on_disk
 from embstore.inputs.cells import MISSING
 from embstore.inputs.names import AUDIO_SUFFIXES
-from embstore.inputs.sheets import Sheet, require_unique
+from embstore.inputs.sheets import Sheet, peek_headers, require_unique
 from embstore.inputs.times import time_headers, with_span
 from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.tables import UTTERANCES
@@ -172,3 +173,9 @@ def _checked_end(recording: Recording, start: float, end: float | None) -> float
             f"{span} runs past the end of {recording.path.name}, at {recording.seconds:.3f} s."
         )
     return min(end, recording.seconds)
+
+
+def has_headers(path: Path, *headers: str) -> bool:
+    with suppress(InputError):  # The reader of any table reports it.
+        return set(headers) <= set(peek_headers(path))
+    return False

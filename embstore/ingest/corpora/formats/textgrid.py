@@ -34,11 +34,6 @@ def read(recording: Recording, files: Files, reading: Reading) -> Annotation:
     return annotation_of(tiers, recording, reading, file.name, ignored=points)
 
 
-def read_textgrid(path: Path) -> list[Tier]:
-    """The interval tiers of a file, in its order."""
-    return parse_textgrid(AnnotationFile(path))[0]
-
-
 def parse_textgrid(file: AnnotationFile) -> tuple[list[Tier], list[str]]:
     """Its interval tiers, and the names of its point tiers."""
     values = _values(file)
