@@ -120,8 +120,13 @@ def test_a_token_sheet_says_its_clock_where_annotations_were_moved(cli, place):
     tokens = pl.DataFrame({place: utterances[place][0], "start": times}).with_columns(
         end=pl.col("start") + 0.02
     )
-    with pytest.raises(InputError, match="column mp3_clock"):
-        embstore.open().pool("mfcc", tokens, "token")
+    tokens.write_csv("t.csv")
+    assert (
+        "column mp3_clock" in cli("export", "--tokens", "t.csv", "--out", "o.csv", status=1).output
+    )
+    if place == "recording":
+        with pytest.raises(InputError, match="column mp3_clock"):
+            embstore.open().pool("mfcc", tokens, "token")
     tokens = tokens.with_columns(
         mp3_clock=pl.Series(["praat", "libsndfile"]), token=pl.Series(["p", "l"])
     )

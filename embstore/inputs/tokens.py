@@ -56,8 +56,13 @@ def require_part(tokens: pl.DataFrame, part: str) -> None:
         )
 
 
-def complete_tokens(tokens: pl.DataFrame, utterances: pl.DataFrame) -> pl.DataFrame:
-    """Give a user's table `token`, `utterance` and `speaker`, keeping its rows in their order."""
+def complete_tokens(
+    tokens: pl.DataFrame, utterances: pl.DataFrame, *, is_sheet: bool = False
+) -> pl.DataFrame:
+    """Give a user's table `token`, `utterance` and `speaker`, keeping its rows in their order.
+
+    A table that names utterances is on the store's clock, unless it says otherwise or `is_sheet`.
+    """
     if {"start", "end"} <= set(tokens.columns) and "token" not in parts(tokens):
         if lone := {"token_start", "token_end"} & set(tokens.columns):
             raise InputError(f"{_PLACE} has {lone.pop()} beside start and end. Rename it.")
@@ -68,8 +73,8 @@ def complete_tokens(tokens: pl.DataFrame, utterances: pl.DataFrame) -> pl.DataFr
         *(seconds(tokens[name], _PLACE) for name in times),
         *(as_known(tokens[name], utterances[name]) for name in names),
     )
-    if times and (place := next((name for name in names if name != "speaker"), None)):
-        tokens = _on_praats_clock(tokens, utterances, times, place)
+    if times and MP3_SHIFT in utterances and {"utterance", "recording"} & {*names}:
+        tokens = _on_praats_clock(tokens, utterances, times, is_sheet)
     if "utterance" not in names and "recording" in names and times:
         tokens = tokens.with_columns(_utterance_of(tokens, utterances, times))
     require_columns(tokens, ["utterance"], _PLACE)
@@ -114,19 +119,19 @@ def reject_rows(tokens: pl.DataFrame, wrong: pl.Series, cause: str, remedy: str)
 
 
 def _on_praats_clock(
-    tokens: pl.DataFrame, utterances: pl.DataFrame, times: list[str], place: str
+    tokens: pl.DataFrame, utterances: pl.DataFrame, times: list[str], is_sheet: bool
 ) -> pl.DataFrame:
     """Where an MP3's annotations were moved, a sheet's times could be theirs or Praat's."""
-    if MP3_SHIFT not in utterances:
-        return tokens
+    place = "utterance" if "utterance" in tokens else "recording"
     shifts = utterances.group_by(place).agg(pl.col(MP3_SHIFT).first().fill_null(0))
     placed = tokens.select(place).join(shifts, place, "left", maintain_order="left")
     shift = placed[MP3_SHIFT].fill_null(0)
     clock = tokens.get_column("mp3_clock", default=pl.repeat("", tokens.height, eager=True))
     clock = clock.cast(pl.String).str.to_lowercase().fill_null("")
-    if place == "utterance" and "token" in tokens:  # The finders' own tokens are on Praat's.
-        is_ours = tokens["token"].cast(pl.String).str.starts_with(tokens["utterance"] + "@")
-        shift *= ~(is_ours.fill_null(False) & (clock == ""))
+    if place == "utterance":  # A finder's tokens are known by their ids.
+        ids = tokens.get_column("token", default=clock).cast(pl.String).fill_null("")
+        is_ours = ids.str.starts_with(tokens[place] + "@").fill_null(False) | (not is_sheet)
+        shift *= ~(is_ours & (clock == ""))
     if not (shift != 0).any():
         return tokens
     reject_rows(

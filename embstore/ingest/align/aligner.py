@@ -1,5 +1,7 @@
 """Aligns a corpus on all cores, and writes each TextGrid as soon as its utterances are done."""
 
+import signal
+import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import closing
@@ -54,7 +56,8 @@ def align_corpus(
         reused = sum(key in done for key in keys.values())
         advance(0, total := sum(each.seconds for each in todo.values()))
         failures = []
-        with closing(align_passages(list(todo.values()))) as fresh:
+        with warnings.catch_warnings(), closing(align_passages([*todo.values()])) as fresh:
+            warnings.filterwarnings("ignore", r"\d+ tasks")  # joblib's, on being stopped.
             for name, lines in prepared.files.items():
                 results = {}
                 for line in lines:
@@ -64,7 +67,6 @@ def align_corpus(
                     results[line.utterance] = output.result(key)
                 output.write(name, _textgrid(lines, results))
                 failures += [Failure(item, r.failure) for item, r in results.items() if r.failure]
-            next(fresh, None)  # joblib warns of a run that is closed before its end.
     return Report(len(keys) - len(failures), reused, failures, prepared.unknown, output.kept)
 
 
@@ -83,7 +85,13 @@ def _passages(prepared: Prepared) -> Iterator[tuple[str, str, Passage]]:
 def align_passages(passages: Sequence[Passage]) -> Generator[Result, None, None]:
     """The results in order, from processes, since PocketSphinx holds the interpreter's lock."""
     batches = list(packed(passages, lambda each: each.seconds / _BATCH_SECONDS))
-    processes = joblib.Parallel(min(joblib.cpu_count(), len(batches) or 1), return_as="generator")
+    processes = joblib.Parallel(
+        min(joblib.cpu_count(), len(batches) or 1),
+        return_as="generator",
+        idle_worker_timeout=10,
+        initializer=signal.signal,  # Ctrl-C is for this process to handle.
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+    )
     try:
         for results in processes(map(joblib.delayed(sphinx.align_batch), batches)):
             yield from results

@@ -85,7 +85,7 @@ def _read_tokens(annotations: Annotations, name: str | Sheet, options: dict[str,
     if options:
         raise InputError(f"{name} has no option {listing(options)}: it is a sheet, not a finder.")
     sheet = open_sheet(name)
-    tokens = complete_tokens(token_table(sheet), annotations.utterances)
+    tokens = complete_tokens(token_table(sheet), annotations.utterances, is_sheet=True)
     require_unique(tokens, "token", str(name))
     found = Found(tokens, description=f"Tokens were the rows of {sheet.place}.")
     return self_corrected(found, sheet)
