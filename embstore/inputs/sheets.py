@@ -232,9 +232,9 @@ def _read_json_lines(path: Path) -> pl.DataFrame:
 
 def _under_header(grid: pl.DataFrame, place: str) -> pl.DataFrame:
     top = grids.top_rows(grid)
-    position = grids.header_position(top) if top else 0
     if not top:
         raise NoRows(f"{place} has no rows.")
+    position = grids.header_position(top)
     header, body = top[position], grid[position + 1 :]
     if header[-1] is None:  # The grid's spare columns.
         width = max(number for number, name in enumerate(header, 1) if name)

@@ -63,6 +63,6 @@ def run_service(
 
 
 def _share_heaps() -> None:
-    """glibc gives each thread a heap that keeps what it frees, which doubles the memory held."""
+    """glibc gives each thread a heap that keeps what it frees: a third more memory under load."""
     with suppress(AttributeError):  # No other C library has the setting, or needs it.
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)

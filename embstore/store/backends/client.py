@@ -33,13 +33,11 @@ class Server:
     def ask(cls, url: str) -> Self:
         """The token is held back until a server asks for it, so a public store never sees it."""
         server = cls(url)
-        answer = server._send("GET", MANIFEST, {"Range": "bytes=0-0"}, timeout=_GREETING)
-        if (
-            answer.status_code == 401
-            and answer.headers.get("WWW-Authenticate") == protocol.CHALLENGE
-        ):
+        answer = server._greet()
+        challenge = answer.headers.get("WWW-Authenticate")
+        if answer.status_code == 401 and challenge == protocol.CHALLENGE:
             server = replace(server, wants_token=True)
-            answer = server._send("GET", MANIFEST, {"Range": "bytes=0-0"}, timeout=_GREETING)
+            answer = server._greet()
         is_ours = answer.headers.get(protocol.SERVICE_HEADER) == protocol.SERVICE_VERSION
         if is_ours and answer.status_code in (400, 401):
             raise server._refusal(answer)
@@ -62,6 +60,9 @@ class Server:
         except (ValueError, MemoryError):
             pass
         raise StoreError(f"{self.url} sent something other than the vectors asked for. Try again.")
+
+    def _greet(self) -> httpx.Response:
+        return self._send("GET", MANIFEST, {"Range": "bytes=0-0"}, timeout=_GREETING)
 
     def _send(self, method: str, path: str, headers: dict[str, str], **rest: Any) -> httpx.Response:
         url, headers = f"{self.url}/{path}", headers | self.headers()

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from embstore.schemas.errors import InputError
-from embstore.schemas.manifest import INT8_BLOCK, AccuracyCheck, FeatureSet
+from embstore.schemas.manifest import INT8_BLOCK, FeatureSet
 from embstore.store.format.statistics import Floats
 
 States = NDArray[np.float16]
@@ -46,13 +46,6 @@ def encode(feature_set: FeatureSet, states: States) -> tuple[Rows, float]:
     if error > INT8_ERROR:
         raise InputError(f"int8 would change it by over {INT8_ERROR:.0%}. Store it in float16.")
     return rows, error
-
-
-def int8_check(error: float, utterances: int) -> AccuracyCheck:
-    """The record of an error that `encode` gave."""
-    return AccuracyCheck(
-        device="cpu", arithmetic="int8", error=error, bound=INT8_ERROR, utterances=utterances
-    )
 
 
 def decode(feature_set: FeatureSet, rows: Rows) -> Floats:

@@ -1,22 +1,18 @@
 """File operations that survive a power cut."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 
 UNFINISHED = ".tmp"
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def write_atomically(path: Path, data: bytes) -> None:
     """Readers see the old file or the new one, never a mixture."""
     draft = path.with_name(path.name + UNFINISHED)
     draft.unlink(missing_ok=True)  # A killed writer's may belong to another user.
     try:
         with draft.open("xb") as file:
-            yield file
+            file.write(data)
         sync(draft)
         draft.replace(path)
     except BaseException as error:
@@ -25,11 +21,6 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             error.filename = str(path)
         raise
     sync(path.parent)
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    with replacing(path) as file:
-        file.write(data)
 
 
 def sync(path: Path) -> None:

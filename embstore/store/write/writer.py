@@ -6,6 +6,7 @@ import secrets
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -23,7 +24,7 @@ from embstore.schemas.tables import INDEX, SHARDS, among
 from embstore.store.backends.files import Files, folder_of
 from embstore.store.format import layout
 from embstore.store.format.clips import joined_key, split_key
-from embstore.store.format.precision import int8_check
+from embstore.store.format.precision import INT8_ERROR
 from embstore.store.format.speakers import count_origins
 from embstore.store.format.voices import keyed_by_voice, voices
 from embstore.store.read.reader import Store
@@ -176,9 +177,9 @@ class Writer:
             frames=feature_set.frames + int(index["frames"].sum()),
             bytes=feature_set.bytes + int(shards["bytes"].sum()),
         )
-        for parcel in parcels:
-            if parcel.rounding:
-                self.record_check(set_id, int8_check(parcel.rounding, parcel.index.height))
+        int8 = partial(AccuracyCheck, device="cpu", arithmetic="int8", bound=INT8_ERROR)
+        for parcel in (each for each in parcels if each.rounding):
+            self.record_check(set_id, int8(error=parcel.rounding, utterances=parcel.index.height))
 
     def feature_set(self, set_id: str) -> FeatureSet:
         return next(each for each in self.manifest.sets if each.id == set_id)
