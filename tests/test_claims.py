@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from embstore.probes.fit.baselines import JOINT
-from embstore.probes.output.report.findings import comparisons, sentences
+from embstore.probes.output.report.findings import sentences
+from embstore.probes.output.report.tables import difference_table
 from tests.support.tabular import analysed, tabular_store
 
 RUNS = int(os.environ.get("EMBSTORE_TEST_CLAIMS", 3))
@@ -125,6 +126,6 @@ def test_every_window_has_its_finding_and_every_label_its_comparison():
     )
     starts = [each.partition(",")[0] for each in sentences(analysis, analysis.run.designs[0])]
     assert starts == ["On utterance", "On utterance:50%"]
-    gaps = {on: float(gap.split()[0]) for _, on, gap in comparisons(analysis).rows}
+    gaps = {on: float(gap.split()[0]) for _, on, gap in difference_table(analysis, ["gap"]).rows}
     assert list(gaps) == [f"{label}, utterance{end}" for label in "ab" for end in ("", ":50%")]
     assert gaps["a, utterance"] > 20 > 10 > abs(gaps["b, utterance"])

@@ -1,7 +1,7 @@
-"""Paired t-tests between poolings, held to the standard of the intervals."""
+"""A contrast: paired t-tests on the errors of two sets of predictions."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -9,10 +9,9 @@ import polars as pl
 from scipy import special
 
 from embstore.probes.analysis.bootstrap import MIN_UNITS, widening
-from embstore.probes.analysis.scores import Floats
 from embstore.probes.fit.curve import Curve
 from embstore.probes.fit.selection import best_of
-from embstore.probes.recipes.poolings import Contrast, is_named
+from embstore.probes.recipes.poolings import is_named
 
 LEVEL = 0.05
 
@@ -26,69 +25,67 @@ class TTest:
     """Two-sided. NaN, like `t`, where the differences are too few or do not vary."""
 
     @classmethod
-    def of(cls, differences: Floats, factor: float) -> Self:
-        mean, df = float(differences.mean()), len(differences) - 1
-        if len(differences) < MIN_UNITS or np.ptp(differences) == 0:
+    def of(cls, differences: pl.Series, factor: float) -> Self:
+        values = differences.to_numpy()
+        mean, df = float(values.mean()), len(values) - 1
+        if len(values) < MIN_UNITS or np.ptp(values) == 0:
             return cls(mean, np.nan, df, np.nan)
-        t = mean / float(np.sqrt(factor * differences.var(ddof=1) / len(differences)))
+        t = mean / float(np.sqrt(factor * values.var(ddof=1) / len(values)))
         return cls(mean, t, df, float(2 * special.stdtr(df, -abs(t))))
+
+    def text(self) -> str:
+        p = "p < 0.001" if self.p < 0.001 else f"p = {self.p:.3f}"
+        test = "no test" if np.isnan(self.p) else f"t({self.df}) = {self.t:.2f}, {p}"
+        return f"{self.difference:+.3g} ({test})"
 
 
 @dataclass(frozen=True)
 class Tested:
-    """The error of a contrast's first side less that of its second."""
-
-    contrast: Contrast
-    leader: Curve
-    sides: tuple[Curve, ...]
-    """The best of each side. Empty where the contrast takes their means."""
-    tokens: TTest
-    """It takes one speaker's tokens for independent, so its p is too small."""
-    groups: dict[str, TTest]
-    """Over "speakers", and over the values of a column that the folds hold out too."""
+    title: str
+    probe: Curve
+    chosen: list[Curve]
+    """The best of each set. Empty where the contrast takes their means."""
+    tests: dict[str, TTest]
+    """Over "tokens", whose p is too small, and over each thing that the folds hold out."""
 
     @property
     def weakest(self) -> tuple[str, TTest]:
         """The test that a finding rests on, and what it is over."""
-        return max(self.groups.items(), key=lambda each: np.nan_to_num(each[1].p, nan=np.inf))
+        own = ((f"{c}s", self.tests[f"{c}s"]) for c in self.probe.design.experiment.folds.held_out)
+        return max(own, key=lambda each: np.nan_to_num(each[1].p, nan=np.inf))
 
 
-def contrasts_of(leader: Curve) -> Iterator[Tested]:
-    """Those of the recipe's for which both sides ran."""
-    tested = leader.folds > 0
-    columns = filter(None, ("speaker", leader.design.experiment.folds.unseen))
-    units = {f"{name}s": leader.design.tokens[name].filter(tested) for name in columns}
-    for contrast in leader.design.experiment.contrast:
-        first, second = (
-            [curve for curve in leader.members if is_named(curve.pooling, names)]
+def contrasts_of(probe: Curve) -> Iterator[Tested]:
+    """Those of the recipe's for which both sets ran."""
+    for contrast in probe.design.experiment.contrast:
+        sets = [
+            [curve for curve in probe.members if is_named(curve.pooling, names)]
             for names in (contrast.poolings, contrast.minus)
+        ]
+        if all(sets):
+            chosen = [*map(best_of, sets)] if contrast.take == "best" else []
+            first, second = [[each] for each in chosen] or sets
+            yield Tested(contrast.title, probe, chosen, paired_tests(first, second))
+
+
+def paired_tests(first: Sequence[Curve], second: Sequence[Curve]) -> dict[str, TTest]:
+    """Of any curves of one design."""
+    design = first[0].design
+    pairs = _errors(first).join(_errors(second), on="token", maintain_order="left")
+    rows = pairs.select("token").join(design.tokens, on="token", maintain_order="left")
+    gaps = pairs.select(gap=pl.col("error") - pl.col("error_right"))
+    return {
+        f"{unit}s": TTest.of(
+            gaps.group_by(rows[unit].alias("unit"), maintain_order=True).mean()["gap"],
+            widening(first[0]),
         )
-        if first and second:
-            sides = (best_of(first), best_of(second)) if contrast.take == "best" else ()
-            gaps = (_errors(sides[:1] or first) - _errors(sides[1:] or second))[tested]
-            groups = {
-                name: TTest.of(_means(gaps, each), widening(leader)) for name, each in units.items()
-            }
-            yield Tested(contrast, leader, sides, TTest.of(gaps, widening(leader)), groups)
+        for unit in ("token", *design.experiment.folds.held_out)
+    }
 
 
-def contrast_table(tests: Sequence[Tested]) -> pl.DataFrame:
-    return pl.DataFrame(
-        {name: each.leader.key[name] for name in ("experiment", "model", "window")}
-        | {"contrast": each.contrast.title, "over": unit}
-        | asdict(test)
-        for each in tests
-        for unit, test in {"tokens": each.tokens, **each.groups}.items()
-    ).fill_nan(None)
-
-
-def _means(gaps: Floats, units: pl.Series) -> Floats:
-    numbers = units.cast(pl.String).fill_null("").rank("dense").to_numpy() - 1
-    return np.asarray(np.bincount(numbers, gaps) / np.bincount(numbers))
-
-
-def _errors(curves: Sequence[Curve]) -> Floats:
-    """Each token's squared error, or whether its class was missed, averaged over the fits."""
-    design = curves[0].design
-    gaps = np.concatenate([curve.predicted for curve in curves]) - design.targets
-    return np.asarray((gaps**2 if design.label_type == "number" else gaps != 0).mean(axis=0))
+def _errors(curves: Sequence[Curve]) -> pl.DataFrame:
+    """Each token's squared error, or how often its class was missed, over all its predictions."""
+    label, guess = pl.col("label"), pl.col("predicted")
+    error = (guess - label) ** 2 if curves[0].design.label_type == "number" else guess != label
+    table = pl.concat(curve.predictions() for curve in curves)
+    return table.group_by("token", maintain_order=True).agg(error=error.mean())

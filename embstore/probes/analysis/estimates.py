@@ -14,7 +14,6 @@ from embstore.probes.analysis.scores import METRICS, main_metric
 from embstore.probes.design.experiments import Design
 from embstore.probes.fit.curve import Curve
 from embstore.probes.fit.loop import Run
-from embstore.probes.fit.selection import leaders
 from embstore.probes.recipes.recipe import Metric
 from embstore.schemas.tables import UTTERANCES
 from embstore.tokens.finders import finders
@@ -24,15 +23,7 @@ MODELS, WINDOWS, BASELINES = "Between models", "Between windows", "Against basel
 ADDED = "Added beside the baselines"
 
 _MAX_GROUPS = 12
-_NO_GROUPS = (
-    *UTTERANCES.names(),
-    "token",
-    "interviewee",
-    "overlapped",
-    "redacted",
-    "aligner",
-    "split",
-)
+_NO_GROUPS = (*UTTERANCES, "token", "interviewee", "overlapped", "redacted", "aligner", "split")
 
 
 @dataclass(frozen=True)
@@ -63,10 +54,15 @@ class Analysis:
     def main(self, curve: Curve) -> Estimates:
         return self.scores[curve][main_metric(curve)]
 
-    def margin(self, curve: Curve) -> Estimate | None:
-        """Its score less the joint baseline's."""
-        joint = self.run.joint(curve)
-        pairs = (each for each in self.differences if each.first is curve and each.second is joint)
+    @property
+    def headlines(self) -> list[Design]:
+        """Those that the findings are about."""
+        return [each for each in self.run.designs if each.experiment.headline] or self.run.designs
+
+    def margin(self, curve: Curve, baseline: Curve | None = None) -> Estimate | None:
+        """Its score less a baseline's, by default the joint one's."""
+        pair = curve, baseline or self.run.joint(curve)
+        pairs = (each for each in self.differences if (each.first, each.second) == pair)
         return next((each.estimates.mean for each in pairs), None)
 
     def added(self, curve: Curve) -> Estimate | None:
@@ -94,7 +90,7 @@ def analyse(run: Run) -> Analysis:
         for column in columns[curve.design]
         for each in _subgroups(curve, column, recipe.seed)
     ]
-    contrasts = [each for leader in leaders(run.curves) for each in contrasts_of(leader)]
+    contrasts = [each for curve in run.probed for each in contrasts_of(curve)]
     measured, not_measured = take_measures(run.plan)
     run = replace(run, not_run=run.not_run + not_measured)
     return Analysis(run, scores, differences, subgroups, contrasts, measured)
@@ -106,7 +102,7 @@ def _group_columns(run: Run, design: Design) -> Sequence[str]:
         return run.plan.recipe.by
     experiment = design.experiment
     table = design.corpus.utterances if experiment.tokens in finders() else design.tokens
-    own = table.drop(*_NO_GROUPS, experiment.label, *experiment.labels, strict=False)
+    own = table.drop(*_NO_GROUPS, *experiment.all_labels, strict=False)
     speakers = table["speaker"].n_unique()
     return [
         column.name
@@ -124,7 +120,7 @@ def _pairs(run: Run) -> Iterator[tuple[str, Curve, Curve]]:
             for name in (comparison.experiment, comparison.minus)
         )
         one_window = len({curve.window for curve in seconds}) == 1
-        labels = [{curve.design.experiment.label for curve in side} for side in (firsts, seconds)]
+        labels = [{curve.design.experiment.label for curve in own} for own in (firsts, seconds)]
         for first, second in product(firsts, seconds):
             # Experiments with no label in common are being compared for their labels.
             other_label = first.design.experiment.label != second.design.experiment.label

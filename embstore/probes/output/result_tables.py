@@ -1,27 +1,29 @@
 """The tables of a results folder. See docs/probes.md."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from embstore.probes.analysis.bootstrap import Estimates
 from embstore.probes.analysis.confusions import confusion_table, recall_table
-from embstore.probes.analysis.contrasts import contrast_table
 from embstore.probes.analysis.estimates import Analysis
 from embstore.probes.analysis.scores import fold_sizes, score_table
 from embstore.probes.design.experiments import Design
-from embstore.probes.design.models import members
+from embstore.probes.design.models import hears_utterance, members
 from embstore.probes.fit.curve import Curve
 from embstore.probes.fit.loop import Run
 from embstore.probes.fit.probes import Plan
-from embstore.probes.output.pooled import training_table
+from embstore.probes.fit.selection import leaders
 from embstore.probes.recipes.recipe import Counts
 from embstore.schemas.window import RULES
 
 SAME_FRAMES = "same frames as the window before"
 MEAN = "mean"
 """In a `layer` column, the mean over layers."""
+_OF_A_FIT = ("development_loss", "best_epoch", "converged")
 
 
 def result_tables(analysis: Analysis) -> dict[str, pl.DataFrame]:
@@ -53,15 +55,19 @@ def result_tables(analysis: Analysis) -> dict[str, pl.DataFrame]:
         "recall": recall_table(confusions),
         "folds": fold_table(run),
         "frames": frame_table(run.plan),
-        "settings": settings_table(run),
+        "settings": _table(curve.key | row for curve in run.probed for row in curve.chosen),
         "chosen_layers": _table(
             curve.key | {"fold": split.fold, "layer": str(layer)}
             for curve in run.families
             if curve.picks
             for split, layer in zip(curve.splits, curve.picks, strict=True)
         ),
-        "training": training_table(run.curves),
-        "contrasts": contrast_table(analysis.contrasts),
+        "training": _table(row for probe in leaders(run.curves) for row in _fits(probe)),
+        "contrasts": _table(
+            _place(each.probe) | {"contrast": each.title, "over": units} | asdict(test)
+            for each in analysis.contrasts
+            for units, test in each.tests.items()
+        ),
     }
     for spec in run.plan.recipe.counts:
         tables[f"counts_{spec.name}"] = count_table(spec, run.designs)
@@ -78,8 +84,10 @@ def fold_table(run: Run) -> pl.DataFrame:
     )
 
 
-def settings_table(run: Run) -> pl.DataFrame:
-    return _table(curve.key | row for curve in run.probed for row in curve.chosen)
+def attention_of(curves: Sequence[Curve]) -> pl.DataFrame:
+    """The weights behind the figures of attention."""
+    tables = [pl.DataFrame(_place(c)).join(c.attention, how="cross") for c in leaders(curves)]
+    return pl.concat(tables) if tables else pl.DataFrame()
 
 
 def frame_table(plan: Plan) -> pl.DataFrame:
@@ -90,7 +98,7 @@ def frame_table(plan: Plan) -> pl.DataFrame:
             same = None
             follows = before and (before.design, before.model) == (probe.design, probe.model)
             # Clips are encoded apart, so frames at the same place need not be the same.
-            whole = plan.store.sets(members(plan.store, probe.model)[0])[0].context == "utterance"
+            whole = hears_utterance(plan.store, members(plan.store, probe.model)[0])
             if before and follows and whole and len(before.frames) == len(probe.frames) == 1:
                 spans = [
                     each.select("first_frame", "frames") for each in (before.frames[0], frames)
@@ -128,6 +136,21 @@ def count_table(spec: Counts, designs: Sequence[Design]) -> pl.DataFrame:
     groups = eligible.group_by(spec.by).agg(sizes).sort(spec.by)
     total = eligible.select(*(pl.lit("all").alias(name) for name in spec.by), *sizes)
     return pl.concat([groups.with_columns(pl.col(spec.by).cast(pl.String)), total])
+
+
+def _place(curve: Curve) -> dict[str, str]:
+    return {name: value for name, value in curve.key.items() if name != "pooling"}
+
+
+def _fits(probe: Curve) -> Iterator[dict[str, Any]]:
+    for number, curve in enumerate(probe.members):
+        for cell in np.ndindex(curve.converged.shape):
+            yield (
+                curve.key
+                | {"seed": curve.seeds[cell[0]], "fold": curve.splits[cell[1]].fold}
+                | {name: getattr(curve, name)[cell].item() for name in _OF_A_FIT}
+                | {"chosen": bool(probe.choices[cell] == number)}
+            )
 
 
 def _estimates(estimates: Estimates, curve: Curve, name: str) -> Iterator[dict[str, Any]]:

@@ -14,7 +14,7 @@ from embstore.probes.output.figures import panels
 from embstore.probes.recipes import recipe
 
 LEGEND = (
-    f'The "{panels.CHOSEN}" was picked on training speakers, in each fold. confusion.csv has the '
+    f'The "{panels.CHOSEN}" was picked in each fold, without its test tokens. confusion.csv has the '
     "counts for every layer."
 )
 LABEL_TYPES = ("classes",)

@@ -12,11 +12,12 @@ from embstore.probes.analysis.scores import Floats, is_share, metric_title
 from embstore.probes.fit.baselines import JOINT
 from embstore.probes.fit.curve import Curve
 from embstore.probes.output.figures import panels
+from embstore.probes.output.wording import variant
 from embstore.probes.recipes import recipe
 from embstore.probes.recipes.recipe import Metric
 
 LEGEND = (
-    "After the layers come the one picked on training speakers, the model and all baselines in "
+    "After the layers come the one picked on training data, the model and all baselines in "
     "one prediction, and the window's own baselines together."
 )
 ONE_METRIC = True
@@ -64,7 +65,7 @@ def _names(curves: list[Curve]) -> list[str]:
     windows = [curve.window for curve in curves]
     if len(set(windows)) == len(windows):
         return windows
-    names = {each: ", ".join(filter(None, [panels.variant(each), each.window])) for each in curves}
+    names = {each: ", ".join(filter(None, [variant(each), each.window])) for each in curves}
     return list(panels.told_apart(names).values())
 
 

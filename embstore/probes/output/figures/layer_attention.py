@@ -11,12 +11,12 @@ from embstore.probes.fit.attention_weights import attended, levels
 from embstore.probes.fit.curve import Curve
 from embstore.probes.fit.selection import leaders
 from embstore.probes.output.figures import panels
-from embstore.probes.output.pooled import probe_title
+from embstore.probes.output.wording import probe_title
 from embstore.probes.recipes import recipe
 
 LEGEND = (
     "Weights are averaged over features and then over the test tokens of each level, whose number "
-    "is in brackets. Each panel shows the width that did best on development speakers, with the "
+    "is in brackets. Each panel shows the width that did best on development data, with the "
     "first seed, and has a colour scale of its own."
 )
 

@@ -15,13 +15,14 @@ from embstore.probes.analysis.scores import Floats, metric_title
 from embstore.probes.fit.baselines import JOINT
 from embstore.probes.fit.curve import Curve
 from embstore.probes.output.figures import panels
+from embstore.probes.output.wording import variant
 from embstore.probes.recipes import recipe
 from embstore.probes.recipes.recipe import Metric
 
 LEGEND = (
     "Each line has its own baselines, in its colour, or grey if all share them: together as a "
     f'dashed line, and one by one on the right. "{panels.CHOSEN.capitalize()}" is the layer '
-    f'picked on training speakers, and "{panels.BESIDE}" the model and all baselines in one '
+    f'picked on training data, and "{panels.BESIDE}" the model and all baselines in one '
     "prediction."
 )
 
@@ -109,7 +110,7 @@ def _names(row: list[Curve], topic: str) -> dict[Curve, str]:
         title = curve.design.title.removeprefix(f"{topic}, ") if len(windows) > 1 else ""
         window = curve.window if windows[curve.design] > 1 or len(windows) == 1 else ""
         telling = [fact for fact in facts[curve] if not all(fact in own for own in facts.values())]
-        words = filter(None, (panels.variant(curve) or title, window, *telling))
+        words = filter(None, (variant(curve) or title, window, *telling))
         names[curve] = ", ".join(words)
     return {curve: fill(name, 26) for curve, name in panels.told_apart(names).items()}
 

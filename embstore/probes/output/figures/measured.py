@@ -1,20 +1,15 @@
 """A measure's figure: a matrix for layers against layers, and otherwise lines over layers."""
 
-from __future__ import annotations
-
 from itertools import cycle, groupby
 from operator import itemgetter
 from textwrap import fill
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from embstore.probes.analysis.measuring import Measured, Place
 from embstore.probes.output.figures.panels import COLOURS, MARKERS, head, label_layers
-
-if TYPE_CHECKING:
-    from embstore.probes.analysis.measuring import Measured, Place
 
 
 def draw_measured(figure: Figure, measured: Measured) -> None:

@@ -13,6 +13,7 @@ from embstore.probes.analysis.scores import Floats, is_share, main_metric
 from embstore.probes.estimators import Classifier
 from embstore.probes.fit.baselines import JOINT
 from embstore.probes.fit.curve import Curve
+from embstore.probes.output.wording import units_of
 from embstore.probes.recipes import recipe
 from embstore.probes.recipes.recipe import Metric
 from embstore.schemas.errors import listing
@@ -75,11 +76,6 @@ def joint_baseline(curve: Curve, among: Sequence[Curve]) -> Curve:
     return next(each for each in among if each.model == JOINT and each.is_baseline_of(curve))
 
 
-def variant(curve: Curve) -> str:
-    """Such as "untrained" or "logmel", and nothing for a studied encoder itself."""
-    return curve.model.removeprefix(curve.encoder or "").lstrip(":")
-
-
 def told_apart(names: Mapping[Curve, str]) -> dict[Curve, str]:
     """With its experiment's, where curves of several have one name."""
     designs = Counter(name for name, _ in {(name, curve.design) for curve, name in names.items()})
@@ -121,12 +117,13 @@ def describe(figure: Figure, curves: Sequence[Curve], band: str = "", more: str 
     probed = [curve for curve in curves if not curve.is_baseline]
     labels = dict.fromkeys(curve.design.experiment.label for curve in probed)
     normalised = all(curve.design.experiment.normalise == "speaker" for curve in probed)
-    tested = [curve.design.tokens["speaker"].filter(curve.folds > 0) for curve in probed]
-    speakers = [each.n_unique() for each in tested]
+    tested = [curve.design.tokens[curve.design.unit].filter(curve.folds > 0) for curve in probed]
+    counts, units = [each.n_unique() for each in tested], units_of(c.design for c in probed)
+    scopes = dict.fromkeys(c.design.scope for c in probed if c.design.unit != "speaker")
     intervals = (
-        f"{band}: 95% intervals over speakers."
-        if max(speakers) >= MIN_UNITS
-        else f"No intervals: they need {MIN_UNITS} speakers."
+        f"{band}: 95% intervals over {units}."
+        if max(counts) >= MIN_UNITS
+        else f"No intervals: they need {MIN_UNITS} {units}."
     )
     head(
         figure,
@@ -134,8 +131,9 @@ def describe(figure: Figure, curves: Sequence[Curve], band: str = "", more: str 
         f"Window: {listing(dict.fromkeys(curve.window for curve in probed), 8)}.",
         f"Classifier: {listing(dict.fromkeys(map(classifier_name, probed)))}.",
         f"Features: {NORMALISED}." if normalised else "",
-        f"Tested on {_span(list(map(len, tested)))} tokens from {_span(speakers)} held-out "
-        f"speaker{'s' * (max(speakers) > 1)}.",
+        f"Tested on {_span(list(map(len, tested)))} tokens from {_span(counts)} held-out "
+        f"{units if max(counts) > 1 else units[:-1]}.",
+        *(f"Scores generalise to {scope}." for scope in scopes),
         band and intervals,
         more,
     )

@@ -10,14 +10,14 @@ from embstore.probes.analysis.scores import metric_title
 from embstore.probes.fit.curve import Curve
 from embstore.probes.fit.selection import leaders
 from embstore.probes.output.figures import panels
-from embstore.probes.output.pooled import probe_title
+from embstore.probes.output.wording import probe_title
 from embstore.probes.recipes import recipe
 from embstore.probes.recipes.recipe import Metric
 
 LEGEND = (
     "Scores are averaged over seeds. Grey rows learn no pooling, and the dashed line is all "
     "baselines together. Every pooling is tested on the same "
-    "speakers, so bars that overlap do not show that two are alike: see the paired tests."
+    "tokens, so bars that overlap do not show that two are alike: see the paired tests."
 )
 
 _MAX_COLUMNS = 3

@@ -12,12 +12,12 @@ from embstore.probes.fit.attention_weights import attended, by_word, frame_times
 from embstore.probes.fit.curve import Curve
 from embstore.probes.fit.selection import leaders
 from embstore.probes.output.figures import panels
-from embstore.probes.output.pooled import probe_title
+from embstore.probes.output.wording import probe_title
 from embstore.probes.recipes import recipe
 
 LEGEND = (
     "Weights are averaged over features and divided by an even weight, so 1 is no preference. "
-    "They are those of the width that did best on development speakers, with the first seed. On "
+    "They are those of the width that did best on development data, with the first seed. On "
     "the left are the test tokens with the lowest, the median and the highest label, with any "
     "padding hatched. On the right "
     "is the mean over all test tokens: for the words with most weight, of those said five times "

@@ -1,16 +1,18 @@
 """A study's report: one HTML file with no scripts, which loads nothing else."""
 
 from base64 import b64encode
+from collections.abc import Iterable
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from embstore.probes.analysis.cautions import cautions
 from embstore.probes.analysis.estimates import Analysis
 from embstore.probes.output.figures import DPI, drawn_figures, figure_kind
-from embstore.probes.output.report.findings import comparisons, control_notes, headlines
+from embstore.probes.output.report import findings
 from embstore.probes.output.report.methods import methods
-from embstore.probes.output.report.notes import figure_notes, hearing_note
-from embstore.probes.output.report.sections import report_tables
+from embstore.probes.output.report.tables import difference_table, report_tables
+from embstore.probes.output.wording import units_of
 from embstore.probes.recipes.recipe import Figure, Measure
 
 _PNG_WIDTH = slice(16, 20)
@@ -21,7 +23,7 @@ def render_report(analysis: Analysis, folder: Path) -> str:
     """`folder` already holds the figures."""
     run = analysis.run
 
-    def shown(spec: Figure | Measure, legend: str, notes: list[str]) -> dict[str, object]:
+    def shown(spec: Figure | Measure, legend: str, notes: Iterable[str]) -> dict[str, object]:
         png = (folder / f"{spec.name}.png").read_bytes()
         # At one scale, so that letters have one size in all figures.
         width = int.from_bytes(png[_PNG_WIDTH]) * _PIXELS_AN_INCH // DPI
@@ -29,7 +31,7 @@ def render_report(analysis: Analysis, folder: Path) -> str:
         return {"spec": spec, **image, "legend": legend, "notes": notes}
 
     figures = [
-        shown(spec, figure_kind(spec.kind).LEGEND, figure_notes(spec, run))
+        shown(spec, figure_kind(spec.kind).LEGEND, findings.figure_notes(spec, run))
         for spec in drawn_figures(run.plan.recipe, run.curves)
     ]
     figures += [shown(each.spec, each.kind.DESCRIPTION, [each.basis]) for each in analysis.measured]
@@ -43,10 +45,19 @@ def render_report(analysis: Analysis, folder: Path) -> str:
     return pages.get_template("report.html").render(
         recipe=run.plan.recipe,
         caveats=list(dict.fromkeys(filter(None, (each.sample.caveat for each in run.designs)))),
-        hearing=hearing_note(run),
-        headlines=headlines(analysis),
-        control_notes=control_notes(analysis),
-        comparisons=comparisons(analysis),
+        hearing=findings.hearing_note(run),
+        units=units_of(run.designs),
+        headlines=[
+            (
+                d.title,
+                findings.sentences(analysis, d),
+                findings.headline_table(analysis, d),
+                cautions(analysis, d),
+            )
+            for d in analysis.headlines
+        ],
+        control_notes=list(findings.control_notes(analysis)),
+        comparisons=difference_table(analysis, [each.title for each in run.plan.recipe.comparison]),
         figures=figures,
         tables=report_tables(analysis),
         too_small=[each for each in run.not_run if not each.command],

@@ -1,49 +1,48 @@
 """What a report says first. Every sentence is made from an estimate and its interval."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from embstore.probes.analysis.bootstrap import Estimate
-from embstore.probes.analysis.cautions import cautions
-from embstore.probes.analysis.estimates import Analysis, Difference
-from embstore.probes.analysis.scores import is_share, main_metric, metric_title, shown
+from embstore.probes.analysis.contrasts import LEVEL, Tested
+from embstore.probes.analysis.estimates import Analysis
+from embstore.probes.analysis.scores import METRIC_NAMES, METRICS, is_share, metric_title, shown
 from embstore.probes.design.experiments import Design
+from embstore.probes.design.models import hears_utterance, is_acoustic, members
 from embstore.probes.fit.baselines import JOINT
 from embstore.probes.fit.curve import Curve
-from embstore.probes.output.figures.panels import variant
-from embstore.probes.output.report import poolings
-from embstore.probes.output.report.table import Table
-from embstore.schemas.errors import counted
+from embstore.probes.fit.loop import Run
+from embstore.probes.output.result_tables import SAME_FRAMES, frame_table
+from embstore.probes.output.text_table import Table
+from embstore.probes.output.wording import chosen
+from embstore.probes.recipes.recipe import Figure
+from embstore.schemas.errors import counted, listing
 from embstore.schemas.layers import format_layers
 
 _NOTABLE = 0.02
 
-PAIRED = (
-    "Paired differences on the tokens that both sides test, averaged over layers, in points of "
-    "balanced accuracy for classes and in r for numbers. An asterisk marks an interval that "
-    "excludes zero, with no correction for the number of comparisons."
-)
+
+def sentences(analysis: Analysis, design: Design) -> list[str]:
+    """A finding for each model and window, since any one window would be an arbitrary pick."""
+    return [" ".join(_finding(analysis, curve)) for curve in analysis.run.probes_of(design)]
 
 
-@dataclass(frozen=True)
-class Headline:
-    title: str
-    sentences: list[str]
-    table: Table
-    cautions: list[str]
+def headline_table(analysis: Analysis, design: Design) -> Table:
+    curves = [curve for curve in analysis.run.curves if curve.design is design]
+    tested = analysis.main(curves[-1])
+    title = (
+        f"{metric_title(tested.mean.metric)} on {counted(tested.tokens, 'test token')} from "
+        f"{counted(tested.speakers, 'speaker')}"
+    )
+    rows = (each for curve in curves for each in (curve, curve.best, curve.beside) if each)
+    cells = (([curve.model], curve.window, analysis.main(curve).mean.text()) for curve in rows)
+    return Table.crossed(title, ["from"], cells)
 
 
-def headlines(analysis: Analysis) -> list[Headline]:
-    designs = analysis.run.designs
-    chosen = [each for each in designs if each.experiment.headline] or designs
-    return [_headline(analysis, design) for design in chosen]
-
-
-def control_notes(analysis: Analysis) -> list[str]:
+def control_notes(analysis: Analysis) -> Iterator[str]:
     """Whether probes learnt nothing from shuffled labels, as they should."""
-    notes = []
     for design in (each for each in analysis.run.designs if each.experiment.scramble == "token"):
         curves = analysis.run.probes_of(design)
         means = [analysis.main(curve).mean for curve in curves]
@@ -52,81 +51,59 @@ def control_notes(analysis: Analysis) -> list[str]:
         verdict = (
             " An interval lies above it. That happens by luck about once in 40: try another seed, "
             "and if it stays, look for tokens that occur twice."
-            if any(mean.low > chance for mean in means)
-            else ""
-        )
-        notes.append(
-            f"{design.title}: {scores}. Chance is {shown(chance, means[0].metric)}.{verdict}"
-        )
-    return notes
+        ) * any(mean.low > chance for mean in means)
+        yield f"{design.title}: {scores}. Chance is {shown(chance, means[0].metric)}.{verdict}"
 
 
-def comparisons(analysis: Analysis) -> Table:
-    titles = [each.title for each in analysis.run.plan.recipe.comparison]
-    cells = (
-        (
-            (each.comparison, ", ".join(filter(None, _details(each)))),
-            each.first.encoder or each.second.encoder or each.second.model,
-            marked(each.estimates.mean),
-        )
-        for each in analysis.differences
-        if each.comparison in titles
+def hearing_note(run: Run) -> str:
+    """Empty where no frame has: clips, convolutions and acoustic features hear less."""
+    store = run.plan.store
+    models = dict.fromkeys(
+        name
+        for curve in run.probed
+        if any(isinstance(layer, int) for layer in curve.layers)
+        for name in members(store, curve.model)
+        if not is_acoustic(store, name) and hears_utterance(store, name)
     )
-    return Table.crossed("", ["comparison", "on"], cells, PAIRED)
-
-
-def marked(difference: Estimate) -> str:
-    return difference.text("+") + (" *" if difference.low > 0 or difference.high < 0 else "")
-
-
-def _details(each: Difference) -> list[str | None]:
-    """All that tells it from the other differences of its comparison."""
-    first, second = (
-        [*curve.design.variants, variant(curve), curve.window]
-        for curve in (each.first, each.second)
+    return bool(models) * (
+        f"Every frame of {listing(models)} has heard its whole utterance. A window's score shows "
+        "what can be read from its frames, and not that the cue lies in that stretch of audio."
     )
-    others = ", ".join(name for name in second[:-1] if name and name not in first)
-    return [*first, others and f"minus {others}"]
 
 
-def _headline(analysis: Analysis, design: Design) -> Headline:
-    curves = [curve for curve in analysis.run.curves if curve.design is design]
-    tested = analysis.main(curves[-1])
-    title = (
-        f"{metric_title(main_metric(curves[0]))} on {counted(tested.tokens, 'test token')} from "
-        f"{counted(tested.speakers, 'speaker')}"
-    )
-    rows = (each for curve in curves for each in (curve, curve.best, curve.beside) if each)
-    cells = (([curve.model], curve.window, analysis.main(curve).mean.text()) for curve in rows)
-    table = Table.crossed(title, ["from"], cells)
-    return Headline(design.title, sentences(analysis, design), table, cautions(analysis, design))
+def figure_notes(spec: Figure, run: Run) -> Iterator[str]:
+    if spec.metric in (plain for _, plain in METRICS.values()):
+        yield f"It shows {METRIC_NAMES[spec.metric]}, which is not the metric of the findings."
+    # Windows that hold the same frames cannot differ, whatever their names suggest.
+    names = [each.name for each in run.designs if each.experiment.name in spec.names]
+    frames = frame_table(run.plan).with_columns(before=pl.col("window").shift(1))
+    repeats = frames.filter(pl.col("experiment").is_in(names), pl.col(SAME_FRAMES) > 0)
+    for rows in repeats.partition_by("experiment", "model"):
+        pairs = rows.select(SAME_FRAMES, "before", "window").rows()
+        same = "; ".join(f"{count:,} in {before} and {window}" for count, before, window in pairs)
+        tokens, model = rows["tokens"][0], rows["model"][0]
+        yield f"Of {tokens:,} tokens, these have the same {model} frames: {same}."
 
 
-def sentences(analysis: Analysis, design: Design) -> list[str]:
-    """A finding for each model and window, since any one window would be an arbitrary pick."""
-    return [
-        " ".join([*_on_scores(analysis, curve), *_on_baselines(analysis, curve)])
-        for curve in analysis.run.probes_of(design)
-    ]
+def _finding(analysis: Analysis, curve: Curve) -> Iterator[str]:
+    def score(curve: Curve) -> str:
+        mean = analysis.main(curve).mean
+        return shown(mean.value, mean.metric) + "%" * is_share(mean.metric)
 
-
-def _on_scores(analysis: Analysis, curve: Curve) -> Iterator[str]:
-    if curve.pooling:
-        yield from poolings.sentences(analysis, curve)
-        return
-    yield f"On {curve.window}, {curve.model} scores {_score(analysis, curve)}"
+    units, joint = f"{curve.design.unit}s", analysis.run.joint(curve)
+    yield f"On {curve.window}, {curve.model} scores {score(curve)}"
     if curve.best:
-        yield (
-            f"averaged over layers, and {_score(analysis, curve.best)} in the layer chosen on "
-            f"training speakers ({_picks(curve.best)})."
-        )
+        layers = set(curve.best.picks)
+        picks = f"{'by fold, from layers' if len(layers) > 1 else 'layer'} {format_layers(layers)}"
+        yield f"averaged over layers, and {score(curve.best)} in the layer chosen on training"
+        yield f"{units} ({picks})."
+    elif curve.members[1:]:
+        yield f"with the pooling that did best on development {units} ({chosen(curve)})."
     else:
-        yield f"in layer {curve.layers[0]}."
-
-
-def _on_baselines(analysis: Analysis, curve: Curve) -> Iterator[str]:
-    joint = analysis.run.joint(curve)
-    yield f"{JOINT.capitalize()} score {_score(analysis, joint)}."
+        yield (
+            f"with the pooling {curve.pooling}." if curve.pooling else f"in layer {chosen(curve)}."
+        )
+    yield f"{JOINT.capitalize()} score {score(joint)}."
     named = [("The average", curve), ("The chosen layer", curve.best)]
     for name, own in named if curve.best else [("The model", curve)]:
         if own and (margin := analysis.margin(own)) and not np.isnan(margin.value):
@@ -140,20 +117,23 @@ def _on_baselines(analysis: Analysis, curve: Curve) -> Iterator[str]:
     singles = (each for each in analysis.run.baselines(curve) if not each.encoder)
     top = max(singles, key=lambda each: np.nan_to_num(analysis.main(each).mean.value, nan=-1))
     if analysis.main(top).mean.value > analysis.main(joint).mean.value + _NOTABLE:
-        yield f"But {top.model} scores {_score(analysis, top)}, above all of them together."
+        yield f"But {top.model} scores {score(top)}, above all of them together."
+    for linear in (each for each in analysis.run.baselines(curve) if each.encoder):
+        if margin := analysis.margin(curve, linear):
+            yield f"Against {linear.model}, the difference is {margin.text('+')}."
+    if len(curve.splits) == 1:
+        yield f"This is one split, and other {units} may give other scores."
+    yield from (_contrast(each) for each in analysis.contrasts if each.probe is curve)
 
 
 def _verdict(gap: Estimate, above: str, below: str, unclear: str) -> str:
     return above if gap.low > 0 else below if gap.high < 0 else unclear
 
 
-def _score(analysis: Analysis, curve: Curve) -> str:
-    mean = analysis.main(curve).mean
-    return shown(mean.value, mean.metric) + ("%" if is_share(mean.metric) else "")
-
-
-def _picks(curve: Curve) -> str:
-    layers = set(curve.picks)
-    if len(layers) == 1:
-        return f"layer {curve.picks[0]}"
-    return f"by fold, from layers {format_layers(layers)}"
+def _contrast(tested: Tested) -> str:
+    units, test = tested.weakest
+    error = "squared error" if tested.probe.design.label_type == "number" else "error rate"
+    clear = f"the first has the {'lower' if test.difference < 0 else 'higher'} {error}"
+    finding = clear if test.p < LEVEL else f"no clear difference in {error}"
+    here = f", here {' against '.join(map(chosen, tested.chosen))}" if tested.chosen else ""
+    return f"{tested.title}{here}: {finding}, {test.text()} over {units}."

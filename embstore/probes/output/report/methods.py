@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 from importlib.metadata import version
 from itertools import groupby
+from pathlib import PurePath
 
 from embstore.probes.analysis.bootstrap import MIN_UNITS, RESAMPLES, widening
 from embstore.probes.design.experiments import Design
 from embstore.probes.design.models import members
 from embstore.probes.design.sampling import describe_step
 from embstore.probes.design.sides import whole_durations
+from embstore.probes.design.splits import COLUMN
 from embstore.probes.fit.baselines import DURATION, JOINT, column_title, columns
 from embstore.probes.fit.loop import Run
-from embstore.probes.fit.selection import leaders
-from embstore.probes.output.report import poolings
-from embstore.probes.recipes.recipe import Folds
+from embstore.probes.output.figures.panels import classifier_name
+from embstore.probes.output.wording import units_of
+from embstore.probes.recipes.poolings import LONGEST_STEP
 from embstore.schemas.errors import counted
 from embstore.schemas.layers import format_layers
 from embstore.store.format.speakers import describe_origins, speaker_origins
@@ -39,24 +41,35 @@ def methods(run: Run) -> list[Paragraph]:
         experiment = designs[0].experiment
         title = designs[0].title if len(designs) == 1 else experiment.title or experiment.name
         steps = [f"keeping tokens where {experiment.where}"] if experiment.where else []
-        how = ", then ".join([*steps, *map(describe_step, experiment.sample)])
+        capped = [f"taking at most {experiment.cap} tokens of a class"] if experiment.cap else []
+        how = ", then ".join([*steps, *map(describe_step, experiment.sample), *capped])
         earlier = sampled.setdefault(how, title)
         how = how and (f", after {how}" if earlier == title else f', sampled as for "{earlier}"')
-        sizes = "; ".join(map(_size, designs))
+        sizes = "; ".join(sample_size(d) + f" for {d.group}" * bool(d.group) for d in designs)
         paragraphs.append((title, " ".join([f"{sizes}{how}.", *_experiment(run, designs[0])])))
     return paragraphs
 
 
-def _size(design: Design) -> str:
-    tokens = design.tokens
-    size = (
-        f"{counted(tokens.height, 'token')} from {counted(tokens['speaker'].n_unique(), 'speaker')}"
-    )
-    return size if design.group is None else f"{size} for {design.group}"
+def sample_size(design: Design) -> str:
+    units = dict.fromkeys(("speaker", design.unit))
+    sizes = " and ".join(counted(design.tokens[unit].n_unique(), unit) for unit in units)
+    return f"{counted(design.tokens.height, 'token')} from {sizes}"
+
+
+def label_kind(design: Design) -> str:
+    return "a number" if design.label_type == "number" else f"{len(design.classes)} classes"
+
+
+def tested_on(design: Design) -> str:
+    folds = design.experiment.folds
+    if design.follows_column:
+        return f'the test set of the column "{COLUMN}"'
+    count = f"{folds.only} of {folds.count}" if folds.only else folds.count
+    return f"{count} stratified folds that share no {' or '.join(folds.held_out)}"
 
 
 def _shared(run: Run) -> Iterator[str]:
-    store, recipe = run.plan.store, run.plan.recipe
+    store, recipe, units = run.plan.store, run.plan.recipe, units_of(run.designs)
     hours = (store.utterances["end"] - store.utterances["start"]).to_numpy().sum() / 3600
     yield (
         f"The corpus had {counted(store.utterances.height, 'utterance')} from "
@@ -69,27 +82,38 @@ def _shared(run: Run) -> Iterator[str]:
     if any(curve.by_layer for curve in run.curves):
         yield "A token's vector was the mean of the frames in its window, unless said below."
         yield "One probe was trained for each layer and fold."
-    yield from poolings.shared_methods(leaders(run.curves))
-    if any(design.experiment.sample for design in run.designs):
+    if poolings := {name for design in run.designs for name in design.experiment.poolings}:
+        yield (
+            "Learned poolings were trained with their heads on frozen, unscaled features. "
+            "Attention was attentive statistics pooling with global context: a softmax over "
+            "positions for each feature weighted a mean and a standard deviation. The best pooling "
+            "was chosen by development loss, in each split and seed. Their linear baseline, and "
+            "the probe beside all baselines, saw the mean over layers and time of the same "
+            "training tokens. t-tests compared errors averaged over seeds."
+        )
+    if any(name.startswith("joint") for name in poolings):
+        yield f"Joint attention ran over every layer's means of 1 to {LONGEST_STEP} frames."
+    if any(design.experiment.sample or design.experiment.cap for design in run.designs):
         yield "In sampling, every speaker gave one token of a group before any gave a second."
     for probe in {repr(probe.classifier): probe for probe in run.plan.probes}.values():
         module, settings = probe.classifier.module, probe.classifier.settings
         values = "".join(f", {key} = {value}" for key, value in settings.items())
-        yield f'"{module.NAME}" was {module.DESCRIPTION}{values}.'
+        yield f'"{module.NAME}" was {module.DESCRIPTION}{values}.'.replace(
+            "{unit}s", units
+        ).replace("{unit}", units[:-1])
     yield (
-        "Folds were stratified and shared no "
-        f"speaker. Baselines used the same folds: the best constant guess; {DURATION}, a "
+        f"Baselines used the probes' folds: the best constant guess; {DURATION}, a "
         "regression on the log duration of the window's part and its square; for a column, "
         f"the label typical of the training tokens with the same value; and {JOINT}, a penalised "
         "regression on all of these, with classes weighted alike, whose penalty and use of "
-        "interactions were chosen on held-out training speakers."
+        f"interactions were chosen on held-out training {units}."
     )
     if any(curve.beside for curve in run.probed):
         yield (
             "What a model adds is the gain over that baseline when its prediction and a layer's "
             "vectors were given together to a linear probe: discriminant analysis for classes, "
             "ridge regression for numbers. That probe's layer and penalty were chosen in each fold "
-            "on held-out training speakers. Without the baseline, it picked the chosen layer in "
+            f"on held-out training {units}. Without the baseline, it picked the chosen layer in "
             "the same way."
         )
     if any(each.label_type == "number" and len(each.splits) > 1 for each in run.designs):
@@ -99,8 +123,8 @@ def _shared(run: Run) -> Iterator[str]:
         )
     yield (
         "Scores in the text, tables and figures pool the test tokens of all folds. Their 95% "
-        f"intervals are expanded percentile intervals from {RESAMPLES:,} resamples of speakers "
-        f"(none under {MIN_UNITS} speakers), with the fitted probes held fixed."
+        f"intervals are expanded percentile intervals from {RESAMPLES:,} resamples of {units} "
+        f"(none under {MIN_UNITS}), with the fitted probes held fixed."
     )
     if factors := sorted({widening(curve) for curve in run.curves} - {1}):
         times = " (classes) or ".join(map(str, factors)) + " (numbers)" * (len(factors) > 1)
@@ -133,15 +157,15 @@ def _models(run: Run) -> Iterator[str]:
 def _experiment(run: Run, design: Design) -> Iterator[str]:
     experiment = design.experiment
     yield from (f"The column {name} was {sql}." for name, sql in experiment.columns.items())
+    if experiment.metadata is not None:
+        yield f"Further columns came from {PurePath(str(experiment.metadata)).name}."
+    yield (
+        f"The classifier, {classifier_name(run.probes_of(design)[0])}, predicted "
+        f"{experiment.label} ({label_kind(design)}) from {', '.join(experiment.windows)}. It was "
+        f"tested on {tested_on(design)}, so its score generalises to {design.scope}."
+    )
     if experiment.poolings:
-        yield from poolings.design_methods(design)
-    else:
-        probe = next(probe for probe in run.plan.probes if probe.design is design)
-        kind = "a number" if design.label_type == "number" else f"{len(design.classes)} classes"
-        yield (
-            f"The {probe.classifier.module.NAME} predicted {experiment.label} ({kind}) from "
-            f"{', '.join(experiment.windows)}, in {_folds(experiment.folds)}."
-        )
+        yield from _training(design)
     yield f"Its baselines were {', '.join(['duration', *map(column_title, columns(design))])}."
     views = (each.view for each in run.plan.probes if each.design is design)
     if any(whole_durations(design, view) is not None for view in views):
@@ -160,9 +184,8 @@ def _experiment(run: Run, design: Design) -> Iterator[str]:
         )
     if unseen := experiment.folds.unseen:
         yield (
-            f"Speaker folds were crossed with as many folds by {unseen}, so each of "
-            f"{len(design.splits)} fits was tested on no speaker or {unseen} that it had seen. "
-            f"Intervals span those from resampling speakers and from resampling {unseen} values."
+            f"Folds by {design.unit} and by {unseen} were crossed, in {len(design.splits)} fits. "
+            f"Intervals span those from resampling each."
         )
     if experiment.scramble:
         yield f"Labels were dealt out at random, one to each {experiment.scramble}."
@@ -171,8 +194,25 @@ def _experiment(run: Run, design: Design) -> Iterator[str]:
         yield f"Both boundaries were moved by {shifts} ms, in training and in testing."
 
 
-def _folds(folds: Folds) -> str:
-    return f"{folds.only} of {folds.count} folds" if folds.only else f"{folds.count} folds"
+def _training(design: Design) -> Iterator[str]:
+    training, numeric = design.experiment.training, design.label_type == "number"
+    if numeric:
+        scaled = "standardised" if training.standardise else "centred"
+        yield f"The label was {scaled} by the training tokens."
+    yield (
+        f"The poolings were {', '.join(design.experiment.poolings)}, and the head had "
+        f"{' and '.join(map(str, training.hidden)) or 'no'} rectified hidden units. Adam "
+        f"lowered the {'squared error' if numeric else 'cross-entropy'} at a rate of "
+        f"{training.learning_rate:g} in batches of {training.batch_size}, until the development "
+        f"loss had not fallen for {counted(training.patience, 'epoch')} or for at most "
+        f"{training.max_epochs:,}, and the best weights were restored. It was run with "
+        f"{counted(training.seeds, 'seed')}."
+    )
+    split, units = design.splits[0], design.tokens[design.unit]
+    sizes = (units.filter(rows).n_unique() for rows in (split.train, split.development, split.test))
+    source = "the column's, or else a training fold" if design.follows_column else "the next fold"
+    sets = "{} training, {} development and {} test".format(*sizes)
+    yield f"The development set was {source}. The first split had {sets} {design.unit}s."
 
 
 def _tokens_where(condition: str | None) -> str:
