@@ -10,6 +10,8 @@ import polars as pl
 import pytest
 
 import embstore
+from embstore.probes.design.experiments import design_study
+from embstore.probes.fit.question import probe_recipe
 from embstore.schemas.tables import SOURCES
 from embstore.store.write.writer import open_writer
 from tests.support.corpora import align, noise, write_aligned, write_audio
@@ -229,6 +231,21 @@ def test_namesakes_in_two_corpora_are_two_people_unless_the_user_says_so(cli, in
     assert column() == {"b": "02", "c": "01", "d": "03"}
     ingest("north", "--readmit", "north/01")
     assert column()["a"] == "north/01"
+
+
+def test_namesakes_never_fall_on_both_sides_of_a_fold(ingest):
+    for corpus in ("north", "south"):
+        record(corpus, *(f"0{n}/{corpus}{n}{take}" for n in range(4) for take in "ab"), seconds=0.1)
+        ingest(corpus)
+    keys = {"tokens": "utterances", "label": "y", "columns": {"y": "utterance LIKE '%a'"}}
+    for seed in range(3):
+        [design], _ = design_study(
+            embstore.open(STORE), probe_recipe("ccr-detection", seed, **keys)
+        )
+        speakers = design.tokens["speaker"]
+        tested = sorted(sorted(set(speakers.filter(split.test))) for split in design.splits)
+        assert tested == [[f"north/0{n}", f"south/0{n}"] for n in range(4)]
+        assert len(set(design.units)) == 4
 
 
 def test_only_current_rows_of_the_current_sheet_are_on_the_disk(ingest):

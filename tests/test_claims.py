@@ -70,6 +70,20 @@ def test_a_model_that_is_worse_than_the_baselines_can_still_add_to_them():
     assert analysis.added(curve).value == pytest.approx(1 - 2 / np.sqrt(5), abs=0.03)
 
 
+def test_the_whole_tokens_duration_is_no_gain_in_a_window_on_a_part_of_it():
+    random = np.random.default_rng(0)
+    z = random.uniform(-1.7, 1.7, TOKENS)
+    vectors = random.standard_normal((TOKENS, 1, 4)) + 9 * z[:, None, None]
+    store = tabular_store(vectors, SPEAKERS, 0.3)
+    times = {"CC_start": 0.0, "C1_start": 0.0, "C1_end": 0.06, "CC_end": 0.1 * np.exp(0.3 * z)}
+    tokens = store.utterances.select("utterance").with_columns(y=z > 0, **times)
+    tokens.write_csv("tokens.csv")
+    analysis = analysed(store, LINEAR | {"tokens": "tokens.csv", "windows": ["C1"]})
+    [curve] = analysis.run.probed
+    assert analysis.main(curve).mean.value > 0.95
+    assert not claims_a_gain(analysis)
+
+
 @pytest.mark.parametrize(
     ("column", "values", "name"),
     [

@@ -1,5 +1,6 @@
 """Folds by another unit than the speaker, a reader's own metadata, and a cap on each class."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ import pytest
 from embstore.probes.analysis.cautions import cautions
 from embstore.probes.design.experiments import design_study
 from embstore.probes.fit.question import probe_recipe
+from embstore.probes.output.report.methods import methods
+from embstore.probes.output.summary import probe_blocks
 from embstore.schemas.errors import InputError
 from tests.support.tabular import analysed, tabular_store
 
@@ -47,6 +50,9 @@ def test_one_speaker_is_refused_with_the_remedy_and_then_held_out_by_another_uni
     mean = analysis.main(curve).mean
     assert mean.high - mean.low == pytest.approx(expected, rel=0.15)
     assert "new takes from the same speakers" in cautions(analysis, curve.design)[0]
+    text = " ".join(map(str, [*probe_blocks(analysis), *methods(analysis.run)]))
+    assert "intervals over takes" in text and "resamples of takes" in text
+    assert not re.search("(over|training|of) speakers|no speaker", text)
 
 
 def test_the_speaker_can_be_the_label_but_not_with_folds_by_speaker():

@@ -14,8 +14,8 @@ from embstore.probes.output.figures import panels
 from embstore.probes.recipes import recipe
 
 LEGEND = (
-    f'The "{panels.CHOSEN}" was picked in each fold, without its test tokens. confusion.csv has the '
-    "counts for every layer."
+    f'The "{panels.CHOSEN}" was picked in each fold, without its test tokens. confusion.csv has '
+    "the counts for every layer."
 )
 LABEL_TYPES = ("classes",)
 

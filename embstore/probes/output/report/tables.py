@@ -96,7 +96,9 @@ def difference_table(analysis: Analysis, comparisons: list[str], title: str = ""
     cells = (
         (
             (each.first.design.name if title else each.comparison, _details(each)),
-            each.first.encoder or each.second.encoder or each.first.model,
+            "difference"
+            if title == MODELS
+            else each.first.encoder or each.second.encoder or each.second.model,
             _marked(each.estimates.mean),
         )
         for each in analysis.differences
