@@ -8,7 +8,7 @@ import pytest
 
 from embstore.probes.fit.baselines import JOINT
 from embstore.probes.output.report.findings import sentences
-from embstore.probes.output.report.tables import difference_table
+from embstore.probes.output.report.sections import difference_table
 from tests.support.tabular import analysed, tabular_store
 
 RUNS = int(os.environ.get("EMBSTORE_TEST_CLAIMS", 3))

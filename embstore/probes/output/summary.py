@@ -11,7 +11,7 @@ from embstore.probes.design.labels import class_counts
 from embstore.probes.fit.probes import Plan
 from embstore.probes.output.report.findings import hearing_note, sentences
 from embstore.probes.output.report.methods import label_kind, sample_size, tested_on
-from embstore.probes.output.report.tables import overview_tables, score_table
+from embstore.probes.output.report.sections import overview_tables, score_table
 from embstore.probes.output.result_tables import SAME_FRAMES, frame_table
 from embstore.probes.output.text_table import Table
 

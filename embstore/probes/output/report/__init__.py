@@ -11,7 +11,7 @@ from embstore.probes.analysis.estimates import Analysis
 from embstore.probes.output.figures import DPI, drawn_figures, figure_kind
 from embstore.probes.output.report import findings
 from embstore.probes.output.report.methods import methods
-from embstore.probes.output.report.tables import difference_table, report_tables
+from embstore.probes.output.report.sections import difference_table, report_tables
 from embstore.probes.output.wording import units_of
 from embstore.probes.recipes.recipe import Figure, Measure
 

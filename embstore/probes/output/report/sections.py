@@ -53,11 +53,11 @@ def report_tables(analysis: Analysis) -> list[Table]:
 
 
 def overview_tables(analysis: Analysis) -> list[Table]:
-    tables = [_summary(analysis), *pooling_tables(analysis), _tests(analysis)]
+    tables = [summary_table(analysis), *pooling_tables(analysis), _tests(analysis)]
     return [table for table in tables if table.rows]
 
 
-def _summary(analysis: Analysis) -> Table:
+def summary_table(analysis: Analysis) -> Table:
     rows = [
         [
             *(curve.key[name] for name in _PLACE),
