@@ -8,9 +8,7 @@ import click
 import embstore
 from embstore.api._defaults import SEED, TASK
 from embstore.cli import options, probing
-from embstore.cli.scores import print_results
-from embstore.cli.terminal import print_dropped, print_table
-from embstore.schemas.errors import counted
+from embstore.cli.terminal import print_blocks
 
 if TYPE_CHECKING:
     from embstore.api._running import Computed
@@ -88,28 +86,14 @@ def probe(location: str, out: Path | None, **keywords: Any) -> None:
 
 
 def print_probe(results: Computed) -> None:
-    print_results(results.analysis)
-    for each in results.analysis.run.not_run:
-        click.echo(f"\nNot run: {each.experiment}. {each.reason}")
+    from embstore.probes.output.summary import probe_blocks
+
+    print_blocks(probe_blocks(results.analysis))
     figure = Path(results.folder or "", f"{results.figures[0]}.png")
-    click.echo(f"\nResults: {results.folder}\nFigure:  {figure}")
+    click.echo(f"Results: {results.folder}\nFigure:  {figure}")
 
 
 def print_samples(plan: Plan) -> None:
-    from embstore.probes.design.labels import class_counts
-    from embstore.probes.output.result_tables import frame_table
+    from embstore.probes.output.summary import sample_blocks
 
-    for design in plan.designs:
-        kind = "a number" if design.label_type == "number" else f"{len(design.classes)} classes"
-        speakers = counted(design.tokens["speaker"].n_unique(), "speaker")
-        click.echo(
-            f"{design.name}: {design.experiment.label} ({kind}) in "
-            f"{counted(design.tokens.height, 'token')} from {speakers}"
-        )
-        if design.label_type == "classes":
-            click.echo(f"Classes: {class_counts(design.labels)}")
-        click.echo()
-        print_dropped(design.sample.dropped)
-    frames = frame_table(plan).drop("tokens")[:, len(plan.designs) == 1 : -1]
-    click.echo("Tokens whose frames are:")
-    print_table(frames.columns, frames.rows(), left=frames.columns.index("window") + 1)
+    print_blocks(sample_blocks(plan))

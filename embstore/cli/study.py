@@ -1,17 +1,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import embstore
 from embstore.cli import options, probing
-from embstore.cli.scores import print_poolings
-from embstore.cli.terminal import print_table
-
-if TYPE_CHECKING:
-    from embstore.probes.analysis.estimates import Analysis
+from embstore.cli.terminal import print_blocks
 
 
 @click.command()
@@ -38,16 +34,8 @@ def study(name: str, location: str, show: bool, out: Path | None, **keywords: An
         click.echo(read_text(recipe_path(name), "utf-8"), nl=False)
         return
     results = embstore.study(location, name, out=out or True, **keywords)
-    _print_summary(results.analysis)
-    click.echo(f"\nResults: {results.folder}\nReport:  {Path(results.folder or '', REPORT)}")
 
+    from embstore.probes.output.summary import study_blocks
 
-def _print_summary(analysis: Analysis) -> None:
-    from embstore.probes.output.report.sections import summary_table
-
-    if (table := summary_table(analysis)).rows:
-        print_table(table.header, table.rows, table.names)
-        click.echo(table.note)
-    print_poolings(analysis)
-    if missing := dict.fromkeys(each.experiment for each in analysis.run.not_run):
-        click.echo(f"\nNot run, or not on every model: {', '.join(missing)}. The report says why.")
+    print_blocks(study_blocks(results.analysis))
+    click.echo(f"Results: {results.folder}\nReport:  {Path(results.folder or '', REPORT)}")

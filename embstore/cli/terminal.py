@@ -1,9 +1,12 @@
 """Printing. Results go to standard output and the rest to standard error, all as plain text."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from embstore.probes.output.text_table import Table
 
 _FAILURES_SHOWN = 50
 
@@ -18,6 +21,17 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: i
             for position, (cell, width) in enumerate(zip(line, widths, strict=True))
         )
         click.echo("  ".join(cells).rstrip())
+
+
+def print_blocks(blocks: Iterable["str | Table"]) -> None:
+    for block in blocks:
+        if isinstance(block, str):
+            click.echo(f"{block}\n")
+            continue
+        if block.title:
+            click.echo(block.title)
+        print_table(block.header, block.rows, block.names)
+        click.echo(f"{block.note}\n" if block.note else "")
 
 
 def print_dropped(dropped: Mapping[str, int]) -> None:

@@ -98,9 +98,8 @@ def _shared(run: Run) -> Iterator[str]:
     for probe in {repr(probe.classifier): probe for probe in run.plan.probes}.values():
         module, settings = probe.classifier.module, probe.classifier.settings
         values = "".join(f", {key} = {value}" for key, value in settings.items())
-        yield f'"{module.NAME}" was {module.DESCRIPTION}{values}.'.replace(
-            "{unit}s", units
-        ).replace("{unit}", units[:-1])
+        description = module.DESCRIPTION.replace("speaker", probe.design.unit)
+        yield f'"{module.NAME}" was {description}{values}.'
     yield (
         f"Baselines used the probes' folds: the best constant guess; {DURATION}, a "
         "regression on the log duration of the window's part and its square; for a column, "

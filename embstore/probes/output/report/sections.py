@@ -53,11 +53,11 @@ def report_tables(analysis: Analysis) -> list[Table]:
 
 
 def overview_tables(analysis: Analysis) -> list[Table]:
-    tables = [summary_table(analysis), *pooling_tables(analysis), _tests(analysis)]
+    tables = [_summary(analysis), *_pooling_tables(analysis), _tests(analysis)]
     return [table for table in tables if table.rows]
 
 
-def summary_table(analysis: Analysis) -> Table:
+def _summary(analysis: Analysis) -> Table:
     rows = [
         [
             *(curve.key[name] for name in _PLACE),
@@ -124,7 +124,7 @@ def _marked(difference: Estimate) -> str:
     return difference.text("+") + (" *" if difference.low > 0 or difference.high < 0 else "")
 
 
-def pooling_tables(analysis: Analysis) -> Iterator[Table]:
+def _pooling_tables(analysis: Analysis) -> Iterator[Table]:
     """For each experiment, model and window, a row for each pooling and two columns a label."""
 
     def place(probe: Curve) -> str:
