@@ -11,7 +11,7 @@ import torch
 from sklearn.metrics import confusion_matrix, recall_score
 
 import embstore
-from embstore.cli.scores import print_results
+from embstore.cli.terminal import print_blocks
 from embstore.probes.analysis.estimates import analyse
 from embstore.probes.fit.baselines import JOINT
 from embstore.probes.fit.loop import run_plan
@@ -21,6 +21,7 @@ from embstore.probes.output.figures import DPI, make_figure
 from embstore.probes.output.figures.panels import told_apart
 from embstore.probes.output.result_tables import result_tables
 from embstore.probes.output.results import write_results
+from embstore.probes.output.summary import probe_blocks
 from embstore.probes.recipes.recipe import Figure
 from tests.support.planted import cluster_corpus, plant
 from tests.support.stores import random_states, write_store
@@ -128,7 +129,7 @@ def test_recall_and_confusions_are_scikit_learns(analysis):
 
 
 def test_the_terminal_prints_what_is_drawn(analysis, capsys):
-    print_results(analysis)
+    print_blocks(probe_blocks(analysis))
     output, curve = capsys.readouterr().out, analysis.run.probed[0]
     for layer, each in enumerate(estimates(analysis, "CC", "made-up").T, 1):
         assert re.search(r"(?m)^{} +{:.1f} \[{:.1f}, {:.1f}\]".format(layer, *each), output)
