@@ -49,6 +49,12 @@ def test_lines_keep_their_speakers_and_times(name, text):
     assert lines() == TALK and read().failures == []
 
 
+@pytest.mark.parametrize("end", [1, 1.5])
+def test_an_early_end_is_not_the_start_in_milliseconds(end):
+    beside_audio("a.txt", f"Al\tAl\t00:00:00.000\t0.0\t00:00:0{end:.3f}\t{end}\tlast one")
+    assert lines() == [("Al", 0, end, "last one")]
+
+
 def test_chats_words_are_read_and_its_untimed_lines_reported():
     words = "%wor:\tso \x15100_200\x15 xxx far \x15300_900\x15 ."
     beside_audio("a.cha", f"*Al:\tso xxx far . \x150_1000\x15\n{words}\n*Bo:\tno .")

@@ -278,9 +278,12 @@ def l2arctic(root, takes):
 
 
 def timed_text(root, takes, suffix, template):
-    """`template` is a file of one line, from the start of the audio to 1.5 s."""
+    """`template` is a file of one line, from the start of the audio to its END, in under 10 s."""
     for take in takes:
         text = template.replace("WHO", take.speaker).replace("TEXT", take.text)
+        end = f"{take.seconds:.3f}"
+        for name, point in (("END_MS", ""), ("END_SRT", ","), ("END", ".")):
+            text = text.replace(name, end.replace(".", point))
         write(sound(root, take).with_suffix(suffix), text)
 
 
@@ -293,11 +296,11 @@ def whisperx(root, takes):
 
 
 TIMED_TEXTS = {
-    "chat": (".cha", "@UTF8\n@Begin\n*WHO:\tTEXT . \x150_1500\x15\n%com:\tso\n@End\n"),
-    "srt": (".srt", "1\r\n00:00:00,000 --> 00:00:01,500\r\n<i>TEXT</i>\r\n"),
-    "vtt": (".vtt", "WEBVTT\n\nNOTE by hand\n\n00:00.000 --> 00:01.500 line:0\n<v WHO>TEXT\n"),
-    "fave-transcript": (".txt", "A\tWHO\t0\t1.5\tTEXT\n"),
-    "elan-export": (".txt", "speech\tWHO\t00:00:00.000\t0.0\t00:00:01.500\t1.5\tTEXT\n"),
+    "chat": (".cha", "@UTF8\n@Begin\n*WHO:\tTEXT . \x150_END_MS\x15\n%com:\tso\n@End\n"),
+    "srt": (".srt", "1\r\n00:00:00,000 --> 00:00:0END_SRT\r\n<i>TEXT</i>\r\n"),
+    "vtt": (".vtt", "WEBVTT\n\nNOTE by hand\n\n00:00.000 --> 00:0END line:0\n<v WHO>TEXT\n"),
+    "fave-transcript": (".txt", "A\tWHO\t0\tEND\tTEXT\n"),
+    "elan-export": (".txt", "speech\tWHO\t00:00:00.000\t0.0\t00:00:0END\tEND\tTEXT\n"),
 }
 
 

@@ -75,7 +75,8 @@ def _lacks_participants(line: Line, row: list[str]) -> bool:
 
 
 def _same(time: float, other: float) -> bool:
-    return abs(time - other) < 0.002 or abs(time - other / 1000) < 0.002
+    """`other` may count milliseconds."""
+    return abs(time - other) < 0.002 or round(1000 * time) == other
 
 
 def _person(tier: str) -> str | None:
