@@ -40,6 +40,8 @@ def check_name(event, details):
 sys.addaudithook(check_name)
 warnings.filterwarnings("error", category=EncodingWarning, module="embstore")
 
+sys.stdout.reconfigure(encoding="cp1252")
+
 def run(*lines):
     from embstore.cli import main
     for line in lines:
@@ -48,7 +50,7 @@ def run(*lines):
 READER = """
 sys.modules.update(dict.fromkeys(["torch", "transformers", "sklearn", "soundfile", "matplotlib"]))
 import embstore.store.backends.remote, embstore.service.server
-run("--help", "info", "verify", "tokens ccr --where LPAD(word,5)<>'' --out tokens.csv",
+run("--help", "info", "verify", "tokens ccr --where LPAD(word,5)<>'' --out \\u0283.csv",
     *(f"export --tokens ccr --window C1:50% --out out.{end}" for end in ("parquet", "csv", "npz")))
 names = [name for name in sys.modules if name[:9] == "embstore." and "embstore.cli" not in name]
 with open("used", "w") as used:
@@ -74,7 +76,8 @@ def test_the_reader_group_is_what_reading_imports():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 names = [getattr(node, "module", None) or each.name for each in node.names]
                 imported |= {name.partition(".")[0] for name in names}
-    owners, given = packages_distributions(), {"embstore", "pandas"}  # xarray brings pandas.
+    # xarray brings pandas. The last two serve only in a notebook, and for --scheduler.
+    owners, given = packages_distributions(), {"embstore", "pandas", "IPython", "distributed"}
     needed = {owners[name][0] for name in imported - sys.stdlib_module_names - given}
     group = PROJECT["dependency-groups"]["reader"]
     assert {re.match(r"[\w-]+", each)[0] for each in group} == {

@@ -1,6 +1,8 @@
 """The `embstore` command. Each command parses, calls a function of `embstore.api` and prints."""
 
+import io
 import pkgutil
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -38,3 +40,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="embstore")
 def main() -> None:
     """Run speech encoders over a corpus once, then probe any time window from the store."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has no code for ʃ.
+        sys.stdout.reconfigure(errors="backslashreplace")
