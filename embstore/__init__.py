@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from embstore.api.export import export as export
     from embstore.api.find_tokens import find_tokens as find_tokens
     from embstore.api.ingest_corpus import ingest_corpus as ingest_corpus
+    from embstore.api.list_models import list_models as list_models
     from embstore.api.load_results import load_results as load_results
     from embstore.api.open import open as open
     from embstore.api.probe import probe as probe

@@ -22,6 +22,7 @@ class Aligned:
     """What `align` did. It stands for its folder, so `ingest_corpus` takes it."""
 
     folder: Path
+    aligner: str
     utterances: int
     aligned: int
     reused: int
@@ -29,6 +30,8 @@ class Aligned:
     failures: pl.DataFrame
     """`item, cause`."""
     unknown_words: list[str]
+    pronunciations: Path
+    """The file in which to check those that were guessed for the unknown words."""
     kept: list[str]
     """Files that were changed by hand, and so not replaced."""
     next_steps: list[str]
@@ -51,7 +54,8 @@ def align(
     Other keywords, such as `format`, `audio` and `speaker`, say how to read the corpus.
     """
     from embstore.ingest.align import mfa
-    from embstore.ingest.align.aligner import align_corpus
+    from embstore.ingest.align.aligner import ALIGNER, align_corpus
+    from embstore.ingest.align.prepare import UNKNOWN_WORDS
     from embstore.ingest.corpora import read_corpus
     from embstore.ingest.corpora.speaker_names import speaker_notes
 
@@ -80,4 +84,15 @@ def align(
         say(f"Failed ({len(rows):,}, all in {folder / _FAILURES}):")
         for item, cause in rows[:_FAILURES_SHOWN]:
             say(f"  {item}: {cause}")
-    return Aligned(folder, read.utterances.height, aligned, reused, failures, unknown, kept, steps)
+    return Aligned(
+        folder=folder,
+        aligner="Montreal Forced Aligner" if prepare_mfa else ALIGNER,
+        utterances=read.utterances.height,
+        aligned=aligned,
+        reused=reused,
+        failures=failures,
+        unknown_words=unknown,
+        pronunciations=folder / UNKNOWN_WORDS,
+        kept=kept,
+        next_steps=steps,
+    )

@@ -8,13 +8,12 @@ from embstore.api._arguments import Location, path_of, store_of
 from embstore.api._defaults import DEMO_MODEL
 from embstore.api._errors import our_errors
 from embstore.api.demo_corpus import demo_corpus, not_the_demos
-from embstore.api.ingest_corpus import ingest_corpus
+from embstore.api.ingest_corpus import IngestPlan, ingest_corpus
 from embstore.api.probe import probe
 from embstore.schemas.manifest import MANIFEST
 
 if TYPE_CHECKING:
     from embstore.api._running import Computed
-    from embstore.ingest.planning.plan import Plan as IngestPlan
     from embstore.probes.fit.probes import Plan as ProbePlan
 
 

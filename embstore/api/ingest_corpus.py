@@ -2,7 +2,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import polars as pl
@@ -45,6 +47,17 @@ if TYPE_CHECKING:
 Precision = Literal["float16", "int8"]
 
 
+@dataclass(frozen=True)
+class IngestPlan:
+    """What an ingest will do."""
+
+    store: Path
+    utterances: pl.DataFrame
+    """All of the corpus's."""
+    to_write: pl.DataFrame
+    """`model, layers, precision, clips, utterances, speakers, hours, gb, stored_already`."""
+
+
 @our_errors()
 def ingest_corpus(
     corpus: Location,
@@ -66,7 +79,7 @@ def ingest_corpus(
     prune: bool = False,
     readmit: Names = (),
     dry_run: bool = False,
-    on_plan: Callable[[Plan], None] | None = None,
+    on_plan: Callable[[IngestPlan], None] | None = None,
     on_failures: Callable[[pl.DataFrame], None] | None = None,
     **reading: Unpack[ReadingOptions],
 ) -> Store:
@@ -110,7 +123,10 @@ def ingest_corpus(
             compress=compress,
             **storage,
         )
-        (on_plan or partial(_say_plan, with_sizes=dry_run))(plan)
+        for note in plan.notes:
+            say(note)
+        if show := on_plan or (_say_sizes if dry_run else None):
+            show(IngestPlan(root, plan.update.utterances, pl.DataFrame(list(map(_row, plan.jobs)))))
         if dry_run:
             plan.require_disk_space()
         failures = plan.failures if dry_run else _run(plan, devices)
@@ -145,7 +161,8 @@ def _run(plan: Plan, devices: Sequence[torch.device]) -> pl.DataFrame:
 
         def advance_job(job: Job, frames: int) -> None:
             seconds = job.feature_set.grid.hop / SAMPLE_RATE
-            advance(_name(job), frames * seconds, job.frames * seconds)
+            name = f"{job.feature_set.model.name} {format_layers(job.feature_set.layers)}"
+            advance(name, frames * seconds, job.frames * seconds)
 
         failures = run_ingest(plan, devices, advance_job)
     if any(job.todo.height for job in plan.jobs):
@@ -155,15 +172,23 @@ def _run(plan: Plan, devices: Sequence[torch.device]) -> pl.DataFrame:
     return failures
 
 
-def _name(job: Job) -> str:
-    return f"{job.feature_set.model.name} {format_layers(job.feature_set.layers)}"
+def _row(job: Job) -> dict[str, object]:
+    return {
+        "model": job.feature_set.model.name,
+        "layers": format_layers(job.feature_set.layers),
+        "precision": job.feature_set.precision,
+        "clips": job.feature_set.context != "utterance",
+        "utterances": job.todo.height,
+        "speakers": job.todo["speaker"].n_unique(),
+        "hours": job.seconds / 3600,
+        "gb": job.bytes / 1e9,
+        "stored_already": job.present,
+    }
 
 
-def _say_plan(plan: Plan, with_sizes: bool) -> None:
-    for note in plan.notes:
-        say(note)
-    for job in plan.jobs if with_sizes else ():
-        say(f"{_name(job)}: {job.seconds / 3600:,.2f} hours, {job.bytes / 1e9:,.2f} GB to write.")
+def _say_sizes(plan: IngestPlan) -> None:
+    for row in plan.to_write.to_dicts():
+        say("{model} {layers}: {hours:,.2f} hours, {gb:,.2f} GB to write.".format_map(row))
 
 
 def _say_failures(failures: pl.DataFrame) -> None:

@@ -29,9 +29,6 @@ def align(out: Path, prepare_mfa: bool, **keywords: Any) -> None:
     Every final cluster may be aligned with or without its stop. Run it again to resume, or to
     use corrected pronunciations. It never replaces a TextGrid that you have changed.
     """
-    from embstore.ingest.align.aligner import ALIGNER
-    from embstore.ingest.align.prepare import UNKNOWN_WORDS
-
     started = time.monotonic()
     done = embstore.align(out=out, prepare_mfa=prepare_mfa, **keywords)
     utterances = counted(done.utterances, "utterance")
@@ -42,12 +39,12 @@ def align(out: Path, prepare_mfa: bool, **keywords: Any) -> None:
         click.echo(
             f"Aligned {done.aligned:,} of {utterances} "
             f"in {time.monotonic() - started:,.0f} s{reused}.\n"
-            f"Whether a cluster is reduced is {ALIGNER}'s choice, and no listener's."
+            f"Whether a cluster is reduced is {done.aligner}'s choice, and no listener's."
         )
     if unknown := done.unknown_words:
         click.echo(
             f"CMUdict lacks {counted(len(unknown), 'word')}: {listing(unknown)}. Check their "
-            f"pronunciations in {out / UNKNOWN_WORDS}, and run this again if you change any."
+            f"pronunciations in {done.pronunciations}, and run this again if you change any."
         )
     if done.kept:
         click.echo(

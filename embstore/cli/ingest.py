@@ -6,17 +6,15 @@ import click
 
 import embstore
 from embstore.api._defaults import MODELS
-from embstore.api._progress import say
 from embstore.cli import options
 from embstore.cli.corpus_options import corpus_options
 from embstore.cli.terminal import print_failures, print_table
 from embstore.schemas.errors import counted
-from embstore.schemas.layers import format_layers
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from embstore.ingest.planning.plan import Plan
+    from embstore.api.ingest_corpus import IngestPlan
 
 
 @click.command()
@@ -86,29 +84,22 @@ def _fail(failures: pl.DataFrame) -> None:
     raise SystemExit(1)
 
 
-def print_plan(plan: Plan) -> None:
-    utterances = plan.update.utterances
+def print_plan(plan: IngestPlan) -> None:
+    utterances = plan.utterances
     hours = float((utterances["end"] - utterances["start"]).sum()) / 3600
     speakers = counted(utterances["speaker"].n_unique(), "speaker")
     click.echo(f"Corpus: {counted(utterances.height, 'utterance')}, {speakers}, {hours:,.2f} hours")
-    for note in plan.notes:
-        say(note)
-    click.echo(f"To write to {plan.root}:")
+    click.echo(f"To write to {plan.store}:")
     print_table(
         ["model", "layers", "precision", "utterances", "speakers", "hours", "GB", "stored already"],
         (
             [
-                job.feature_set.model.name,
-                format_layers(job.feature_set.layers),
-                job.feature_set.precision,
-                f"{job.todo.height:,}"
-                + ("" if job.feature_set.context == "utterance" else " clips"),
-                f"{job.todo['speaker'].n_unique():,}",
-                f"{job.seconds / 3600:,.2f}",
-                f"{job.bytes / 1e9:,.2f}",
-                f"{job.present:,}",
+                *(row["model"], row["layers"], row["precision"]),
+                f"{row['utterances']:,}{' clips' if row['clips'] else ''}",
+                *(f"{row['speakers']:,}", f"{row['hours']:,.2f}", f"{row['gb']:,.2f}"),
+                f"{row['stored_already']:,}",
             ]
-            for job in plan.jobs
+            for row in plan.to_write.to_dicts()
         ),
         left=3,
     )

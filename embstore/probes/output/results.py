@@ -114,6 +114,8 @@ def record_of(analysis: Analysis) -> dict[str, Any]:
                 "units": design.tokens[design.unit].n_unique(),
                 "generalises_to": design.scope,
                 "label_type": design.label_type,
+                "folds_by": design.experiment.folds.by,
+                "generalises_to": design.scope,
                 "dropped": design.sample.dropped,
             }
             for design in run.designs
