@@ -62,7 +62,8 @@ def export(
     if not (total := found.tokens.height):
         dropped = listing((f"{why} ({count:,})" for why, count in found.dropped.items()), 20)
         raise InputError(
-            f"There are no tokens to export. Check --tokens, --find and --where. Left out: {dropped}."
+            "There are no tokens to export. Check --tokens, --find and --where. "
+            f"Left out: {dropped}."
         )
     chosen = None if layers is None else parse_layers(layers)
     selection = select_vectors(store, model, found.tokens, window, chosen, statistic)

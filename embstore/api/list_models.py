@@ -7,7 +7,7 @@ _FRAMES_PER_HOUR = 180_000
 
 @our_errors()
 def list_models() -> pl.DataFrame:
-    """Examples of the encoders that ingest supports: `family, model, layers, features, gb_an_hour`."""
+    """Examples of the supported encoders: `family, model, layers, features, gb_an_hour`."""
     from embstore.ingest.encoders import ACOUSTIC, FAMILIES
 
     rows = [
