@@ -201,7 +201,7 @@ def selected(found: Found, experiment: Experiment) -> Found:
 
 
 def _eligible(found: Found, experiment: Experiment) -> Found:
-    if check := getattr(finders().get(experiment.tokens), "check_labels", None):
+    if check := getattr(finders().get(str(experiment.tokens)), "check_labels", None):
         check(found.tokens)
     found = selected(found, experiment)
     try:

@@ -65,7 +65,8 @@ def _findings(analysis: Analysis) -> list[str]:
     run = analysis.run
     lines = [each.sample.caveat for each in run.designs]
     for each in analysis.headlines:
-        own = (*sentences(analysis, each), *cautions(analysis, each))
+        own = [*sentences(analysis, each), *cautions(analysis, each)]
+        own += [f"Scores generalise to {each.scope}."] * (each.unit != "speaker")
         lines += [f"{each.title}. {line}" for line in own]
     lines += [*control_notes(analysis), hearing_note(run)]
     lines += [f"Not run: {each.experiment}. {each.reason}" for each in run.not_run]
@@ -114,8 +115,6 @@ def record_of(analysis: Analysis) -> dict[str, Any]:
                 "units": design.tokens[design.unit].n_unique(),
                 "generalises_to": design.scope,
                 "label_type": design.label_type,
-                "folds_by": design.experiment.folds.by,
-                "generalises_to": design.scope,
                 "dropped": design.sample.dropped,
             }
             for design in run.designs
