@@ -4,7 +4,7 @@ import pytest
 from embstore import InputError
 from embstore.english.lexicon import pronunciations
 from embstore.tokens.finders import find
-from embstore.tokens.finders.ccr import require_free_reduction
+from embstore.tokens.finders.ccr import check_labels
 from tests.support.stores import annotate
 
 
@@ -49,9 +49,9 @@ def test_what_is_left_out_is_counted():
 def test_an_alignment_without_reduced_variants_is_refused():
     ordinary = [("ann", [said("last", reduced=True), said("hand"), said("gift")])] * 60
     with pytest.raises(InputError, match=r"(?s)0 of 120.*last.*aligned with reduced variants"):
-        require_free_reduction(find(annotate(ordinary), "ccr").tokens)
+        check_labels(find(annotate(ordinary), "ccr").tokens)
     for acceptable in (ordinary[:10], [*ordinary, *[("bob", [said("hand", reduced=True)])] * 9]):
-        require_free_reduction(find(annotate(acceptable), "ccr").tokens)
+        check_labels(find(annotate(acceptable), "ccr").tokens)
 
 
 def test_an_unknown_phone_set_is_an_error_and_not_zero_tokens():

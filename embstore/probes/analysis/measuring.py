@@ -85,8 +85,8 @@ def _measure(plan: Plan, spec: Measure, probes: Sequence[Probe]) -> Measured:
     }
     defined = np.all([each.defined() for each in features.values()], axis=0)
     rows, columns = (
-        [(model, layer) for model, layers in side.items() for layer in layers]
-        for side in (own, against)
+        [(model, layer) for model, layers in models.items() for layer in layers]
+        for models in (own, against)
     )
     vectors, other_vectors = (
         [features[model].values(layer)[defined] for model, layer in places]

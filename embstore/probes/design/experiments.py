@@ -26,7 +26,7 @@ from embstore.probes.design.folds import (
     require_enough,
     usable_splits,
 )
-from embstore.probes.design.labels import settled
+from embstore.probes.design.labels import as_classes, is_missing, settled, type_of
 from embstore.probes.design.splits import design_splits, is_given
 from embstore.probes.design.studied_corpus import StudiedCorpus
 from embstore.probes.recipes.recipe import Experiment, LabelType, Recipe
@@ -132,7 +132,7 @@ class Design:
         """The splits, less some tokens. The rest stay in their folds."""
         return usable_splits(
             [split.within(train, test) for split in self.splits],
-            _classes(self.labels, self.label_type),
+            as_classes(self.labels, self.label_type),
             self.corpus.units(self.tokens, self.unit),
             self.experiment.folds.count,
             developed=bool(self.experiment.poolings),
@@ -168,7 +168,7 @@ def design_study(annotations: Annotations, recipe: Recipe) -> tuple[list[Design]
             sample = eligible
             for step in experiment.sample:
                 sample = sampling.take_step(sample, step, recipe.seed)
-            sample = _capped(sample, experiment, recipe.seed)
+            sample = sampling.capped(sample, experiment, recipe.seed)
             for label, group in product(
                 experiment.all_labels, _groups(eligible.tokens, experiment.each)
             ):
@@ -212,28 +212,13 @@ def _eligible(found: Found, experiment: Experiment) -> Found:
     require_columns(
         found.tokens, [*filter(None, named), *(experiment.baselines or ())], "The token table"
     )
-    unlabelled = pl.all_horizontal(_missing(found.tokens[c]) for c in experiment.all_labels)
+    unlabelled = pl.all_horizontal(is_missing(found.tokens[c]) for c in experiment.all_labels)
     unit = found.tokens[experiment.folds.by]
-    return found.without(unlabelled, "no label").without(_missing(unit), f"no {unit.name}")
-
-
-def _capped(sample: Found, experiment: Experiment, seed: int) -> Found:
-    """All numbers count as one class."""
-    for label in experiment.all_labels if experiment.cap else ():
-        classes = _label_type(sample.tokens[label], experiment.label_type) == "classes"
-        per = [*filter(None, dict.fromkeys([experiment.each, label if classes else None]))]
-        kept = sampling.cap(sample.tokens, per, experiment.cap or 0, seed)
-        sample = sample.narrowed(kept, f"over the cap of {experiment.cap}")
-    return sample
+    return found.without(unlabelled, "no label").without(is_missing(unit), f"no {unit.name}")
 
 
 def _codes(values: pl.Series) -> Integers:
     return values.rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
-
-
-def _missing(labels: pl.Series) -> pl.Expr:
-    label = pl.col(labels.name)
-    return (~label.is_finite() if labels.dtype.is_float() else label.is_null()).fill_null(True)
 
 
 def _groups(tokens: pl.DataFrame, each: str | None) -> list[str | None]:
@@ -251,15 +236,15 @@ def _design(
     sample: Found,
     seed: int,
 ) -> Design:
-    unlabelled = _missing(eligible.tokens[experiment.label])
+    unlabelled = is_missing(eligible.tokens[experiment.label])
     eligible = eligible.without(unlabelled, "")
-    label_type = _label_type(eligible.tokens[experiment.label], experiment.label_type)
+    label_type = type_of(eligible.tokens[experiment.label], experiment.label_type)
     if experiment.each is not None:
         outside = pl.col(experiment.each).cast(pl.String).ne_missing(group)
         eligible = eligible.without(outside, "")
         sample = sample.without(outside, f"other {experiment.each}")
     if sample.tokens.is_empty():
-        classes = _classes(eligible.tokens[experiment.label], label_type)
+        classes = as_classes(eligible.tokens[experiment.label], label_type)
         steps = ", then ".join(map(sampling.describe_step, experiment.sample))
         where = f" where {experiment.where}" if experiment.where else ""
         raise TooLittleData(
@@ -275,7 +260,7 @@ def _design(
     labelled = everyone.select(~unlabelled).to_series().to_numpy()
     for rows in (train, test):
         require_enough(
-            _classes(labels, label_type).filter(rows),
+            as_classes(labels, label_type).filter(rows),
             units.filter(labelled).filter(rows),
             experiment.folds.count,
             fewest=2 if label_type == "classes" else 1,
@@ -316,7 +301,7 @@ def _splits(
     """
     labels = tokens[experiment.label]
     if len(set(experiment.labels)) > 1:
-        known = (pl.when(~_missing(tokens[c])).then(c) for c in sorted(set(experiment.labels)))
+        known = (pl.when(~is_missing(tokens[c])).then(c) for c in sorted(set(experiment.labels)))
         labels = tokens.select(pl.mean_horizontal(c.rank() / c.count() for c in known)).to_series()
         label_type = "number"
     levels = (
@@ -328,24 +313,6 @@ def _splits(
     splits = design_splits(tokens, strata, experiment.folds, seed, developed=developed)
     last = experiment.folds.only or experiment.folds.count
     return [split for split in splits if split.fold <= last]
-
-
-def _label_type(labels: pl.Series, declared: LabelType | None) -> LabelType:
-    if declared == "number" and len(labels) and not labels.dtype.is_numeric():
-        texts = labels.filter(labels.cast(pl.Float64, strict=False).is_null()).unique().sort()
-        such = f": it has {listing(texts)}" if len(texts) else ""
-        raise InputError(
-            f'The label "{labels.name}" is not a number in every row{such}. '
-            "Leave a cell empty where there is no value."
-        )
-    return declared or (
-        "number" if labels.dtype.is_numeric() and labels.n_unique() > 2 else "classes"
-    )
-
-
-def _classes(labels: pl.Series, label_type: LabelType) -> pl.Series:
-    """For counting, all numbers are one class."""
-    return labels if label_type == "classes" else pl.repeat(labels.name, len(labels), eager=True)
 
 
 def _name(experiment: Experiment, group: str | None) -> str:

@@ -1,11 +1,11 @@
-"""Labels and speakers as people typed them."""
+"""Labels: their spelling, their type and their gaps."""
 
 from dataclasses import replace
 
 import polars as pl
 
 from embstore.inputs.names import settle_case
-from embstore.probes.recipes.recipe import Experiment
+from embstore.probes.recipes.recipe import Experiment, LabelType
 from embstore.schemas.errors import InputError, listing
 from embstore.tokens.annotations import Annotations
 from embstore.tokens.finders import finders
@@ -38,6 +38,29 @@ def settled(found: Found, experiment: Experiment, annotations: Annotations) -> F
     known = set(annotations.utterances["speaker"].unique())
     speakers = settle_case(tokens["speaker"], experiment.speaker_case, "--speaker-case", known)
     return replace(found, tokens=tokens.with_columns(speakers))
+
+
+def type_of(labels: pl.Series, declared: LabelType | None) -> LabelType:
+    if declared == "number" and len(labels) and not labels.dtype.is_numeric():
+        texts = labels.filter(labels.cast(pl.Float64, strict=False).is_null()).unique().sort()
+        such = f": it has {listing(texts)}" if len(texts) else ""
+        raise InputError(
+            f'The label "{labels.name}" is not a number in every row{such}. '
+            "Leave a cell empty where there is no value."
+        )
+    return declared or (
+        "number" if labels.dtype.is_numeric() and labels.n_unique() > 2 else "classes"
+    )
+
+
+def as_classes(labels: pl.Series, label_type: LabelType) -> pl.Series:
+    """For counting, all numbers are one class."""
+    return labels if label_type == "classes" else pl.repeat(labels.name, len(labels), eager=True)
+
+
+def is_missing(labels: pl.Series) -> pl.Expr:
+    label = pl.col(labels.name)
+    return (~label.is_finite() if labels.dtype.is_float() else label.is_null()).fill_null(True)
 
 
 def class_counts(labels: pl.Series) -> str:

@@ -7,7 +7,8 @@ import polars as pl
 
 from embstore.inputs.sheets import require_columns
 from embstore.inputs.sql import holds
-from embstore.probes.recipes.recipe import Step
+from embstore.probes.design.labels import type_of
+from embstore.probes.recipes.recipe import Experiment, Step
 from embstore.schemas.errors import listing
 from embstore.tokens.found import Found
 
@@ -28,6 +29,16 @@ def take_step(found: Found, step: Step, seed: int) -> Found:
         found = _without_groups(found, step.per, lacking, f"lacks a value of {step.balance}")
     kept = balance(found.tokens, step.balance, step.per, seed)
     return found.narrowed(kept, f"balancing {step.balance}")
+
+
+def capped(sample: Found, experiment: Experiment, seed: int) -> Found:
+    """All numbers count as one class."""
+    for label in experiment.all_labels if experiment.cap else ():
+        classes = type_of(sample.tokens[label], experiment.label_type) == "classes"
+        per = [*filter(None, dict.fromkeys([experiment.each, label if classes else None]))]
+        kept = cap(sample.tokens, per, experiment.cap or 0, seed)
+        sample = sample.narrowed(kept, f"over the cap of {experiment.cap}")
+    return sample
 
 
 def describe_step(step: Step) -> str:

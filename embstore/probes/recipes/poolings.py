@@ -79,27 +79,21 @@ class Pooling:
         return self.name if self.channels is None else f"{self.name}:{self.channels}"
 
 
-def _checked(text: str) -> str:
-    with as_invalid_value():
-        return Pooling.parse(text).text
-
-
-def _kind_or_pooling(text: str) -> str:
-    return text if text in KINDS else _checked(text)
-
-
+_checked = as_invalid_value()(lambda text: Pooling.parse(text).text)
 PoolingText = Annotated[str, AfterValidator(_checked)]
-_Side = tuple[Annotated[str, AfterValidator(_kind_or_pooling)], ...]
+_Poolings = tuple[
+    Annotated[str, AfterValidator(lambda text: text if text in KINDS else _checked(text))], ...
+]
 
 
 class Contrast(BaseModel, frozen=True, extra="forbid"):
     """Two sets of poolings whose errors are compared. "time" stands for every "time:N"."""
 
     title: str
-    poolings: _Side = Field(min_length=1)
-    minus: _Side = Field(min_length=1)
+    poolings: _Poolings = Field(min_length=1)
+    minus: _Poolings = Field(min_length=1)
     take: Literal["best", "mean"] = "best"
-    """Of each side, the one with the lowest development loss, or the mean error of all."""
+    """Of each set, the one with the lowest development loss, or the mean error of all."""
 
 
 class Training(BaseModel, frozen=True, extra="forbid"):

@@ -22,20 +22,7 @@ EACH_MODEL = "{model}"
 """In an experiment's `models`, this stands for each model that is studied."""
 
 
-def _window(text: str) -> str:
-    with as_invalid_value():
-        return Window.parse(text).text
-
-
-def _pair(text: str) -> str:
-    with as_invalid_value():
-        parse_pair(text)
-    return text
-
-
-def _layers(layers: Any) -> Any:
-    with as_invalid_value():
-        return parse_layers(layers)
+_layers = as_invalid_value()(lambda layers: parse_layers(layers))
 
 
 def _table(table: Any) -> str | Sheet:
@@ -65,13 +52,21 @@ Names = Annotated[
 ]
 Table = Annotated[str | Sheet, PlainValidator(_table), _AS_TEXT]
 """A name or a path. From Python it can be the table itself."""
-WindowText = Annotated[str, AfterValidator(_window)]
+WindowText = Annotated[
+    str, AfterValidator(as_invalid_value()(lambda text: Window.parse(text).text))
+]
+_Pair = Annotated[str, AfterValidator(as_invalid_value()(lambda text: parse_pair(text) and text))]
 LabelType = Literal["classes", "number"]
 Metric = Literal["accuracy", "balanced_accuracy", "pcc", "mse"]
 
 
 class _Section(BaseModel, frozen=True, extra="forbid"):
     pass
+
+
+class _Named(_Section, frozen=True):
+    name: Name
+    title: str = ""
 
 
 class Step(_Section, frozen=True):
@@ -85,10 +80,7 @@ class Step(_Section, frozen=True):
 
     @model_validator(mode="after")
     def _does_one_thing(self) -> Self:
-        if (
-            sum(each is not None for each in (self.where, self.cap, self.minimum, self.balance))
-            != 1
-        ):
+        if (self.where, self.cap, self.minimum, self.balance).count(None) != 3:
             raise ValueError("A step takes exactly one of where, cap, minimum and balance")
         if (self.cap or self.minimum) and not self.per:
             raise ValueError('It needs columns to count by, as in per = ["word"]')
@@ -113,9 +105,7 @@ class Folds(_Section, frozen=True):
         return list(dict.fromkeys(filter(None, (self.by, self.unseen))))
 
 
-class Experiment(_Section, frozen=True):
-    name: Name
-    title: str = ""
+class Experiment(_Named, frozen=True):
     headline: bool = False
     optional: bool = False
 
@@ -143,7 +133,7 @@ class Experiment(_Section, frozen=True):
     test: str | None = None
     folds: Folds = Folds()
 
-    windows: tuple[Annotated[str, AfterValidator(_pair)], ...] = Field(min_length=1)
+    windows: tuple[_Pair, ...] = Field(min_length=1)
     test_window: WindowText | None = None
     shifts_ms: tuple[int, ...] = Field((0,), min_length=1)
     models: Names = Field((EACH_MODEL,), min_length=1)
@@ -200,10 +190,8 @@ class Experiment(_Section, frozen=True):
         return self
 
 
-class Figure(_Section, frozen=True):
-    name: Name
+class Figure(_Named, frozen=True):
     kind: str = "lines"
-    title: str = ""
     caption: str = ""
     experiments: Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_rows)]
     """Rows of panels."""
@@ -214,22 +202,18 @@ class Figure(_Section, frozen=True):
         return {name for row in self.experiments for name in row}
 
 
-class Counts(_Section, frozen=True):
+class Counts(_Named, frozen=True):
     """A table of tokens, words and speakers."""
 
-    name: Name
-    title: str = ""
     experiment: str
     by: Names = Field(min_length=1)
     means: Names = ()
 
 
-class Measure(_Section, frozen=True):
+class Measure(_Named, frozen=True):
     """A comparison of an experiment's layers that trains nothing, and its figure."""
 
-    name: Name
     kind: str
-    title: str = ""
     caption: str = ""
     experiment: str
     against: Names = ()
@@ -245,9 +229,7 @@ class Comparison(_Section, frozen=True):
     minus: str
 
 
-class Recipe(_Section, frozen=True):
-    name: Name
-    title: str = ""
+class Recipe(_Named, frozen=True):
     description: str = ""
     encode: Names = ()
     """The models that `ingest --for` takes unless told."""

@@ -97,7 +97,7 @@ def find_tokens(
     )
 
 
-def require_free_reduction(tokens: pl.DataFrame) -> None:
+def check_labels(tokens: pl.DataFrame) -> None:
     """Refuse an alignment whose dictionary, and not the speech, decided which words reduce."""
     unlisted = tokens.filter(~pl.col("listed_reduced"))
     if unlisted.height >= _SIZEABLE and unlisted["reduced"].sum() * _SIZEABLE < unlisted.height:
@@ -110,9 +110,6 @@ def require_free_reduction(tokens: pl.DataFrame) -> None:
             "word both with and without its final stop, then ingest the new TextGrids. "
             "This does so: embstore align CORPUS --out aligned"
         )
-
-
-check_labels = require_free_reduction
 
 
 def _entry(label: str) -> tuple[object, ...]:

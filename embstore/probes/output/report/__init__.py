@@ -45,17 +45,10 @@ def render_report(analysis: Analysis, folder: Path) -> str:
     return pages.get_template("report.html").render(
         recipe=run.plan.recipe,
         caveats=list(dict.fromkeys(filter(None, (each.sample.caveat for each in run.designs)))),
-        hearing=findings.hearing_note(run),
         units=units_of(run.designs),
-        headlines=[
-            (
-                d.title,
-                findings.sentences(analysis, d),
-                findings.headline_table(analysis, d),
-                cautions(analysis, d),
-            )
-            for d in analysis.headlines
-        ],
+        analysis=analysis,
+        findings=findings,
+        cautions=cautions,
         control_notes=list(findings.control_notes(analysis)),
         comparisons=difference_table(analysis, [each.title for each in run.plan.recipe.comparison]),
         figures=figures,
