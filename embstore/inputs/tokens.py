@@ -130,7 +130,8 @@ def _on_praats_clock(
     clock = clock.cast(pl.String).str.to_lowercase().fill_null("")
     if place == "utterance":  # A finder's tokens are known by their ids.
         ids = tokens.get_column("token", default=clock).cast(pl.String).fill_null("")
-        is_ours = ids.str.starts_with(tokens[place] + "@").fill_null(False) | (not is_sheet)
+        is_id = ids.str.starts_with(pl.lit(tokens[place] + "@"))
+        is_ours = is_id.fill_null(False) | (not is_sheet)
         shift *= ~(is_ours & (clock == ""))
     if not (shift != 0).any():
         return tokens
