@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from threading import Event
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -57,17 +57,18 @@ def lanes(device: torch.device, share: int | None = None) -> Iterator[Executor]:
 
 
 @contextmanager
-def fit_workers(device: torch.device) -> Iterator[tuple[Executor, int]]:
+def fit_workers(device: torch.device, *, share_memory: bool = False) -> Iterator[tuple[Executor, int]]:
     """An executor for tasks made of many small steps, and the number that it runs at once.
 
     On a CPU each task has one core, so its result does not depend on how many there are.
+    Tasks that `share_memory` get lanes instead, unless there is a cluster.
     """
     if client := current_client():
         with _ClusterLanes(client, device) as cluster:
             yield cluster, max(1, sum(client.nthreads().values()))
         return
-    if device.type == "cuda" or cores() <= _MAX_CPU_LANES:
-        with lanes(device) as pool, one_blas_thread():
+    if share_memory or device.type == "cuda" or cores() <= _MAX_CPU_LANES:
+        with lanes(device) as pool, nullcontext() if share_memory else one_blas_thread():
             yield pool, lane_count(device)
         return
     # More threads than that would spend their time waiting for the interpreter's lock.

@@ -1,6 +1,6 @@
 """Ending work on a thread once nobody waits for it. Ctrl-C reaches only the main thread."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextvars import ContextVar
 from threading import Event, Thread
@@ -45,15 +45,13 @@ def left_if_abandoned(call: Callable[[], _Result]) -> _Result:
 
 
 def result_of(future: Future[_Result]) -> _Result:
-    return next(as_they_end([future]))
+    return first_ended([future]).result()
 
 
-def as_they_end(futures: Iterable[Future[_Result]]) -> Iterator[_Result]:
+def first_ended(futures: Collection[Future[_Result]]) -> Future[_Result]:
     """In short waits: under polars' signal handler, one without end would sleep through Ctrl-C."""
-    running = set(futures)
-    while running:
+    while True:
         stop_if_abandoned()
-        wait(running, _POLL_SECONDS, FIRST_COMPLETED)
-        ended = {future for future in running if future.done()}  # `wait` can miss a cancelled one.
-        running -= ended
-        yield from (future.result() for future in ended)
+        wait(futures, _POLL_SECONDS, FIRST_COMPLETED)
+        if ended := [each for each in futures if each.done()]:  # `wait` can miss a cancelled one.
+            return ended[0]

@@ -6,7 +6,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
-from embstore.compute.stopping import result_of
+from embstore.compute.stopping import first_ended, result_of
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -39,3 +39,20 @@ def map_ahead(
     finally:
         for future in pending:
             future.cancel()
+
+
+def map_as_ended(
+    pool: Executor, function: Callable[[_Item], _Result], items: Iterable[_Item], ahead: int
+) -> Iterator[tuple[_Item, _Result]]:
+    """Likewise, but each item comes with its result as soon as it has one."""
+    running: dict[Future[_Result], _Item] = {}
+
+    def until(left: int) -> Iterator[tuple[_Item, _Result]]:
+        while len(running) > left:
+            ended = first_ended(running)
+            yield running.pop(ended), ended.result()
+
+    for item in items:
+        running[pool.submit(function, item)] = item
+        yield from until(ahead)
+    yield from until(0)

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from embstore.compute.stopping import stop_if_abandoned
+from embstore.probes.estimators.saving import Saved
 from embstore.schemas.grid import Integers
 
 _BLOCK_BYTES = 2**26
@@ -17,13 +19,13 @@ _NARROW = 4
 
 
 @dataclass(frozen=True)
-class Gram:
+class Gram(Saved):
     """Products of vectors, in float64, since distances are differences of these."""
 
     matrix: NDArray[np.float64] | None
     """(token, token). It is not kept if it is large and the vectors are narrow."""
     vectors: NDArray[np.floating] | None
-    """They are not kept if they have more features than there are tokens."""
+    """Without them, its tokens have products only with each other."""
     squares: NDArray[np.float64]
     """Each token's product with itself."""
     sums: NDArray[np.float64]
@@ -35,42 +37,60 @@ class Gram:
     @classmethod
     def of(cls, vectors: NDArray[np.floating], device: str = "cpu") -> Self:
         tokens, features = vectors.shape
-        sums = vectors.sum(axis=1, dtype=np.float64)
         if 8 * tokens**2 > _SMALL_BYTES and _NARROW * features <= tokens:
-            squares = np.einsum("tf,tf->t", vectors, vectors, dtype=np.float64)
-            return cls(None, vectors, squares, sums, features, np.arange(tokens))
-        matrix = _matrix(vectors, device)
-        kept = vectors if features <= tokens else None
-        return cls(matrix, kept, matrix.diagonal().copy(), sums, features, np.arange(tokens))
+            return cls.on_demand(vectors)
+        matrix, sums = _matrix(vectors, device), vectors.sum(axis=1, dtype=np.float64)
+        return cls(matrix, vectors, matrix.diagonal().copy(), sums, features, np.arange(tokens))
+
+    @classmethod
+    def on_demand(cls, vectors: NDArray[np.floating]) -> Self:
+        squares = np.einsum("tf,tf->t", vectors, vectors, dtype=np.float64)
+        sums = vectors.sum(axis=1, dtype=np.float64)
+        return cls(None, vectors, squares, sums, vectors.shape[1], np.arange(len(vectors)))
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def slim(self) -> Self:
+        """Without vectors that are larger than the matrix, as a layer's folds share it."""
+        return replace(self, vectors=None) if self.features > len(self) else self
+
+    def alone(self) -> Self:
+        """Without the other tokens, as a fit keeps it."""
+        return self if self.vectors is None else self.on_demand(self.vectors[self.places])
 
     def take(self, tokens: Integers) -> Self:
         return replace(
             self, squares=self.squares[tokens], sums=self.sums[tokens], places=self.places[tokens]
         )
 
-    def vectors_of(self, tokens: Integers) -> NDArray[np.float64]:
+    def own_vectors(self, some: slice = slice(None)) -> NDArray[np.float64]:
         assert self.vectors is not None
-        return self.vectors[self.places[tokens]].astype(np.float64)
+        return self.vectors[self.places[some]].astype(np.float64)
 
-    def products(self, rows: Integers, columns: Integers) -> NDArray[np.float64]:
+    def products(self, others: "Gram") -> NDArray[np.float64]:
         """A new array, which is all the memory that this takes beside some blocks."""
-        products = np.empty((len(rows), len(columns)))
-        if self.matrix is None:
-            right = self.vectors_of(columns).T
+        products = np.empty((len(self), len(others)))
+        if self.matrix is not None and self.matrix is others.matrix:
             for block in blocks(*products.shape):
-                np.matmul(self.vectors_of(rows[block]), right, out=products[block])
+                products[block] = self.matrix[np.ix_(self.places[block], others.places)]
         else:
-            for block in blocks(*products.shape):
-                products[block] = self.matrix[
-                    np.ix_(self.places[rows[block]], self.places[columns])
-                ]
+            right = others.own_vectors().T
+            for block in blocks(len(self), max(len(others), self.features)):
+                np.matmul(self.own_vectors(block), right, out=products[block])
         return products
 
-    def variance(self, tokens: Integers) -> float:
-        """Of all the values of these tokens together."""
-        count = len(tokens) * self.features
-        mean = self.sums[tokens].sum() / count
-        return float(self.squares[tokens].sum() / count - mean**2)
+    def variance(self) -> float:
+        """Of all its tokens' values together."""
+        count = len(self) * self.features
+        return float(self.squares.sum() / count - (self.sums.sum() / count) ** 2)
+
+
+def as_gram(shown: Gram | NDArray[np.floating], device: str | None = None) -> Gram:
+    """With a `device`, the products of vectors with each other are worked out there and kept."""
+    if isinstance(shown, Gram):
+        return shown
+    return Gram.of(shown, device) if device else Gram.on_demand(shown)
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
@@ -82,8 +102,6 @@ def blocks(rows: int, width: int) -> Iterator[slice]:
 
 
 def _matrix(vectors: NDArray[np.floating], device: str) -> NDArray[np.float64]:
-    import torch  # Planning a study needs this module, and torch takes a second to import.
-
     tokens, features = vectors.shape
     matrix = torch.zeros(tokens, tokens, dtype=torch.float64, device=device)
     for some in blocks(features, tokens):

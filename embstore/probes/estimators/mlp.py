@@ -5,7 +5,9 @@ them trains as one. A member leaves the stack in the epoch in which scikit-learn
 Labels that are floats make it `MLPRegressor`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -13,14 +15,7 @@ from torch import Tensor
 
 from embstore.compute.onednn import has_onednn, onednn_linear
 from embstore.compute.stopping import stop_if_abandoned
-from embstore.probes.estimators.fit import Fit, Outcome
-
-NAME = "MLP"
-LABEL_TYPES = ("classes", "number")
-DESCRIPTION = (
-    "a multi-layer perceptron with 200 rectified hidden units, trained on unscaled vectors as "
-    "scikit-learn trains it by default, for at most 1,000 epochs"
-)
+from embstore.probes.estimators.contract import Advance, Estimator, Examples, Matrix, Model, Prediction
 
 HIDDEN_UNITS = 200
 MAX_EPOCHS = 1000
@@ -34,31 +29,42 @@ PATIENCE = 10
 
 
 @dataclass(frozen=True)
-class Networks:
-    """A stack of trained networks."""
-
-    parameters: list[Tensor]
-    """Hidden and output weights as (member, out, in), then their biases as (member, 1, out)."""
-    epochs: list[int]
+class Perceptron(Model):
+    parameters: list[Matrix]
+    """Hidden and output weights as (out, in), then their biases as (1, out)."""
+    epochs: int
     regression: bool
 
-    def predict(self, inputs: Tensor) -> Tensor:
-        logits = _forward(self.parameters, inputs)[1]
+    def predict(self, inputs: Matrix) -> Prediction:
+        stack = [torch.tensor(each)[None] for each in self.parameters]
+        logits = _forward(stack, torch.tensor(inputs).to(stack[0])[None])[1][0].double()
         if self.regression:
-            return logits[..., 0]
-        return (logits[..., 0] > 0).long() if logits.shape[-1] == 1 else logits.argmax(-1)
+            return Prediction(logits[:, 0].numpy())
+        if logits.shape[1] == 1:
+            logits = torch.nn.functional.pad(logits, (1, 0))
+        return Prediction(logits.argmax(1).numpy(), logits.softmax(1).numpy())
 
 
-def predict(fit: Fit) -> Outcome:
-    inputs, labels, test = (
-        torch.as_tensor(each, device=fit.device) for each in (fit.train, fit.labels, fit.test)
+@dataclass(frozen=True)
+class MLP(Estimator[Matrix]):
+    NAME = "MLP"
+    DESCRIPTION = (
+        "a multi-layer perceptron with 200 rectified hidden units, trained on unscaled vectors as "
+        "scikit-learn trains it by default, for at most 1,000 epochs"
     )
-    networks = train(inputs, labels, fit.seed)
-    converged = [epochs < MAX_EPOCHS for epochs in networks.epochs]
-    return Outcome(networks.predict(test).cpu().numpy(), converged)
+
+    @classmethod
+    def learn_together(
+        cls, lessons: Sequence[tuple[Self, Examples[Matrix]]], advance: Advance
+    ) -> Sequence[Model]:
+        first = lessons[0][1]
+        inputs = torch.stack([torch.as_tensor(e.inputs, device=e.device) for _, e in lessons])
+        return train(inputs, torch.tensor(first.labels, device=first.device), first.seed)
 
 
-def train(inputs: Tensor, labels: Tensor, seed: int, max_epochs: int = MAX_EPOCHS) -> Networks:
+def train(
+    inputs: Tensor, labels: Tensor, seed: int, max_epochs: int = MAX_EPOCHS
+) -> list[Perceptron]:
     """Fit a network to each member of (member, token, feature), in that tensor's precision."""
     members, tokens, _ = inputs.shape
     regression = labels.is_floating_point()
@@ -84,7 +90,10 @@ def train(inputs: Tensor, labels: Tensor, seed: int, max_epochs: int = MAX_EPOCH
                 final[active[done]] = current[done]
             adam.keep(np.flatnonzero(~done).tolist())
             inputs, active, best, stalls = inputs[~done], active[~done], best[~done], stalls[~done]
-    return Networks(trained, epochs.tolist(), regression)
+    return [
+        Perceptron(list(own), count, regression, converged=count < MAX_EPOCHS)
+        for count, *own in zip(epochs.tolist(), *(e.cpu().numpy() for e in trained), strict=True)
+    ]
 
 
 class _Adam:

@@ -47,10 +47,7 @@ def grid_scores(
 ) -> NDArray[np.float64]:
     """Each setting's mean accuracy over splits of (train, test) rows."""
     accuracies = [
-        [
-            np.mean(predicted == labels[test])
-            for predicted, _ in classify(gram, labels, grid, train, test)
-        ]
+        [np.mean(each == labels[test]) for each in classify(gram, labels, grid, train, test)]
         for train, test in splits
     ]
     scores: NDArray[np.float64] = np.mean(accuracies, axis=0)
@@ -59,27 +56,30 @@ def grid_scores(
 
 def classify(
     gram: Gram, labels: Integers, grid: Sequence[Setting], train: Integers, test: Integers
-) -> list[tuple[Integers, bool]]:
-    """For each setting, the classes of the `test` rows and whether the fit converged."""
-    warnings.filterwarnings("ignore", category=ConvergenceWarning)  # It is returned instead.
+) -> list[Integers]:
+    """For each setting, the classes of the `test` rows."""
     # A linear kernel has no gamma, so its settings come in identical pairs.
     distinct = [
         Setting(each.C, "scale", "linear") if each.kernel == "linear" else each for each in grid
     ]
-    outcomes = {}
+    outcomes, seen, unseen = {}, gram.take(train), gram.take(test)
     for name, gamma in dict.fromkeys((each.kernel, each.gamma) for each in distinct):
         settings = list({each for each in distinct if (each.kernel, each.gamma) == (name, gamma)})
-        # One kernel at a time is held, which takes gigabytes.
-        kernel = _kernel(gram, name, gamma, train, train)
-        models = [left_if_abandoned(partial(_fit, e.C, kernel, labels[train])) for e in settings]
-        del kernel
-        kernel = _kernel(gram, name, gamma, test, train)
+        models = fit_settings(seen, labels[train], settings)
+        kernel = kernel_of(unseen, seen, name, gamma_of(seen, gamma))
         with _unchecked():
             for setting, model in zip(settings, models, strict=True):
                 stop_if_abandoned()
-                outcomes[setting] = model.predict(kernel), not model.fit_status_
+                outcomes[setting] = model.predict(kernel)
         del kernel
     return [outcomes[each] for each in distinct]
+
+
+def fit_settings(train: Gram, labels: Integers, settings: Sequence[Setting]) -> list[SVC]:
+    """They share a kernel. Only one is held at a time, since it takes gigabytes."""
+    warnings.filterwarnings("ignore", category=ConvergenceWarning)  # The model says so.
+    kernel = kernel_of(train, train, settings[0].kernel, gamma_of(train, settings[0].gamma))
+    return [left_if_abandoned(partial(_fit, each.C, kernel, labels)) for each in settings]
 
 
 def _fit(penalty: float, kernel: NDArray[np.float64], labels: Integers) -> SVC:
@@ -87,20 +87,20 @@ def _fit(penalty: float, kernel: NDArray[np.float64], labels: Integers) -> SVC:
         return SVC(C=penalty, kernel="precomputed", max_iter=_MAX_ITERATIONS).fit(kernel, labels)
 
 
-def _kernel(
-    gram: Gram, name: KernelName, gamma: Gamma, rows: Integers, train: Integers
-) -> NDArray[np.float64]:
-    kernel = gram.products(rows, train)
+def gamma_of(train: Gram, gamma: Gamma) -> float:
+    if gamma == "auto":
+        return 1 / train.features
+    return 1 / train.features / variance if (variance := train.variance()) > 0 else 1.0
+
+
+def kernel_of(rows: Gram, train: Gram, name: KernelName, factor: float) -> NDArray[np.float64]:
+    kernel = rows.products(train)
     if name == "linear":
         return kernel
-    variance = gram.variance(train)
-    factor = 1 / gram.features
-    if gamma == "scale":
-        factor = factor / variance if variance > 0 else 1.0
     for block in blocks(*kernel.shape):
         if name == "poly":
             kernel[block] = (factor * kernel[block]) ** _DEGREE
         else:
-            distances = gram.squares[rows[block], None] + gram.squares[train] - 2 * kernel[block]
+            distances = rows.squares[block, None] + train.squares - 2 * kernel[block]
             kernel[block] = np.exp(-factor * distances)
     return kernel

@@ -8,7 +8,7 @@ import polars as pl
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from embstore.probes.analysis.scores import Floats
+from embstore.probes.estimators.contract import Floats
 from embstore.probes.design.experiments import Design
 from embstore.probes.estimators.attentive.sequences import lengths_of
 from embstore.probes.recipes.poolings import Pooling, step_frames

@@ -2,65 +2,61 @@
 
 import hashlib
 import uuid
-from collections.abc import Iterable
-from dataclasses import fields
+from collections.abc import Sequence
+from dataclasses import fields, is_dataclass
 from functools import cache
 from importlib.metadata import version
-from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
 from zipfile import BadZipFile
 
 import numpy as np
 
-from embstore.probes.estimators import Classifier
-from embstore.probes.estimators.fit import Fit, GramFit
-from embstore.probes.estimators.gram import Gram
-
-if TYPE_CHECKING:
-    from _typeshed import DataclassInstance
+from embstore.probes.fit.fits import Fit, Outcome
 
 _LIBRARIES = ("embstore", "numpy", "scikit-learn", "scipy", "torch")
 
 
-_Record = TypeVar("_Record", bound="DataclassInstance")
+def fit_keys(fits: Sequence[Fit]) -> list[str]:
+    """An array that several of them share is read once."""
+    arrays: dict[int, str] = {}
 
-
-def fit_key(classifier: Classifier, fit: Fit | GramFit) -> str:
-    parts = (vars(v).values() if isinstance(v, Gram) else [v] for v in vars(fit).values())
-    return digest_of([classifier], *parts)
-
-
-def digest_of(*groups: Iterable[object]) -> str:
-    digest = hashlib.sha256(_code())
-    for value in chain(*groups):
+    def named(value: object) -> object:
         if isinstance(value, np.ndarray):
-            digest.update(f"{value.dtype}{value.shape}".encode())
-            digest.update(np.ascontiguousarray(value).data)
-        else:
-            digest.update(f"{value!r};".encode())
-    return digest.hexdigest()[:32]
+            if id(value) not in arrays:
+                digest = hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()
+                arrays[id(value)] = f"{value.dtype}{value.shape}{digest}"
+            return arrays[id(value)]
+        if is_dataclass(value):
+            own = [getattr(value, each.name) for each in fields(value) if each.compare]
+            return type(value).__name__, named(own)
+        return [*map(named, value)] if isinstance(value, list | tuple) else value
+
+    return [
+        hashlib.sha256(_code() + repr(named(fit)).encode()).hexdigest()[:32]
+        if fit.estimator.CACHED
+        else uuid.uuid4().hex
+        for fit in fits
+    ]
 
 
-def load_outcome(folder: Path, key: str, kind: type[_Record]) -> _Record | None:
+def load_outcome(folder: Path, key: str) -> Outcome | None:
     """None if it is missing or damaged."""
     try:
         with (folder / f"{key}.npz").open("rb") as file, np.load(file) as saved:
-            return kind(**{field.name: saved[field.name] for field in fields(kind)})
+            return dict(saved)
     except (FileNotFoundError, BadZipFile, EOFError, KeyError, ValueError):
         return None
 
 
-def save_outcome(folder: Path, key: str, outcome: "DataclassInstance") -> None:
-    """Its fields are saved, and come back, as arrays."""
+def save_outcome(folder: Path, key: str, outcome: Outcome) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     draft = folder / f"draft-{uuid.uuid4().hex}.npz"
-    np.savez_compressed(draft, **vars(outcome))
+    np.savez(draft, **outcome)  # type: ignore[arg-type]
     draft.replace(folder / f"{key}.npz")
 
 
 @cache
 def _code() -> bytes:
-    """All of the package, since a fit depends on whatever its classifier comes to import."""
+    """All of the package, since a fit depends on whatever its estimator comes to import."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[2].rglob("*.py")))
     return hashlib.sha256(b"".join(sources) + " ".join(map(version, _LIBRARIES)).encode()).digest()

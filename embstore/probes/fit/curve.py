@@ -148,19 +148,15 @@ class Curve:
         return targets - origins, (self.predicted - origins) / units
 
     def predictions(self) -> pl.DataFrame:
-        tested, design, keys = self.folds > 0, self.design, self.row_keys
+        tested, design = self.folds > 0, self.design
+        is_number, rows = design.label_type == "number", len(self.predicted)
         # Whole and fractional ratings share one column of floats.
-        labels = pl.Series(design.targets) if design.label_type == "number" else design.labels
-        tokens = design.tokens.select(
-            pl.Series("fold", self.folds), "token", "speaker", label=labels
-        ).filter(tested)
-        return pl.concat(
-            tokens.select(
-                *(pl.lit(key[c], dtype).alias(c) for c, dtype in keys.schema.items()),
-                pl.all(),
-                predicted=pl.Series(row)
-                if design.label_type == "number"
-                else design.classes.gather(row.astype(np.int64)),
-            )
-            for key, row in zip(keys.to_dicts(), self.predicted[:, tested], strict=True)
-        )
+        labels = pl.Series(design.targets) if is_number else design.labels
+        tokens = design.tokens.select(pl.Series("fold", self.folds), "token", "speaker", label=labels)
+        predicted = self.predicted[:, tested].ravel()
+        probability = np.broadcast_to(self.probability, self.predicted.shape)[:, tested].ravel()
+        table = self.row_keys.join(tokens.filter(tested), how="cross", maintain_order="left_right")
+        return table.with_columns(
+            predicted=predicted if is_number else design.classes.gather(predicted.astype(np.int64)),
+            probability=pl.Series(probability, nan_to_null=True),
+        ).hstack([each.gather(np.tile(np.flatnonzero(tested), rows)) for each in self.times])

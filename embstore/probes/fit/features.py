@@ -6,15 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 import xarray as xr
-from numpy.typing import NDArray
 
 from embstore.probes.design.folds import Mask
 from embstore.probes.design.models import is_acoustic, members
+from embstore.probes.estimators.contract import Matrix
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer
 from embstore.store.read.reader import Store
-
-Matrix = NDArray[np.float32]
 
 
 @dataclass(frozen=True)

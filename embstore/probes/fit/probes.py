@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
+from typing import Any
 
 import polars as pl
 
@@ -21,7 +22,8 @@ from embstore.probes.design.models import (
     studied_encoders,
 )
 from embstore.probes.design.sides import Side, View, views_of
-from embstore.probes.estimators import Classifier
+from embstore.probes.estimators import classifier_of
+from embstore.probes.estimators.contract import Estimator
 from embstore.probes.fit.features import lazy_arrays
 from embstore.probes.output.figures import figure_kind
 from embstore.probes.recipes.poolings import Pooling
@@ -39,7 +41,7 @@ class Probe:
     """One design on one model and view. It has a fit for each layer and split."""
 
     design: Design
-    classifier: Classifier
+    classifier: Estimator[Any]
     model: str
     encoder: str | None
     """The studied model that `model` is, or is a variant of. None for features such as logmel."""
@@ -99,7 +101,7 @@ def plan_study(store: Store, recipe: Recipe, study: str, models: Sequence[str] =
 
 def _add_probes(plan: Plan, design: Design) -> None:
     store, experiment = plan.store, design.experiment
-    classifier = Classifier.of(experiment, design.label_type)
+    classifier = classifier_of(experiment, design.label_type)
     wanted = {
         template.replace(EACH_MODEL, encoder or ""): encoder
         for template in experiment.models
@@ -141,7 +143,7 @@ def _frames(
     layers: list[Layer],
     side: Side,
     experiment: Experiment,
-    classifier: Classifier,
+    classifier: Estimator[Any],
 ) -> pl.DataFrame:
     """Those of the last layer, and of a join's first model. This reads no features."""
     first, *others = (
@@ -155,15 +157,15 @@ def _frames(
     return pl.DataFrame({c: last[c].values.tolist() for c in ("first_frame", "frames", "rule")})
 
 
-def _check_size(tokens: int, features: int, classifier: Classifier) -> None:
-    if classifier.takes_gram and tokens > MAX_GRAM_TOKENS:
+def _check_size(tokens: int, features: int, classifier: Estimator[Any]) -> None:
+    if classifier.SHOWN == "gram" and tokens > MAX_GRAM_TOKENS:
         raise InputError(
-            f"{classifier.name} takes at most {MAX_GRAM_TOKENS:,} tokens, and there are "
+            f"The {classifier.NAME} takes at most {MAX_GRAM_TOKENS:,} tokens, and there are "
             f"{tokens:,}. Take a sample, or choose another classifier."
         )
-    if not classifier.takes_gram and features > MAX_FEATURES:
+    if classifier.SHOWN != "gram" and features > MAX_FEATURES:
         raise InputError(
-            f"{classifier.name} takes at most {MAX_FEATURES:,} features, and the frames come to "
+            f"The {classifier.NAME} takes at most {MAX_FEATURES:,} features, and the frames come to "
             f"{features:,}. Choose the classifier svm, or another statistic."
         )
 

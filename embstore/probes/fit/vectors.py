@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from sklearn.preprocessing import StandardScaler
 
 from embstore.probes.design.folds import Mask
 from embstore.probes.design.sides import Side, distinct_spans, span_rows
-from embstore.probes.fit.features import Features, Matrix
+from embstore.probes.estimators.contract import Matrix
+from embstore.probes.fit.features import Features
 from embstore.probes.fit.probes import Probe
 from embstore.schemas.grid import Integers
 from embstore.schemas.layers import Layer
@@ -30,27 +30,20 @@ class Vectors:
     defined: Mask
     """False for a token that is not on this side, or that has an undefined value."""
 
-    def take(self, layers: Sequence[Layer], tokens: Mask) -> NDArray[np.float32]:
-        """(layer, token, feature)"""
-        return np.stack([self.features.values(layer)[self.spans[tokens]] for layer in layers])
-
 
 class _Normalised:
     """Some of the spans, with each feature as a z-score among those of the same speaker."""
 
     def __init__(self, features: Features, spans: Integers, speakers: Integers) -> None:
-        self.count, self.layer_groups = len(spans), features.layer_groups
+        self.layer_groups = features.layer_groups
         self._features, self._spans, self._speakers = features, spans, speakers
-        self._latest: dict[Layer, Matrix] = {}
 
     def values(self, layer: Layer) -> Matrix:
-        if layer not in self._latest:
-            values = self._features.values(layer)[self._spans]
-            for speaker in np.unique(self._speakers):
-                own = self._speakers == speaker
-                values[own] = StandardScaler().fit_transform(values[own])
-            self._latest = {layer: values}
-        return self._latest[layer]
+        values = self._features.values(layer)[self._spans]
+        for speaker in np.unique(self._speakers):
+            own = self._speakers == speaker
+            values[own] = StandardScaler().fit_transform(values[own])
+        return values
 
 
 class VectorSource:

@@ -2,13 +2,14 @@
 
 import hashlib
 import threading
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+import weakref
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryFile, gettempdir
 from typing import IO
 
 import numpy as np
@@ -45,6 +46,8 @@ class Sequences:
         rows = 0 if file else int(lengths.sum())
         self._values = torch.empty(rows, features, dtype=torch.float16, device=device)
         self._file, self._seeking = file, threading.Lock()
+        if file:
+            weakref.finalize(self, file.close)
         self._digests = [b""] * len(lengths)
 
     def __setitem__(self, token: int, sequence: Tensor) -> None:
@@ -78,13 +81,21 @@ class Sequences:
             yield places, Batch.of([self[token] for token in members], self.context[members])
 
 
-@contextmanager
+@dataclass(frozen=True)
+class Excerpt:
+    """Some tokens' sequences. The digest names them, since places depend on what else was read."""
+
+    read: Callable[[], Sequences] = field(compare=False)
+    tokens: Integers = field(compare=False)
+    digest: bytes = b""
+
+
 def read_sequences(
     selection: Selection,
     reductions: Collection[Reduction],
     device: torch.device,
-    scratch: Path,
-) -> Iterator[dict[Reduction, Sequences]]:
+    scratch: Path | None = None,
+) -> dict[Reduction, Sequences]:
     """What does not fit in memory lies in `scratch`, in files that go with the process."""
     _require_poolable(selection)
     placement = selection.placements[0]
@@ -92,27 +103,27 @@ def read_sequences(
     lengths = {
         each: lengths_of(each, placement.frames.count, len(selection.layers)) for each in reductions
     }
-    with ExitStack() as files:
-        kept: dict[Reduction, Sequences] = {}
-        try:
-            for name in sorted(lengths, key=lambda each: (lengths[each].sum(), each)):
-                room -= 2 * features * int(lengths[name].sum())
-                scratch.mkdir(parents=True, exist_ok=True)
-                file = files.enter_context(TemporaryFile(dir=scratch)) if room < 0 else None
-                kept[name] = Sequences(lengths[name], features, device, file)
-            for token, pieces in groupby(_pieces(selection, reductions), itemgetter(0)):
-                whole = _joined([piece for _, piece in pieces], int(placement.frames.count[token]))
-                for name, sequences in kept.items():
-                    sequences[token] = whole[name]
-        except OSError as error:
-            size = 2e-9 * features * sum(each.sum() for each in lengths.values())
-            raise InputError(
-                f"The sequences to pool need up to {size:.1f} GB in {scratch}: {error.strerror}. "
-                "Choose a folder on another disk with --out."
-            ) from error
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)  # Each lane has a stream of its own.
-        yield kept
+    kept: dict[Reduction, Sequences] = {}
+    scratch = scratch or Path(gettempdir())
+    try:
+        scratch.mkdir(parents=True, exist_ok=True)
+        for name in sorted(lengths, key=lambda each: (lengths[each].sum(), each)):
+            room -= 2 * features * int(lengths[name].sum())
+            file = TemporaryFile(dir=scratch) if room < 0 else None  # noqa: SIM115
+            kept[name] = Sequences(lengths[name], features, device, file)
+        for token, pieces in groupby(_pieces(selection, reductions), itemgetter(0)):
+            whole = _joined([piece for _, piece in pieces], int(placement.frames.count[token]))
+            for name, sequences in kept.items():
+                sequences[token] = whole[name]
+    except OSError as error:
+        size = 2e-9 * features * sum(each.sum() for each in lengths.values())
+        raise InputError(
+            f"The sequences to pool need up to {size:.1f} GB in {scratch}: {error.strerror}. "
+            "Choose a folder on another disk with --out."
+        ) from error
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)  # Each lane has a stream of its own.
+    return kept
 
 
 def _require_poolable(selection: Selection) -> None:

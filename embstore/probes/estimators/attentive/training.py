@@ -4,9 +4,9 @@ They go through the same batches together, so that each batch is fetched once. A
 they are independent: none's result depends on which others there are.
 """
 
-from collections.abc import Callable
-from copy import deepcopy
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,175 +14,131 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from embstore.compute.stopping import stop_if_abandoned
+from embstore.probes.design.folds import Targets
 from embstore.probes.estimators.attentive.batch import Batch
 from embstore.probes.estimators.attentive.network import Network
-from embstore.probes.estimators.attentive.sequences import Sequences
-from embstore.probes.estimators.fit import Targets
-from embstore.probes.fit.curve import spread
+from embstore.probes.estimators.attentive.sequences import Excerpt
+from embstore.probes.estimators.contract import Advance, Estimator, Examples, LabelScale, Model, Prediction
 from embstore.probes.recipes.poolings import Pooling, Training
 from embstore.schemas.errors import InputError
-from embstore.schemas.grid import Integers
 
 
 @dataclass(frozen=True)
-class Task:
-    """Some poolings on one split with one seed. Tokens are places in the sequences."""
+class PoolingModel(Model):
+    pooling: str
+    shape: tuple[int, int]
+    widths: tuple[int, ...]
+    batch_size: int
+    weights: dict[str, NDArray[Any]]
+    best_epoch: int
 
-    poolings: tuple[Pooling, ...]
-    train: Integers
-    train_labels: Targets
-    """Classes from 0, every one of them present, or numbers."""
-    development: Integers
-    development_labels: Targets
-    test: Integers
+    def predict(self, inputs: Excerpt) -> Prediction:
+        outputs = _outputs([self._network(inputs)], inputs, self.batch_size)[0].double().cpu()
+        if outputs.shape[1] == 1:
+            return Prediction(outputs[:, 0].numpy())
+        return Prediction(outputs.argmax(dim=1).numpy(), outputs.softmax(dim=1).numpy())
+
+    @torch.no_grad()
+    def notes(self, inputs: Excerpt) -> dict[str, NDArray[Any]]:
+        """The `attention` runs through all positions of these tokens."""
+        network, sequences = self._network(inputs).eval(), inputs.read()
+        by_place: dict[int, Tensor] = {}
+        for places, batch in sequences.batches(inputs.tokens, self.batch_size):
+            lengths = sequences.lengths[inputs.tokens[places]].tolist()
+            pieces = network.pool.attention(batch).cpu().split(lengths)
+            by_place.update(zip(places.tolist(), pieces, strict=True))
+        attention = torch.cat([by_place[place] for place in sorted(by_place)]).numpy()
+        return {"attention": attention, "best_epoch": np.array(self.best_epoch)}
+
+    def _network(self, inputs: Excerpt) -> Network:
+        network = Network(Pooling.parse(self.pooling), self.shape, self.widths, torch.Generator())
+        network.load_state_dict({name: torch.tensor(each) for name, each in self.weights.items()})
+        return network.to(inputs.read().device)
+
+
+@dataclass(frozen=True)
+class LearnedPooling(Estimator[Excerpt]):
+    pooling: Pooling
     training: Training
-    seed: int
-    keep_attention: bool = True
+    SHOWN = "sequences"
 
+    def label_scale(self, labels: Targets) -> LabelScale:
+        scale = LabelScale.of(labels)
+        return scale if self.training.standardise else replace(scale, unit=1)
 
-@dataclass(frozen=True)
-class Trained:
-    """Each array but the last has a row for each pooling."""
-
-    predicted: NDArray[np.float64]
-    """(pooling, test token)"""
-    spread: NDArray[np.float64]
-    """Of its predictions for the test and development tokens."""
-    development_loss: NDArray[np.float64]
-    """Mean squared error in the label's unit, or cross-entropy."""
-    best_epoch: Integers
-    converged: NDArray[np.bool_]
-    attention: NDArray[np.float32]
-    """Of the pooling with the lowest development loss, through all test tokens' positions."""
-
-
-def train(
-    task: Task, sequences: Sequences, advance: Callable[[float], None] = lambda fits: None
-) -> Trained:
-    """After each batch, `advance` is told what share of a fit that runs to the cap it was."""
-    training, objective = task.training, _Objective(task, sequences.device)
-    learners = [_Learner(pooling, task, sequences, objective) for pooling in task.poolings]
-    random = np.random.default_rng(task.seed)
-    active = learners
-    for epoch in range(1, training.max_epochs + 1):
-        order = random.permutation(len(task.train))
-        targets = objective.targets(task.train_labels[order])
-        for places, batch in sequences.batches(task.train[order], training.batch_size):
-            stop_if_abandoned()
-            for learner in active:
-                learner.step(batch, targets[places.tolist()])
-            advance(len(active) * len(places) / (len(order) * training.max_epochs))
-        networks = [learner.network for learner in active]
-        outputs = _outputs(networks, sequences, task.development, training.batch_size)
-        for learner, output in zip(active, outputs, strict=True):
-            learner.review(epoch, objective.reported_loss(output, task.development_labels))
-        active = [each for each in active if epoch - each.best_epoch < training.patience]
-        if not active:
-            break
-    best = [learner.best_network() for learner in learners]
-    tested, developed = (
-        np.stack(
-            [*map(objective.predictions, _outputs(best, sequences, rows, training.batch_size))]
+    @classmethod
+    def learn_together(
+        cls, lessons: Sequence[tuple[Self, Examples[Excerpt]]], advance: Advance
+    ) -> Sequence[Model]:
+        """`advance` counts in fits that run to the cap."""
+        training, examples = lessons[0][0].training, lessons[0][1]
+        assert examples.development
+        sequences, tokens = examples.inputs.read(), examples.inputs.tokens
+        labels, development_labels = (
+            torch.tensor(each, device=sequences.device).to(
+                torch.float32 if examples.is_number else torch.int64
+            )
+            for each in (examples.labels, examples.development[1])
         )
-        for rows in (task.test, task.development)
-    )
-    losses = np.array([learner.best_loss for learner in learners])
-    attended = task.test if task.keep_attention else task.test[:0]
-    return Trained(
-        predicted=tested,
-        spread=spread(np.hstack([tested, developed]), float(task.train_labels.mean())),
-        development_loss=losses,
-        best_epoch=np.array([learner.best_epoch for learner in learners]),
-        converged=np.array([learner not in active for learner in learners]),
-        attention=_attention(best[losses.argmin()], sequences, attended, training.batch_size),
-    )
-
-
-class _Objective:
-    """Squared error for numbers, and cross-entropy for classes."""
-
-    def __init__(self, task: Task, device: torch.device) -> None:
-        labels, self._device = task.train_labels, device
-        self._numeric = labels.dtype.kind == "f"
-        self.outputs = 1 if self._numeric else int(labels.max()) + 1
-        numbers = labels.astype(np.float64)
-        self._centre = float(numbers.mean())
-        self._scale = (float(numbers.std()) or 1) if task.training.standardise else 1
-
-    def targets(self, labels: Targets) -> Tensor:
-        if not self._numeric:
-            return torch.tensor(labels, device=self._device)
-        return torch.tensor((labels - self._centre) / self._scale).float().to(self._device)
-
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        if self._numeric:
-            return nn.functional.mse_loss(outputs[:, 0], targets)
-        return nn.functional.cross_entropy(outputs, targets)
-
-    def reported_loss(self, outputs: Tensor, labels: Targets) -> float:
-        loss = self.loss(outputs, self.targets(labels)).item()
-        return loss * self._scale**2 if self._numeric else loss
-
-    def predictions(self, outputs: Tensor) -> NDArray[np.float64]:
-        if self._numeric:
-            return (self._centre + self._scale * outputs[:, 0].double()).cpu().numpy()
-        return outputs.argmax(dim=1).cpu().double().numpy()
+        active = learners = [_Learner(each.pooling, training, examples) for each, _ in lessons]
+        random = np.random.default_rng(examples.seed)
+        for epoch in range(1, training.max_epochs + 1):
+            order = random.permutation(len(tokens))
+            for places, batch in sequences.batches(tokens[order], training.batch_size):
+                stop_if_abandoned()
+                for learner in active:
+                    learner.step(batch, labels[order[places].tolist()])
+                advance(len(active) * len(places) / (len(order) * training.max_epochs))
+            networks = [learner.network for learner in active]
+            outputs = _outputs(networks, examples.development[0], training.batch_size)
+            for learner, output in zip(active, outputs, strict=True):
+                learner.review(epoch, _loss(output, development_labels).item())
+            active = [each for each in active if epoch - each.best.best_epoch < training.patience]
+            if not active:
+                break
+        if failed := [each.best.pooling for each in learners if not each.best.weights]:
+            raise InputError(
+                f"Training {failed[0]} gave no finite loss. "
+                "Lower its learning_rate, or set standardise = true."
+            )
+        return [replace(each.best, converged=each not in active) for each in learners]
 
 
 class _Learner:
-    def __init__(
-        self, pooling: Pooling, task: Task, sequences: Sequences, objective: _Objective
-    ) -> None:
-        shape = (int(sequences.lengths[0]), sequences.features)
-        widths = (*task.training.hidden, objective.outputs)
-        generator = torch.Generator().manual_seed(task.seed)
+    def __init__(self, pooling: Pooling, training: Training, examples: Examples[Excerpt]) -> None:
+        sequences = examples.inputs.read()
+        shape = (int(sequences.lengths[examples.inputs.tokens[0]]), sequences.features)
+        widths = (*training.hidden, 1 if examples.is_number else int(examples.labels.max()) + 1)
+        generator = torch.Generator().manual_seed(examples.seed)
         self.network = Network(pooling, shape, widths, generator).to(sequences.device)
-        self.best_loss, self.best_epoch = np.inf, 0
-        self._best_weights: dict[str, Tensor] = {}
-        self._pooling, self._objective = pooling, objective
-        parameters, rate = self.network.parameters(), task.training.learning_rate
-        self._adam = torch.optim.Adam(parameters, rate, fused=True)
+        self.best = PoolingModel(pooling.text, shape, widths, training.batch_size, {}, 0)
+        self._least = np.inf
+        self._adam = torch.optim.Adam(self.network.parameters(), training.learning_rate, fused=True)
 
-    def step(self, batch: Batch, targets: Tensor) -> None:
+    def step(self, batch: Batch, labels: Tensor) -> None:
         with torch.enable_grad():
-            self._objective.loss(self.network.train()(batch), targets).backward()
+            _loss(self.network.train()(batch), labels).backward()
         self._adam.step()
         self._adam.zero_grad()
 
     def review(self, epoch: int, loss: float) -> None:
-        if loss < self.best_loss:
-            self.best_loss, self.best_epoch = loss, epoch
-            self._best_weights = deepcopy(self.network.state_dict())
+        if loss < self._least:
+            self._least, state = loss, self.network.state_dict()
+            weights = {name: each.cpu().numpy().copy() for name, each in state.items()}
+            self.best = replace(self.best, weights=weights, best_epoch=epoch, development_loss=loss)
 
-    def best_network(self) -> Network:
-        if not self._best_weights:
-            raise InputError(
-                f"Training {self._pooling.text} gave no finite loss. "
-                "Lower its learning_rate, or set standardise = true."
-            )
-        self.network.load_state_dict(self._best_weights)
-        return self.network
+
+def _loss(outputs: Tensor, labels: Tensor) -> Tensor:
+    if labels.is_floating_point():
+        return nn.functional.mse_loss(outputs[:, 0], labels)
+    return nn.functional.cross_entropy(outputs, labels)
 
 
 @torch.no_grad()
-def _outputs(
-    networks: list[Network], sequences: Sequences, tokens: Integers, batch_size: int
-) -> Tensor:
+def _outputs(networks: list[Network], inputs: Excerpt, batch_size: int) -> Tensor:
     """(network, token, output)"""
     order, outputs = [], []
-    for places, batch in sequences.batches(tokens, batch_size):
+    for places, batch in inputs.read().batches(inputs.tokens, batch_size):
         order.append(places)
         outputs.append(torch.stack([network.eval()(batch) for network in networks]))
     return torch.cat(outputs, dim=1)[:, np.concatenate(order).argsort().tolist()]
-
-
-@torch.no_grad()
-def _attention(
-    network: Network, sequences: Sequences, tokens: Integers, batch_size: int
-) -> NDArray[np.float32]:
-    by_place: dict[int, Tensor] = {}
-    for places, batch in sequences.batches(tokens, batch_size):
-        weights = network.eval().pool.attention(batch).cpu()
-        pieces = weights.split(sequences.lengths[tokens[places]].tolist())
-        by_place.update(zip(places.tolist(), pieces, strict=True))
-    return torch.cat([torch.empty(0), *(by_place[place] for place in sorted(by_place))]).numpy()

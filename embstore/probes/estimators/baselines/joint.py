@@ -1,0 +1,185 @@
+"""All baselines together: one regression on them and their interactions, tuned like a probe."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, product
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn import config_context
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from embstore.probes.design.folds import Split, Targets
+from embstore.probes.estimators.contract import Estimator, Examples, Floats, LabelScale, Model, Prediction
+from embstore.probes.estimators.linear import Linear
+from embstore.probes.estimators.logistic import penalised_by
+from embstore.probes.estimators.saving import Saved
+from embstore.schemas.grid import Integers
+
+_PENALTIES = {"f": (1e4, 1e3, 100, 10, 1, 0.1), "i": (10, 1, 0.1, 0.01)}
+"""For numbers and for classes, the strongest first."""
+_ENOUGH_TO_TUNE = 3000
+"""Held-out tokens. Further inner splits are fitted for the chosen setting alone."""
+_NUMBER_WEIGHT = 3
+"""A number has a few terms, which need less of a penalty than a thousand words do."""
+_LEAST_CHANCE = 0.01
+"""Bounds the evidence, so that a model can overrule a baseline that is sure and wrong."""
+
+
+@dataclass(frozen=True)
+class Covariates:
+    numbers: Floats
+    """(token, column), with the log duration first."""
+    categories: Integers
+    """(token, column)"""
+
+
+@dataclass(frozen=True)
+class Terms(Saved):
+    """The regression's columns, as the training tokens shape them."""
+
+    mean: Floats
+    spread: Floats
+    knots: Floats
+    typical_deviation: float
+    """Of the duration."""
+    present: list[Integers]
+    """Each category's values."""
+    repeated: list[Integers]
+    """The values that two tokens have, of each category and then each pair, for interactions."""
+
+    @classmethod
+    def of(cls, known: Covariates) -> Self:
+        numbers, columns = known.numbers, list(known.categories.T)
+        spread = np.where(np.ptp(numbers, axis=0) > 0, numbers.std(axis=0), np.inf)
+        z = (numbers - numbers.mean(axis=0)) / spread
+        counted = (np.unique(each, return_counts=True) for each in columns + _pairs(columns))
+        return cls(
+            *(numbers.mean(axis=0), spread, np.quantile(z, [0.25, 0.5, 0.75], 0)),
+            float(np.abs(z[:, 0]).mean()),
+            [np.unique(each) for each in columns],
+            [values[counts > 1] for values, counts in counted],
+        )
+
+    def __call__(self, inputs: Covariates) -> sparse.csr_array:
+        z, columns = (inputs.numbers - self.mean) / self.spread, list(inputs.categories.T)
+        bends = [np.maximum(0, z - knot) for knot in self.knots]
+        terms = [sparse.csr_array(_NUMBER_WEIGHT * np.hstack([z, *bends]))]
+        terms += map(_indicators, columns, self.present)
+        levels = list(map(_indicators, columns + _pairs(columns), self.repeated))
+        slopes = [*z.T, np.abs(z[:, 0]) - self.typical_deviation]
+        terms += [a.multiply(b[:, None]) for a, b in product(levels[: len(columns)], slopes)]
+        return sparse.hstack(terms + levels[len(columns) :], format="csr")
+
+
+@dataclass(frozen=True)
+class JointModel(Model):
+    terms: Terms
+    linear: Linear
+    held_out: Floats
+    """Its guess for each training token, from the other speakers."""
+    scale: LabelScale
+
+    def predict(self, inputs: Covariates) -> Prediction:
+        return self.linear.predict(self.terms(inputs))
+
+    def notes(self, inputs: Covariates) -> dict[str, NDArray[Any]]:
+        """(token, term): the evidence on the training tokens, and on these."""
+        guesses = {"seen": self.held_out, "unseen": _guess(self.linear, self.terms(inputs))}
+        evidence = self.scale if len(self.linear.bias) == 1 else _log_odds
+        return {name: evidence(each) for name, each in guesses.items()}
+
+
+@dataclass(frozen=True)
+class Joint(Estimator[Covariates]):
+    SHOWN = "covariates"
+
+    def label_scale(self, labels: Targets) -> LabelScale:
+        """Ridge regression needs none."""
+        return LabelScale()
+
+    def learn(self, examples: Examples[Covariates]) -> Model:
+        warnings.filterwarnings("ignore", category=ConvergenceWarning)  # Held-out loss judges.
+        labels, inner, tried = examples.labels, examples.inner, []
+        tested = np.cumsum([split.test.sum() for split in inner])
+        enough = 1 + int(np.searchsorted(tested, _ENOUGH_TO_TUNE))
+        full = Terms.of(examples.inputs)
+        for terms in [replace(full, repeated=[]), full] if full.repeated else [full]:
+            table, least = terms(examples.inputs), np.inf
+            for penalty in _PENALTIES[labels.dtype.kind]:
+                held_out = np.tile(_prior(labels), (len(labels), 1))
+                _hold_out(table, labels, inner[:enough], penalty, held_out)
+                if (loss := _loss(held_out, labels)) >= least:
+                    break
+                tried.append((least := loss, terms, table, penalty, held_out))
+        _, terms, table, penalty, held_out = min(tried, key=lambda each: each[0])
+        _hold_out(table, labels, inner[enough:], penalty, held_out)
+        linear = _regression(table, labels, penalty)
+        return JointModel(terms, linear, held_out, LabelScale.of(labels))
+
+
+def _pairs(columns: list[Integers]) -> list[Integers]:
+    return [a * 2**32 + b for a, b in combinations(columns, 2)]
+
+
+def _indicators(values: Integers, known: Integers) -> sparse.csr_array:
+    rows = np.flatnonzero(np.isin(values, known))
+    places = np.array([rows, np.searchsorted(known, values[rows])], np.int32)  # For liblinear.
+    return sparse.csr_array((np.ones(len(rows)), tuple(places)), shape=(len(values), len(known)))
+
+
+def _hold_out(
+    table: sparse.csr_array, labels: Targets, inner: Sequence[Split], penalty: float, out: Floats
+) -> None:
+    for split in inner:
+        own = labels[split.train]
+        present = [0] if labels.dtype.kind == "f" else np.unique(own).astype(np.int64)
+        out[split.test] = 0
+        out[np.ix_(split.test, present)] = (
+            _guess(_regression(table[split.train], own, penalty), table[split.test])
+            if labels.dtype.kind == "f" or len(present) > 1
+            else 1
+        )
+
+
+def _regression(table: sparse.csr_array, labels: Targets, penalty: float) -> Linear:
+    """Classes are taken to be equally common."""
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        if labels.dtype.kind == "f":
+            return Linear.of(Ridge(penalty, solver="lsqr").fit(table, labels))
+        # liblinear is several times as fast, but knows only two classes.
+        solver = "liblinear" if len(np.unique(labels)) == 2 else "newton-cg"
+        model = LogisticRegression(
+            **penalised_by(1 / penalty), class_weight="balanced", solver=solver, tol=1e-3
+        )
+        return Linear.of(model.fit(table, labels))
+
+
+def _guess(linear: Linear, table: sparse.csr_array) -> Floats:
+    """(token, 1) for a number, or else each class's chance."""
+    own = linear.predict(table)
+    return own.values.astype(np.float64)[:, None] if own.probabilities is None else own.probabilities
+
+
+def _prior(labels: Targets) -> Floats:
+    """For a token that no inner split can test."""
+    classes = int(labels.max()) + 1
+    return np.array([labels.mean()]) if labels.dtype.kind == "f" else np.ones(classes) / classes
+
+
+def _loss(guess: Floats, labels: Targets) -> float:
+    """Squared error, of chances too, where it forgives the sure mistakes that log loss does not."""
+    if labels.dtype.kind == "f":
+        return float(np.mean((guess[:, 0] - labels) ** 2))
+    classes = labels.astype(np.int64)
+    errors = ((guess - np.eye(guess.shape[1])[classes]) ** 2).sum(axis=1)
+    return float(np.average(errors, weights=1 / np.bincount(classes)[classes]))
+
+
+def _log_odds(chances: Floats) -> Floats:
+    logs = np.log(chances + _LEAST_CHANCE)
+    return logs[:, 1:] - logs[:, :1]

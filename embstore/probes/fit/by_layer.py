@@ -1,0 +1,95 @@
+"""The fits of a classifier on each layer, and of the linear probes that go with them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from embstore.probes.design.folds import Split
+from embstore.probes.estimators.baselines.beside import Beside
+from embstore.probes.estimators.contract import Examples, Matrix
+from embstore.probes.estimators.gram import Gram
+from embstore.probes.fit.baselines import JOINT
+from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.fits import Fit
+from embstore.probes.fit.ledger import Job, Ledger
+from embstore.probes.fit.probes import Probe
+from embstore.probes.fit.selection import best_layer
+from embstore.probes.fit.vectors import Vectors, VectorSource
+from embstore.schemas.layers import Layer
+
+
+@dataclass
+class ByLayer:
+    probe: Probe
+    ledger: Ledger
+    seed: int
+    splits: list[Split]
+    """The design's, less any tokens whose vectors are undefined."""
+    undefined: int = 0
+
+    def jobs(self, source: VectorSource, device: torch.device) -> Iterator[Job]:
+        probe, view = self.probe, self.probe.view
+        vectors = {side: source.take(probe, side) for side in view.sides}
+        train, test = vectors[view.train], vectors[view.test]
+        self.splits = probe.design.splits_within(train.defined, test.defined)
+        undefined = (view.train.rows & ~train.defined) | (view.test.rows & ~test.defined)
+        self.undefined = int(undefined.sum())
+        # A GPU takes all layers of a fold at once. A core takes one, which fits its cache.
+        together = device.type == "cuda" and probe.design.experiment.statistic != "frames"
+        stacks = [[layer] for layer in probe.layers]
+        if together and probe.classifier.SHOWN == "vectors":
+            stacks = train.features.layer_groups()
+        for layers in stacks:
+            shown = [self._shown(layer, train, test, str(device)) for layer in layers]
+            for number, inputs in enumerate(zip(*shown, strict=True)):
+                yield self._job(number, dict(zip(layers, inputs, strict=True)), str(device))
+
+    def jobs_on(self, vectors: Matrix) -> Iterator[Job]:
+        """For a probe with one layer, whose vectors are at hand."""
+        for number, split in enumerate(self.splits):
+            inputs = vectors[split.train], vectors[split.test]
+            yield self._job(number, {self.probe.layers[0]: inputs}, "cpu")
+
+    def curve(self) -> Curve:
+        probe = self.probe
+        place = probe.design, probe.view, self.splits
+        named: Any = {"model": probe.model, "encoder": probe.encoder, "layers": probe.layers}
+        alone, together = (self.ledger.curve((probe, each), *place, **named) for each in ("alone", "beside"))
+        losses = [[each["loss_alone"] for each in row] for row in self.ledger.outcomes((probe, "beside"))]
+        alone = replace(alone, development_loss=np.array(losses), undefined=self.undefined)
+        return replace(
+            alone,
+            best=best_layer(alone, f"{probe.model}, chosen layer") if len(losses) > 1 else None,
+            beside=best_layer(together, f"{probe.model} beside all baselines"),
+        )
+
+    def _shown(
+        self, layer: Layer, train: Vectors, test: Vectors, device: str
+    ) -> Iterator[tuple[Matrix, Matrix] | tuple[Gram, Gram]]:
+        """Each split's training and test inputs. Unscaled, they share one Gram matrix."""
+        seen = train.features.values(layer)
+        unseen = seen if test is train else test.features.values(layer)
+        rows = [(train.spans[split.train], test.spans[split.test]) for split in self.splits]
+        if self.probe.classifier.SHOWN != "gram" or self.probe.min_max:
+            return ((seen[first], unseen[second]) for first, second in rows)
+        gram = Gram.of(seen if test is train else np.concatenate([seen, unseen]), device).slim()
+        offset = len(gram) - len(unseen)
+        return ((gram.take(first), gram.take(offset + second)) for first, second in rows)
+
+    def _job(self, number: int, inputs: dict[Layer, tuple[Any, Any]], device: str) -> Job:
+        probe, design, split = self.probe, self.probe.design, self.splits[number]
+        [joints] = self.ledger.outcomes((design, probe.view, JOINT))
+        pairs = zip(design.splits, joints, strict=True)
+        whole, joint = next(pair for pair in pairs if (pair[0].test & split.test).any())
+        seen, unseen = joint["seen"][split.train[whole.train]], joint["unseen"][split.test[whole.test]]
+        known = design.targets[split.train], design.units[split.train], design.inner_splits(split)
+        beside, job = Beside(as_kernel=probe.classifier.SHOWN == "gram"), Job()
+        for layer, (train, test) in inputs.items():
+            examples = Examples(train, *known, min_max=probe.min_max, seed=self.seed, device=device)
+            row, both = probe.layers.index(layer), replace(examples, inputs=(train, seen))
+            job[(probe, "alone"), row, number] = Fit(probe.classifier, examples, test, not probe.poolings)
+            job[(probe, "beside"), row, number] = Fit(beside, both, (test, unseen))
+        return job

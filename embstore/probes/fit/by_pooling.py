@@ -1,0 +1,134 @@
+"""The fits of the probes that learn their pooling, with one pass over the store for a window."""
+
+import threading
+import uuid
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import product
+
+import polars as pl
+import torch
+
+from embstore.compute.devices import current_client
+from embstore.probes.design.folds import Mask
+from embstore.probes.design.sides import distinct_spans, span_rows
+from embstore.probes.estimators.attentive.sequences import Excerpt, Sequences, read_sequences
+from embstore.probes.estimators.attentive.training import LearnedPooling
+from embstore.probes.estimators.contract import Examples, Matrix
+from embstore.probes.fit.attention_weights import attention_table
+from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.fits import Fit
+from embstore.probes.fit.ledger import Job, Ledger
+from embstore.probes.fit.probes import Plan, Probe
+from embstore.probes.fit.selection import best_of
+from embstore.probes.recipes.poolings import Pooling, Reduction
+from embstore.store.read.views import Selection
+
+_on_this_worker: dict[str, dict[Reduction, Sequences]] = {}
+_reading = threading.Lock()
+
+
+class ByPooling:
+    """Probes that share a model, a window and layers."""
+
+    def __init__(self, probes: list[Probe], plan: Plan, ledger: Ledger, device: torch.device):
+        first, spans = probes[0], distinct_spans([probe.view.test for probe in probes])
+        self._selection = plan.store.select(
+            first.model, spans, first.view.test.window, layers=first.layers
+        )
+        self._rows = {probe: span_rows(probe.view.test, spans) for probe in probes}
+        self._plan, self._ledger, self._device = plan, ledger, device
+        kinds = {each.kind.reduction for probe in probes for each in probe.poolings}
+        here = torch.device("cpu") if current_client() else device
+        self._kept = read_sequences(self._selection, kinds | {"mean"}, here, ledger.cache)
+        self._read: Callable[[Reduction], Sequences] = self._kept.__getitem__
+        if current_client():
+            self._read = partial(_read_once, uuid.uuid4().hex, self._selection, kinds, device)
+
+    def jobs(self) -> Iterator[Job]:
+        """Split by split, for even progress. In each the longest first, so lanes end together."""
+
+        def order(job: tuple[Probe, list[Pooling], int, int]) -> tuple[int, ...]:
+            _, poolings, row, number = job
+            return row, number, -len(poolings) * self._kept[poolings[0].kind.reduction].lengths.sum()
+
+        wanted = (
+            (probe, *each)
+            for probe in self._rows
+            for each in product(
+                _by_kind(probe), range(len(self._seeds(probe))), range(len(probe.design.splits))
+            )
+        )
+        return (self._job(*each) for each in sorted(wanted, key=order))
+
+    def means(self, probe: Probe) -> Matrix:
+        """Each token's, over layers and time."""
+        mean = self._kept["mean"]
+        return mean.context[:, : mean.features].cpu().numpy()[self._rows[probe]]
+
+    def curve(self, probe: Probe) -> Curve:
+        design, store = probe.design, self._plan.store
+        curves = {
+            each: self._ledger.curve(
+                *((probe, each), design, probe.view, design.splits),
+                model=probe.model,
+                encoder=probe.encoder,
+                layers=probe.layers,
+                pooling=each.text,
+                seeds=self._seeds(probe),
+            )
+            for each in probe.poolings
+        }
+        attended = []
+        for poolings, (number, split) in product(_by_kind(probe), enumerate(design.splits)):
+            best = min(poolings, key=lambda each: curves[each].development_loss[0, number])
+            weights = self._ledger.outcomes((probe, best))[0][number]["attention"]
+            tested = design.tokens["token"].filter(split.test), self._rows[probe][split.test]
+            attended.append(attention_table(best, weights, *tested, self._selection, store.utterances))
+        return replace(best_of([*curves.values()]), attention=pl.concat(attended), words=store.words)
+
+    def _seeds(self, probe: Probe) -> list[int]:
+        return [self._plan.recipe.seed + n for n in range(probe.design.experiment.training.seeds)]
+
+    def _job(self, probe: Probe, poolings: list[Pooling], row: int, number: int) -> Job:
+        design, reduction = probe.design, poolings[0].kind.reduction
+        split = design.splits[number]
+
+        def shown(tokens: Mask) -> Excerpt:
+            rows = self._rows[probe][tokens]
+            return Excerpt(partial(self._read, reduction), rows, self._kept[reduction].digest(rows))
+
+        held, test = split.seen & ~split.train, shown(split.test)
+        examples = Examples(
+            *(shown(split.train), design.targets[split.train], design.units[split.train]),
+            development=(shown(held), design.targets[held]),
+            seed=self._seeds(probe)[row],
+            device=str(self._device),
+        )
+        # More seeds later find these fits done.
+        training = design.experiment.training.model_copy(update={"seeds": 1})
+        return {
+            ((probe, each), row, number): Fit(LearnedPooling(each, training), examples, test, True)
+            for each in poolings
+        }
+
+
+def _by_kind(probe: Probe) -> list[list[Pooling]]:
+    names = dict.fromkeys(each.name for each in probe.poolings)
+    return [[each for each in probe.poolings if each.name == name] for name in names]
+
+
+def _read_once(
+    name: str,
+    selection: Selection,
+    reductions: Collection[Reduction],
+    device: torch.device,
+    wanted: Reduction,
+) -> Sequences:
+    """Sequences are too large to send, so a cluster's worker reads them, and keeps the latest."""
+    with _reading:
+        if name not in _on_this_worker:
+            _on_this_worker.clear()
+            _on_this_worker[name] = read_sequences(selection, reductions, device)
+        return _on_this_worker[name][wanted]

@@ -1,0 +1,116 @@
+"""The one loop that runs fits, or finds them done, and the predictions that it gathers."""
+
+import json
+from collections.abc import Hashable, Iterable, Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from embstore.compute.threads import map_as_ended
+from embstore.probes.design.experiments import Design
+from embstore.probes.design.folds import Split
+from embstore.probes.design.sides import Side, View
+from embstore.probes.estimators.contract import Advance
+from embstore.probes.fit.cache import fit_keys, load_outcome, save_outcome
+from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.fits import Fit, Outcome, perform
+from embstore.schemas.window import Window
+
+Job = dict[tuple[Hashable, int, int], Fit]
+"""Fits that go to one worker together, by their curve's name, their row and their split's number."""
+
+
+@dataclass
+class _Progress:
+    """A job's. From another process, nothing is heard until the job ends."""
+
+    advance: Advance | None = None
+    left: float = 0
+
+    def __call__(self, fits: float) -> None:
+        self.left -= fits
+        if self.advance:
+            self.advance(fits)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Progress, ()
+
+
+@dataclass
+class Ledger:
+    utterances: pl.DataFrame
+    cache: Path | None
+    advance: Advance
+    new_fits: int = 0
+    _keys: dict[Hashable, dict[int, dict[int, str]]] = field(default_factory=dict)
+    _done: dict[str, Outcome | None] = field(default_factory=dict)
+    """None for a fit that is under way."""
+
+    def run(self, jobs: Iterable[Job], pool: Executor, ahead: int) -> None:
+        for (fits, progress), outcomes in map_as_ended(pool, _perform, self._undone(jobs), ahead):
+            for (key, fit), outcome in zip(fits.items(), outcomes, strict=True):
+                if self.cache and fit.estimator.CACHED:
+                    save_outcome(self.cache, key, outcome)
+                self._done[key] = outcome
+                self.new_fits += fit.counted
+            progress(progress.left)
+
+    def outcomes(self, name: Hashable) -> list[list[Outcome]]:
+        """(row, split)"""
+        rows = (row for _, row in sorted(self._keys[name].items()))
+        return [[self._done[key] or {} for _, key in sorted(row.items())] for row in rows]
+
+    def curve(
+        self, name: Hashable, design: Design, view: View, splits: list[Split], **named: Any
+    ) -> Curve:
+        """`named` has the fields that tell whose curve it is."""
+        table = self.outcomes(name)
+        for array in ("predicted", "probability", "spreads"):
+            named[array] = np.full((len(table), design.tokens.height), np.nan)
+            for row, outcomes in zip(named[array], table, strict=True):
+                for split, outcome in zip(splits, outcomes, strict=True):
+                    row[split.test] = outcome.get(array, np.nan)
+        for array in ("development_loss", "best_epoch", "converged"):
+            named[array] = np.array([[each.get(array, 0) for each in row] for row in table])
+        named["chosen"] = [
+            {"layer": str(layer), "fold": split.fold} | settings
+            for layer, outcomes in zip(named["layers"], table, strict=False)
+            for split, outcome in zip(splits, outcomes, strict=True)
+            if (settings := json.loads(outcome["chosen"].item()))
+        ]
+        named |= {"unconverged": int((~named["converged"]).sum())}
+        times = part_times(design, view.test, self.utterances)
+        return Curve(design, window=view.name, splits=splits, times=times, **named)
+
+    def _undone(self, jobs: Iterable[Job]) -> Iterator[tuple[dict[str, Fit], _Progress]]:
+        for job in jobs:
+            fits = {}
+            for ((name, row, split), fit), key in zip(
+                job.items(), fit_keys([*job.values()]), strict=True
+            ):
+                self._keys.setdefault(name, {}).setdefault(row, {})[split] = key
+                if key not in self._done:
+                    self._done[key] = load_outcome(self.cache, key) if self.cache else None
+                    if self._done[key] is None:
+                        fits[key] = fit
+                        continue
+                self.advance(int(fit.counted))
+            if fits:
+                yield fits, _Progress(self.advance, sum(fit.counted for fit in fits.values()))
+
+
+def _perform(job: tuple[dict[str, Fit], _Progress]) -> list[Outcome]:
+    return perform([*job[0].values()], job[1])
+
+
+def part_times(design: Design, side: Side, utterances: pl.DataFrame) -> pl.DataFrame:
+    """Each token's `recording`, and the `start` and `end` there of the window's whole part."""
+    tokens, part = design.tokens, Window.parse(side.window).part
+    places = tokens.select("utterance").join(utterances, "utterance", "left", maintain_order="left")
+    if part != "utterance":
+        places = places.with_columns(start=tokens[f"{part}_start"], end=tokens[f"{part}_end"])
+    return places.select("recording", pl.col("start", "end").cast(pl.Float64))
