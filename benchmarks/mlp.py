@@ -7,8 +7,9 @@ from sklearn.neural_network import MLPClassifier
 
 from benchmarks.harness import report, timed
 from embstore.compute.lanes import fit_workers
-from embstore.probes.estimators.fit import Fit
-from embstore.probes.estimators.mlp import predict
+from embstore.probes.estimators.contract import Examples
+from embstore.probes.fit.fits import Fit, perform
+from embstore.probes.estimators.mlp import MLP
 
 FITS = {5024: 24, 300: 96}
 _TEST_TOKENS = 1000
@@ -61,17 +62,13 @@ def _embstore(
     train: np.ndarray, labels: np.ndarray, test: np.ndarray, seeds: int, device: torch.device
 ) -> np.ndarray:
     stack = len(train) if device.type == "cuda" else 1
-    fits = [
-        Fit(
-            train[first : first + stack],
-            labels,
-            np.arange(len(labels)),
-            test[first : first + stack],
-            seed,
-            str(device),
-        )
+    jobs = [
+        [
+            Fit(MLP(), Examples(train[n], labels, labels, seed=seed, device=str(device)), test[n])
+            for n in range(first, first + stack)
+        ]
         for seed in range(seeds)
         for first in range(0, len(train), stack)
     ]
     with fit_workers(device) as (pool, _):
-        return np.concatenate([outcome.predicted for outcome in pool.map(predict, fits)])
+        return np.stack([each["predicted"] for job in pool.map(perform, jobs) for each in job])

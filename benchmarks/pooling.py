@@ -15,8 +15,9 @@ from torch import Tensor, nn
 from benchmarks.harness import Measured, report, timed, timed_alone
 from embstore.probes.estimators.attentive.attention import AttentiveStatistics
 from embstore.probes.estimators.attentive.batch import Batch, global_context
-from embstore.probes.estimators.attentive.sequences import Sequences
-from embstore.probes.estimators.attentive.training import Task, train
+from embstore.probes.estimators.attentive.sequences import Excerpt, Sequences
+from embstore.probes.estimators.attentive.training import LearnedPooling
+from embstore.probes.estimators.contract import Examples
 from embstore.probes.recipes.poolings import Pooling, Training
 
 _UTTERANCES, _FEATURES = 192, 1024
@@ -119,6 +120,6 @@ def _their_epoch(batches: list[tuple[Tensor, Tensor, Tensor]], channels: int) ->
 
 
 def _our_epoch(sequences: Sequences, labels: np.ndarray, channels: int) -> None:
-    tokens, poolings = np.arange(len(labels)), (Pooling("time", channels),)
-    few = tokens[:1]
-    train(Task(poolings, tokens, labels, few, labels[few], few, _TRAINING, seed=0), sequences)
+    train, few = (Excerpt(lambda: sequences, np.arange(count)) for count in (len(labels), 1))
+    examples = Examples(train, labels, train.tokens, development=(few, labels[:1]))
+    LearnedPooling(Pooling("time", channels), _TRAINING).fit(examples)

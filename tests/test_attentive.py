@@ -14,8 +14,9 @@ from benchmarks.pooling import largest_difference
 from embstore.probes.estimators.attentive import batch, sequences
 from embstore.probes.estimators.attentive.attention import AttentiveStatistics
 from embstore.probes.estimators.attentive.batch import Batch, global_context
-from embstore.probes.estimators.attentive.sequences import Sequences, read_sequences
-from embstore.probes.estimators.attentive.training import Task, train
+from embstore.probes.estimators.attentive.sequences import Excerpt, Sequences, read_sequences
+from embstore.probes.estimators.attentive.training import LearnedPooling
+from embstore.probes.estimators.contract import Examples
 from embstore.probes.recipes.poolings import KINDS, Pooling, Training, middle_of
 from embstore.schemas.tables import UTTERANCES
 from embstore.store.read.array import HiddenArray
@@ -76,44 +77,44 @@ def test_padding_reaches_no_value_gradient_or_statistic(monkeypatch, channels, d
     )
 
 
+TIME = LearnedPooling(Pooling("time", 5), Training(learning_rate=0.01, patience=3))
+
+
 @pytest.fixture(scope="module")
-def task():
-    """With its sequences. The label is noisy enough for training to overfit."""
+def examples():
+    """The label is noisy enough for training to overfit."""
     random = np.random.default_rng(0)
     kept = Sequences(random.integers(1, 50, 80), 8, CPU)
     for token, length in enumerate(kept.lengths):
         kept[token] = torch.tensor(random.standard_normal((length, 8)) + random.standard_normal(8))
     labels = 50 + 10 * (kept.context[:, 0].double().numpy() + random.standard_normal(80))
-    tokens, settings = np.arange(80), Training(learning_rate=0.01, patience=3)
-    sides = tokens[:50], labels[:50], tokens[50:], labels[50:], tokens[50:]
-    return Task((Pooling("time", 5),), *sides, settings, seed=0), kept
+    train, held = (Excerpt(lambda: kept, each) for each in np.split(np.arange(80), [50]))
+    return Examples(train, labels[:50], train.tokens, development=(held, labels[50:]))
 
 
-def test_a_prediction_does_not_depend_on_its_batch(task):
-    task, kept = task
-    together = train(task, kept).predicted[0]
+def test_a_prediction_does_not_depend_on_its_batch(examples):
+    fitted, held = TIME.fit(examples), examples.development[0]
+    together = fitted.predict(held).values
     for places in ([7], [29, 0, 7]):
-        apart = train(replace(task, test=task.test[places]), kept).predicted[0]
+        apart = fitted.predict(replace(held, tokens=held.tokens[places])).values
         np.testing.assert_allclose(apart, together[places], rtol=1e-6)
 
 
-def test_a_pooling_does_not_depend_on_those_trained_beside_it(task):
-    task, kept = task
-    several = replace(task, poolings=(Pooling("time", 64), *task.poolings))
-    assert (train(several, kept).predicted[1] == train(task, kept).predicted[0]).all()
+def test_a_pooling_does_not_depend_on_those_trained_beside_it(examples):
+    wider, held = replace(TIME, pooling=Pooling("time", 64)), examples.development[0]
+    _, together = LearnedPooling.fit_together([(wider, examples), (TIME, examples)])
+    assert (together.predict(held).values == TIME.fit(examples).predict(held).values).all()
 
 
-def test_training_waits_out_its_patience_and_restores_the_best_weights(task):
-    task, kept = task
-    trained = train(task, kept)
-    error = np.mean((trained.predicted[0] - task.development_labels) ** 2)
-    assert error == pytest.approx(trained.development_loss[0], rel=1e-5)
+def test_training_waits_out_its_patience_and_restores_the_best_weights(examples):
+    fitted, (held, labels) = TIME.fit(examples), examples.development
+    predicted, loss = fitted.predict(held).values, fitted.model.development_loss
+    assert np.mean((predicted - labels) ** 2) == pytest.approx(loss * examples.labels.var(), 1e-5)
     for epochs_since, converged in [(0, False), (2, False), (3, True)]:
-        cap = int(trained.best_epoch[0]) + epochs_since
-        settings = task.training.model_copy(update={"max_epochs": cap})
-        capped = train(replace(task, training=settings), kept)
-        assert (capped.predicted == trained.predicted).all()
-        assert capped.converged[0] == converged
+        cap = {"max_epochs": fitted.model.best_epoch + epochs_since}
+        capped = replace(TIME, training=TIME.training.model_copy(update=cap)).fit(examples)
+        assert (capped.predict(held).values == predicted).all()
+        assert capped.model.converged == converged
 
 
 @pytest.mark.parametrize(
@@ -136,21 +137,22 @@ def test_one_pass_gives_every_reduction(tmp_path, monkeypatch, memory, precision
     read, counts = HiddenArray.read, []
     monkeypatch.setattr(HiddenArray, "read", lambda *a: counts.extend(a[2]) or read(*a))
     reductions = {kind.reduction for kind in KINDS.values()}
-    with read_sequences(selection, reductions, CPU, tmp_path / "scratch") as kept:
-        assert sum(counts) == len(selection.placements) * frames["frames"].sum()
-        for token, count in enumerate(frames["frames"].values):
-            x = frames.values[token, :, :count]
-            step = 1 if count <= 32 else 2 if count <= 64 else 4 if count <= 128 else 8
-            expected = {
-                "mean": x.mean(axis=(0, 1))[None],
-                "middle": x[1].mean(axis=0)[None],
-                "layers": x.mean(axis=1),
-                "frames": x.mean(axis=0),
-                "middle frames": x[1],
-                "steps": np.vstack([x[:, k : k + step].mean(1) for k in range(0, count, step)]),
-            }
-            for name in reductions:
-                np.testing.assert_allclose(kept[name][token], expected[name], atol=2e-3)
+    kept = read_sequences(selection, reductions, CPU, tmp_path / "scratch")
+    assert sum(counts) == len(selection.placements) * frames["frames"].sum()
+    for token, count in enumerate(frames["frames"].values):
+        x = frames.values[token, :, :count]
+        step = 1 if count <= 32 else 2 if count <= 64 else 4 if count <= 128 else 8
+        expected = {
+            "mean": x.mean(axis=(0, 1))[None],
+            "middle": x[1].mean(axis=0)[None],
+            "layers": x.mean(axis=1),
+            "frames": x.mean(axis=0),
+            "middle frames": x[1],
+            "steps": np.vstack([x[:, k : k + step].mean(1) for k in range(0, count, step)]),
+        }
+        for name in reductions:
+            np.testing.assert_allclose(kept[name][token], expected[name], atol=2e-3)
+    del kept
     assert list((tmp_path / "scratch").iterdir()) == []
 
 

@@ -20,7 +20,8 @@ from embstore.ingest.encoders.spectral import Acoustic
 from embstore.ingest.execute.pipeline import Pipeline
 from embstore.ingest.execute.run import run_ingest
 from embstore.ingest.planning.plan import plan_ingest
-from embstore.probes.estimators import Classifier
+from embstore.probes.estimators import Logistic
+from embstore.probes.estimators.attentive.training import LearnedPooling
 from embstore.store.read.array import HiddenArray
 from tests.support.docs import commands, example
 from tests.support.faults import PROCESSES
@@ -60,7 +61,8 @@ def work(scheduler, log):
     spy(Acoustic, "load", lambda encoder: encoder.model.name)
     spy(Pipeline, "run", lambda own, parcel: (own.feature_set.name, parcel[0][0].stretch.utterance))
     spy(HiddenArray, "slabs")
-    spy(Classifier, "__call__")
+    spy(Logistic, "learn")
+    spy(LearnedPooling, "label_scale")
 
     async def serve():
         local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
@@ -122,10 +124,14 @@ def test_pooling_and_fits_on_workers_give_the_same_results(cli, cluster):
     cli(*probe, "alone")
     cli(*export, "cluster.parquet", *on_the_cluster)
     assert calls("slabs")
-    Path("die-__call__").touch()
+    Path("die-learn").touch()
     cli(*probe, "cluster", *on_the_cluster)
-    assert len(calls("__call__")) > 4
-    for name in ("{}.parquet", "{}/predictions.parquet"):
+    assert len(calls("learn")) > 4
+    pooled = [*documented("probe"), "--pooling", "time:1", "--out"]
+    cli(*pooled, "alone-pooled")
+    cli(*pooled, "cluster-pooled", *on_the_cluster)
+    assert len(calls("label_scale")) == 4
+    for name in ("{}.parquet", "{}/predictions.parquet", "{}-pooled/predictions.parquet"):
         assert pl.read_parquet(name.format("cluster")).equals(pl.read_parquet(name.format("alone")))
 
 

@@ -1,6 +1,5 @@
 """Linear probes: their arithmetic, their tuning, and the cache that keeps their fits."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -12,44 +11,46 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from embstore.probes.design.folds import inner_splits
-from embstore.probes.estimators import Classifier, ridge
-from embstore.probes.estimators.fit import Fit
-from embstore.probes.estimators.linear import predictions
+from embstore.probes.estimators import SVM, Ridge as OurRidge, classifier_of
+from embstore.probes.estimators.contract import Examples
+from embstore.probes.estimators.linear import solutions
+from embstore.probes.fit.fits import Fit
 from embstore.probes.fit import cache
 from embstore.probes.recipes.loading import load_recipe
 
 SPEAKERS = np.repeat(np.arange(20), 8)
 
 
-def fit_of(vectors, labels):
-    return Fit(vectors[None, :160], labels[:160], SPEAKERS, vectors[None, 160:], 0, "cpu")
+def examples(vectors, labels):
+    return Examples(vectors[:160], labels[:160], SPEAKERS)
 
 
 @pytest.mark.parametrize("features", [10, 300])
 def test_ridge_equals_scikit_learns_at_the_penalty_that_it_chose(features):
     vectors = np.random.default_rng(0).normal(3, 2, (200, features))
     labels = vectors[:, 0] + np.random.default_rng(1).standard_normal(200)
-    outcome = ridge.predict(fit_of(vectors, labels))
-    model = make_pipeline(StandardScaler(), Ridge(json.loads(outcome.chosen[0])["penalty"]))
+    fitted = OurRidge().fit(examples(vectors, labels))
+    model = make_pipeline(StandardScaler(), Ridge(fitted.model.chosen["penalty"]))
     expected = model.fit(vectors[:160], labels[:160]).predict(vectors[160:])
-    assert outcome.predicted[0] == pytest.approx(expected, abs=1e-3)
+    assert fitted.predict(vectors[160:]).values == pytest.approx(expected, abs=1e-3)
 
 
 def test_discriminant_analysis_equals_scikit_learns():
     random = np.random.default_rng(0)
     labels = np.arange(210) % 3
     vectors = random.standard_normal((210, 6)) + random.standard_normal((3, 6))[labels]
-    expected = LinearDiscriminantAnalysis().fit(vectors[:150], labels[:150]).predict(vectors[150:])
-    [found] = predictions(vectors[:150], labels[:150], vectors[150:], np.zeros((1, 6)))
-    assert found.tolist() == expected.tolist()
+    theirs = LinearDiscriminantAnalysis(solver="lsqr").fit(vectors[:150], labels[:150])
+    found = solutions(vectors[:150], labels[:150], np.zeros((1, 6)))[0].predict(vectors[150:])
+    assert found.values.tolist() == theirs.predict(vectors[150:]).tolist()
+    np.testing.assert_allclose(found.probabilities, theirs.predict_proba(vectors[150:]), atol=1e-6)
 
 
 def test_ridge_is_not_tuned_to_recognise_its_speakers():
     """Leaving out single tokens would find every rating, by the speaker's voice."""
     random, owners = np.random.default_rng(0), np.repeat(np.arange(60), 8)
     vectors = random.standard_normal((60, 25))[owners] + 0.1 * random.standard_normal((480, 25))
-    outcome = ridge.predict(fit_of(vectors, random.standard_normal(60)[owners]))
-    assert outcome.predicted.std() < 0.5
+    fitted = OurRidge().fit(examples(vectors, random.standard_normal(60)[owners]))
+    assert fitted.predict(vectors[160:]).values.std() < 0.5
 
 
 def test_the_studys_linear_controls_tune_their_penalty():
@@ -58,9 +59,9 @@ def test_the_studys_linear_controls_tune_their_penalty():
     controls = [each for each in load_recipe("ccr").experiment if each.classifier == "logistic"]
     assert len(controls) == 2
     for experiment in controls:
-        classifier = Classifier.of(experiment, "classes")
+        classifier = classifier_of(experiment, "classes")
         noisy, clear = (
-            json.loads(classifier(fit_of(vectors + cue * labels[:, None], labels)).chosen[0])["C"]
+            classifier.fit(examples(vectors + cue * labels[:, None], labels)).model.chosen["C"]
             for cue in (0, 3)
         )
         assert noisy < 0.1 < clear
@@ -76,12 +77,12 @@ def test_inner_splits_hold_out_what_the_folds_do():
 
 
 def test_a_change_in_code_that_a_classifier_imports_changes_a_fits_key(monkeypatch):
-    copy = Path(shutil.copytree(Path(cache.__file__).parent, "package/probes"))
-    monkeypatch.setattr(cache, "__file__", str(copy / "fit_cache.py"))
+    copy = Path(shutil.copytree(Path(cache.__file__).parents[1], "package/probes"))
+    monkeypatch.setattr(cache, "__file__", str(copy / "fit/cache.py"))
     monkeypatch.setattr(cache, "_code", cache._code.__wrapped__)
-    fit = Classifier("svm", {}), fit_of(np.zeros((200, 1)), np.zeros(200))
-    before = cache.fit_key(*fit)
-    assert cache.fit_key(*fit) == before
-    with (copy / "svm_grid.py").open("a") as file:
+    fits = [Fit(SVM(), examples(np.zeros((200, 1)), np.zeros(200)), np.zeros((40, 1)))]
+    before = cache.fit_keys(fits)
+    assert cache.fit_keys(fits) == before
+    with (copy / "estimators/svm_grid.py").open("a") as file:
         file.write("_DEGREE = 2\n")
-    assert cache.fit_key(*fit) != before
+    assert cache.fit_keys(fits) != before

@@ -25,13 +25,12 @@ def make_data(classes, members):
     return np.stack(inputs), labels
 
 
-def assert_equal_weights(networks, member, reference, tolerance):
-    ours = [each[member].numpy() for each in networks.parameters]
+def assert_equal_weights(network, reference, tolerance):
     theirs = [
         *(each.T for each in reference.coefs_),
         *(each[None] for each in reference.intercepts_),
     ]
-    for mine, expected in zip(ours, theirs, strict=True):
+    for mine, expected in zip(network.parameters, theirs, strict=True):
         np.testing.assert_allclose(mine, expected, rtol=0, atol=tolerance)
 
 
@@ -40,22 +39,23 @@ def test_the_twin_equals_scikit_learn_in_float64(classes):
     inputs, labels = make_data(classes, members=3)
     networks = mlp.train(torch.tensor(inputs), torch.tensor(labels), seed=42)
     unseen = np.random.default_rng(1).standard_normal(inputs.shape)
-    predicted = networks.predict(torch.tensor(unseen))
-    assert len(set(networks.epochs)) > 1
+    assert len({each.epochs for each in networks}) > 1
     for member, features in enumerate(inputs):
         reference = MLPClassifier((200,), max_iter=1000, random_state=42).fit(features, labels)
-        assert networks.epochs[member] == reference.n_iter_
-        assert_equal_weights(networks, member, reference, 1e-11)
-        np.testing.assert_array_equal(predicted[member], reference.predict(unseen[member]))
+        assert networks[member].epochs == reference.n_iter_
+        assert_equal_weights(networks[member], reference, 1e-11)
+        found = networks[member].predict(unseen[member])
+        np.testing.assert_array_equal(found.values, reference.predict(unseen[member]))
+        np.testing.assert_allclose(found.probabilities, reference.predict_proba(unseen[member]))
 
 
 def test_the_float32_kernels_follow_scikit_learn():
     inputs, labels = make_data(classes=2, members=1)
     inputs = inputs.astype(np.float32)
-    networks = mlp.train(torch.tensor(inputs), torch.tensor(labels), seed=7)
+    [network] = mlp.train(torch.tensor(inputs), torch.tensor(labels), seed=7)
     reference = MLPClassifier((200,), max_iter=1000, random_state=7).fit(inputs[0], labels)
-    assert networks.epochs == [reference.n_iter_]
-    assert_equal_weights(networks, 0, reference, 1e-3)
+    assert network.epochs == reference.n_iter_
+    assert_equal_weights(network, reference, 1e-3)
 
 
 def test_ctrl_c_ends_a_running_fit(monkeypatch):

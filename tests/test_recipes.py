@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from embstore.probes.fit import loop
+from embstore.probes.fit import ledger, loop
 from embstore.probes.recipes import recipe
 from tests.support.docs import DOCS
 from tests.support.planted import WORDS, cluster_corpus
@@ -93,17 +93,17 @@ def test_an_experiment_with_too_little_data_is_listed_and_the_rest_go_on(study):
 
 
 def test_an_interrupted_study_repeats_no_fit_and_ends_the_same(study, monkeypatch):
-    saved, save = [], loop.save_outcome
+    saved, save = [], ledger.save_outcome
 
     def save_three(folder, key, outcome):
         if len(saved) == 3:
             raise KeyboardInterrupt
         save(folder, key, outcome)
-        if isinstance(outcome, loop.Outcome):  # The baselines' fits are saved too, and first.
+        if "loss_alone" in outcome:  # Saved after each of the classifier's fits.
             saved.append(key)
 
     with monkeypatch.context() as patch:
-        patch.setattr(loop, "save_outcome", save_three)
+        patch.setattr(ledger, "save_outcome", save_three)
         study(RECIPE, status=1)
     assert not Path("out/run.json").exists()
     assert study(RECIPE)["new_fits"] == 8 - 3

@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 
 from embstore.compute import lanes
 from embstore.probes.estimators import gram, svm
-from embstore.probes.estimators.fit import GramFit
+from embstore.probes.estimators.contract import Examples
 from embstore.probes.estimators.svm_grid import classify, grid_scores, make_grid
 
 GRID = {"C": [0.5, 2, 5], "gamma": ["scale", "auto"], "kernel": ["linear", "poly", "rbf"]}
@@ -39,6 +39,19 @@ def test_the_grids_scores_equal_grid_search_cvs(classes, large, monkeypatch):
         np.testing.assert_allclose(ours, theirs)
 
 
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("kernel", GRID["kernel"])
+def test_a_fit_predicts_as_svc_does_from_vectors_or_from_their_products(classes, kernel):
+    vectors, labels, speakers = make_data(classes)
+    vectors, (train, test) = np.tile(vectors, 3), np.split(np.arange(90), [50])
+    expected = SVC(kernel=kernel).fit(vectors[train], labels[train]).predict(vectors[test])
+    estimator, whole = svm.SVM(C=(1,), kernel=(kernel,), gamma=("scale",)), gram.Gram.of(vectors).slim()
+    assert whole.vectors is None
+    for shown in (vectors.__getitem__, whole.take):
+        fitted = estimator.fit(Examples(shown(train), labels[train], speakers[train]))
+        assert fitted.predict(shown(test)).values.tolist() == expected.tolist()
+
+
 def test_a_large_fit_holds_one_kernel_and_no_more(monkeypatch):
     monkeypatch.setattr(gram, "_SMALL_BYTES", 0)
     monkeypatch.setattr(gram, "_BLOCK_BYTES", 2**16)
@@ -47,15 +60,14 @@ def test_a_large_fit_holds_one_kernel_and_no_more(monkeypatch):
     rows = np.arange(800)
     tracemalloc.start()
     try:
-        fit = GramFit(
-            gram.Gram.of(vectors), rows[:600], labels[:600], rows[:600] // 60, rows[600:], 0
-        )
-        outcome = svm.predict(fit, C=(1,), kernel=("poly", "rbf"), inner_folds=2)
+        whole, estimator = gram.Gram.of(vectors), svm.SVM(C=(1,), kernel=("poly", "rbf"), inner_folds=2)
+        fitted = estimator.fit(Examples(whole.take(rows[:600]), labels[:600], rows[:600] // 60))
+        predicted = fitted.predict(whole.take(rows[600:])).values
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert fit.gram.matrix is None and peak < 1.3 * 8 * 600**2
-    assert (outcome.predicted == labels[600:]).mean() > 0.95
+    assert whole.matrix is None and peak < 1.3 * 8 * 600**2
+    assert (predicted == labels[600:]).mean() > 0.95
 
 
 def test_large_fits_do_not_run_side_by_side(monkeypatch):

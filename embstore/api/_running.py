@@ -1,7 +1,6 @@
 """From a plan to its results, for `probe` and `study`. This needs torch."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import polars as pl
 from matplotlib.figure import Figure
@@ -14,6 +13,7 @@ from embstore.compute.devices import pick_device
 from embstore.probes.analysis.estimates import Analysis, analyse
 from embstore.probes.fit.loop import run_plan
 from embstore.probes.fit.probes import Plan
+from embstore.probes.output.checks import check_outputs
 from embstore.probes.output.folder import results_folders
 from embstore.probes.output.results import figures_of, record_of, tables_of, write_results
 
@@ -42,6 +42,7 @@ def run(
     plan: Plan, command: str, device: str, scheduler: str | None, out: Location | bool | None
 ) -> Computed:
     """`out` is a folder, or True for a new one under ./results. Fits are kept only with one."""
+    check_outputs(plan)
     chosen = pick_device(device)
 
     def computed(fits: Path | None) -> Computed:
@@ -55,8 +56,7 @@ def run(
             return Computed(analyse(done), command)
 
     if out is None or out is False:
-        with TemporaryDirectory() as scratch:
-            return computed(Path(scratch))
+        return computed(None)
     given = None if out is True else path_of(out)
     with results_folders(given, command, plan.recipe) as (folder, draft, fits):
         results = computed(fits)

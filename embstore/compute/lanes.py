@@ -57,7 +57,9 @@ def lanes(device: torch.device, share: int | None = None) -> Iterator[Executor]:
 
 
 @contextmanager
-def fit_workers(device: torch.device, *, share_memory: bool = False) -> Iterator[tuple[Executor, int]]:
+def fit_workers(
+    device: torch.device, *, share_memory: bool = False
+) -> Iterator[tuple[Executor, int]]:
     """An executor for tasks made of many small steps, and the number that it runs at once.
 
     On a CPU each task has one core, so its result does not depend on how many there are.

@@ -35,7 +35,9 @@ def classifier_of(experiment: Experiment, label_type: LabelType) -> Estimator[An
     elif kind := CLASSIFIERS.get(name):
         classifier = kind(**checked_options(kind, experiment.settings, name))
     else:
-        raise InputError(f'There is no classifier "{name}". Choose from {listing(CLASSIFIERS, 20)}.')
+        raise InputError(
+            f'There is no classifier "{name}". Choose from {listing(CLASSIFIERS, 20)}.'
+        )
     if label_type not in classifier.LABEL_TYPES:
         able = listing(key for key, each in CLASSIFIERS.items() if label_type in each.LABEL_TYPES)
         raise InputError(

@@ -97,7 +97,9 @@ def solutions(train: Floats, labels: Targets, penalties: Floats) -> list[Linear]
         penalised = products + np.diag(penalty + _JITTER * len(train))
         weights = linalg.cho_solve(linalg.cho_factor(penalised, check_finite=False), wanted)
         bias = (
-            labels.mean() if is_number else np.where(present, -(means.T * weights).sum(0) / 2, -np.inf)
+            labels.mean()
+            if is_number
+            else np.where(present, -(means.T * weights).sum(0) / 2, -np.inf)
         )
         found.append(Linear(weights, bias - centre @ weights))
     return found
@@ -110,7 +112,9 @@ def held_out_errors(
 
     def guess(split: Split) -> list[Targets]:
         test = train[split.test]
-        return [e.values(test) for e in solutions(train[split.train], labels[split.train], penalties)]
+        return [
+            e.values(test) for e in solutions(train[split.train], labels[split.train], penalties)
+        ]
 
     guesses = np.hstack([guess(split) for split in inner])
     truth = np.concatenate([labels[split.test] for split in inner])

@@ -27,7 +27,7 @@ class Logistic(Estimator[Matrix]):
     LABEL_TYPES = ("classes",)
     DESCRIPTION = (
         "L2-penalised logistic regression on vectors standardised by the training tokens. Of "
-        "several values of C it took the one with the least log loss on held-out training {unit}s"
+        "several values of C it took the one with the least log loss on held-out training speakers"
     )
 
     def learn(self, examples: Examples[Matrix]) -> Model:

@@ -15,7 +15,14 @@ from torch import Tensor
 
 from embstore.compute.onednn import has_onednn, onednn_linear
 from embstore.compute.stopping import stop_if_abandoned
-from embstore.probes.estimators.contract import Advance, Estimator, Examples, Matrix, Model, Prediction
+from embstore.probes.estimators.contract import (
+    Advance,
+    Estimator,
+    Examples,
+    Matrix,
+    Model,
+    Prediction,
+)
 
 HIDDEN_UNITS = 200
 MAX_EPOCHS = 1000

@@ -18,7 +18,7 @@ class Ridge(Estimator[Matrix]):
     LABEL_TYPES = ("number",)
     DESCRIPTION = (
         "ridge regression on vectors standardised by the training tokens, its penalty chosen from "
-        "0.01 to 1,000,000 by the squared error on held-out training {unit}s"
+        "0.01 to 1,000,000 by the squared error on held-out training speakers"
     )
 
     def learn(self, examples: Examples[Matrix]) -> Model:

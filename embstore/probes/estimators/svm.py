@@ -9,9 +9,24 @@ from pydantic import Field, PositiveFloat
 from scipy import special
 
 from embstore.probes.design.folds import TooLittleData, make_splits
-from embstore.probes.estimators.contract import Estimator, Examples, Floats, Matrix, Model, Prediction
+from embstore.probes.estimators.contract import (
+    Estimator,
+    Examples,
+    Floats,
+    Matrix,
+    Model,
+    Prediction,
+)
 from embstore.probes.estimators.gram import Gram, as_gram
-from embstore.probes.estimators.svm_grid import Gamma, KernelName, fit_settings, gamma_of, grid_scores, kernel_of, make_grid
+from embstore.probes.estimators.svm_grid import (
+    Gamma,
+    KernelName,
+    fit_settings,
+    gamma_of,
+    grid_scores,
+    kernel_of,
+    make_grid,
+)
 from embstore.probes.recipes.recipe import Folds
 from embstore.schemas.grid import Integers
 
@@ -55,7 +70,7 @@ class SVM(Estimator[Gram | Matrix]):
     SHOWN = "gram"
     DESCRIPTION = (
         "scikit-learn's SVC, with the setting that had the best mean accuracy in inner folds that "
-        "shared no {unit}. One-vs-rest and one-vs-one decisions give the same predictions there, "
+        "shared no speaker. One-vs-rest and one-vs-one decisions give the same predictions there, "
         "so one fit served for both"
     )
 
@@ -69,7 +84,12 @@ class SVM(Estimator[Gram | Matrix]):
         sign = -1 if len(svc.classes_) == 2 else 1  # scikit-learn turns two classes round.
         return SupportVectors(
             *(gram.take(svc.support_).alone(), svc.n_support_),
-            *(best.kernel, gamma_of(gram, best.gamma), sign * svc.dual_coef_, sign * svc.intercept_),
+            *(
+                best.kernel,
+                gamma_of(gram, best.gamma),
+                sign * svc.dual_coef_,
+                sign * svc.intercept_,
+            ),
             chosen=asdict(best),
             converged=not svc.fit_status_,
         )

@@ -36,7 +36,11 @@ def baseline_jobs(design: Design, view: View, utterances: pl.DataFrame) -> Itera
     categories = {name: design.codes(name) for name in own if name not in numbers}
     # Each estimator, with what it is shown of every token in training and in a test.
     shown: dict[str, tuple[Estimator[Any], Any, Any]] = {
-        CONSTANT[design.label_type]: (Constant(_commonest(design, view)), design.units, design.units),
+        CONSTANT[design.label_type]: (
+            Constant(_commonest(design, view)),
+            design.units,
+            design.units,
+        ),
         DURATION: (FromNumber(), durations[0], durations[1]),
         **{_alone(name): (FromNumber(), each, each) for name, each in numbers.items()},
         **{_alone(name): (FromCategory(), each, each) for name, each in categories.items()},
@@ -54,7 +58,9 @@ def baseline_jobs(design: Design, view: View, utterances: pl.DataFrame) -> Itera
             )
             for name, (estimator, train, test) in shown.items()
         }
-        train, test = (Covariates(n[m], codes[m]) for n, m in [(seen, split.train), (unseen, split.test)])
+        train, test = (
+            Covariates(n[m], codes[m]) for n, m in [(seen, split.train), (unseen, split.test)]
+        )
         joint = Fit(Joint(), Examples(train, *known, design.inner_splits(split)), test)
         yield job | {((design, view, JOINT), 0, number): joint}
 
@@ -109,4 +115,6 @@ def _log_durations(design: Design, side: Side, utterances: pl.DataFrame) -> Floa
     """Of the window's whole part, as (token, 1)."""
     times = part_times(design, side, utterances)
     # Rounded, or standardising would blow up the float error between equal durations.
-    return (times["end"] - times["start"]).round(6).clip(_SHORTEST_SECONDS).log().to_numpy()[:, None]
+    return (
+        (times["end"] - times["start"]).round(6).clip(_SHORTEST_SECONDS).log().to_numpy()[:, None]
+    )

@@ -57,8 +57,12 @@ class ByLayer:
         probe = self.probe
         place = probe.design, probe.view, self.splits
         named: Any = {"model": probe.model, "encoder": probe.encoder, "layers": probe.layers}
-        alone, together = (self.ledger.curve((probe, each), *place, **named) for each in ("alone", "beside"))
-        losses = [[each["loss_alone"] for each in row] for row in self.ledger.outcomes((probe, "beside"))]
+        alone, together = (
+            self.ledger.curve((probe, each), *place, **named) for each in ("alone", "beside")
+        )
+        losses = [
+            [each["loss_alone"] for each in row] for row in self.ledger.outcomes((probe, "beside"))
+        ]
         alone = replace(alone, development_loss=np.array(losses), undefined=self.undefined)
         return replace(
             alone,
@@ -84,12 +88,17 @@ class ByLayer:
         [joints] = self.ledger.outcomes((design, probe.view, JOINT))
         pairs = zip(design.splits, joints, strict=True)
         whole, joint = next(pair for pair in pairs if (pair[0].test & split.test).any())
-        seen, unseen = joint["seen"][split.train[whole.train]], joint["unseen"][split.test[whole.test]]
+        seen, unseen = (
+            joint["seen"][split.train[whole.train]],
+            joint["unseen"][split.test[whole.test]],
+        )
         known = design.targets[split.train], design.units[split.train], design.inner_splits(split)
         beside, job = Beside(as_kernel=probe.classifier.SHOWN == "gram"), Job()
         for layer, (train, test) in inputs.items():
             examples = Examples(train, *known, min_max=probe.min_max, seed=self.seed, device=device)
             row, both = probe.layers.index(layer), replace(examples, inputs=(train, seen))
-            job[(probe, "alone"), row, number] = Fit(probe.classifier, examples, test, not probe.poolings)
+            job[(probe, "alone"), row, number] = Fit(
+                probe.classifier, examples, test, not probe.poolings
+            )
             job[(probe, "beside"), row, number] = Fit(beside, both, (test, unseen))
         return job

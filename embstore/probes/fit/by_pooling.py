@@ -51,7 +51,11 @@ class ByPooling:
 
         def order(job: tuple[Probe, list[Pooling], int, int]) -> tuple[int, ...]:
             _, poolings, row, number = job
-            return row, number, -len(poolings) * self._kept[poolings[0].kind.reduction].lengths.sum()
+            return (
+                row,
+                number,
+                -len(poolings) * self._kept[poolings[0].kind.reduction].lengths.sum(),
+            )
 
         wanted = (
             (probe, *each)
@@ -85,8 +89,12 @@ class ByPooling:
             best = min(poolings, key=lambda each: curves[each].development_loss[0, number])
             weights = self._ledger.outcomes((probe, best))[0][number]["attention"]
             tested = design.tokens["token"].filter(split.test), self._rows[probe][split.test]
-            attended.append(attention_table(best, weights, *tested, self._selection, store.utterances))
-        return replace(best_of([*curves.values()]), attention=pl.concat(attended), words=store.words)
+            attended.append(
+                attention_table(best, weights, *tested, self._selection, store.utterances)
+            )
+        return replace(
+            best_of([*curves.values()]), attention=pl.concat(attended), words=store.words
+        )
 
     def _seeds(self, probe: Probe) -> list[int]:
         return [self._plan.recipe.seed + n for n in range(probe.design.experiment.training.seeds)]

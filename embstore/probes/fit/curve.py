@@ -152,7 +152,9 @@ class Curve:
         is_number, rows = design.label_type == "number", len(self.predicted)
         # Whole and fractional ratings share one column of floats.
         labels = pl.Series(design.targets) if is_number else design.labels
-        tokens = design.tokens.select(pl.Series("fold", self.folds), "token", "speaker", label=labels)
+        tokens = design.tokens.select(
+            pl.Series("fold", self.folds), "token", "speaker", label=labels
+        )
         predicted = self.predicted[:, tested].ravel()
         probability = np.broadcast_to(self.probability, self.predicted.shape)[:, tested].ravel()
         table = self.row_keys.join(tokens.filter(tested), how="cross", maintain_order="left_right")

@@ -25,7 +25,7 @@ class Fit:
     """Whether it is one of the fits that a run reports, and not a baseline's."""
 
 
-def perform(fits: Sequence[Fit], advance: Advance) -> list[Outcome]:
+def perform(fits: Sequence[Fit], advance: Advance = lambda share: None) -> list[Outcome]:
     """Those of one kind of estimator are fitted together."""
     outcomes: dict[int, Outcome] = {}
     for kind in dict.fromkeys(type(fit.estimator) for fit in fits):
@@ -39,7 +39,9 @@ def _tested(fit: Fit, fitted: Fitted) -> Outcome:
     examples, model, tested = fit.examples, fitted.model, fitted.predict(fit.test)
     outcome: dict[str, Any] = {"predicted": tested.values, "converged": model.converged}
     if examples.is_number:
-        others = fitted.predict(examples.development[0] if examples.development else examples.inputs)
+        others = fitted.predict(
+            examples.development[0] if examples.development else examples.inputs
+        )
         guesses = np.concatenate([tested.values, others.values]).astype(np.float64)
         outcome["spreads"] = spread(guesses, float(examples.labels.mean()))
     if tested.probabilities is not None:

@@ -21,7 +21,7 @@ from embstore.probes.fit.fits import Fit, Outcome, perform
 from embstore.schemas.window import Window
 
 Job = dict[tuple[Hashable, int, int], Fit]
-"""Fits that go to one worker together, by their curve's name, their row and their split's number."""
+"""Fits that go to a worker together, by their curve's name, their row and their split's number."""
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""A recipe's designs, set against a store: every check is made here, before any fit."""
+"""A recipe's designs, set against a store: all is checked before any fit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -95,7 +95,6 @@ def plan_study(store: Store, recipe: Recipe, study: str, models: Sequence[str] =
             if plan.not_run
             else "The store has no trained encoder. Name one of its models with --model."
         )
-    _check_outputs(plan)
     return plan
 
 
@@ -165,8 +164,8 @@ def _check_size(tokens: int, features: int, classifier: Estimator[Any]) -> None:
         )
     if classifier.SHOWN != "gram" and features > MAX_FEATURES:
         raise InputError(
-            f"The {classifier.NAME} takes at most {MAX_FEATURES:,} features, and the frames come to "
-            f"{features:,}. Choose the classifier svm, or another statistic."
+            f"The {classifier.NAME} takes at most {MAX_FEATURES:,} features, and the frames come "
+            f"to {features:,}. Choose the classifier svm, or another statistic."
         )
 
 
@@ -179,40 +178,3 @@ def _ingest_command(
         model = model.replace(encoder, plan.store.sets(encoder)[0].model.request, 1)
         layers = ["--layers", format_layers(probed_layers(plan.store, encoder, given))]
     return plan.store.command("ingest", "CORPUS", "--for", plan.study, "--model", model, *layers)
-
-
-def _check_outputs(plan: Plan) -> None:
-    for figure in plan.recipe.figure:
-        types = {each.label_type for each in plan.designs if each.experiment.name in figure.names}
-        if getattr(figure_kind(figure.kind), "ONE_METRIC", False) and len(types) > 1:
-            raise InputError(
-                f'figure "{figure.name}": Classes and numbers share no colour scale. Draw two.'
-            )
-    for design in plan.designs:
-        name = design.experiment.name
-        require_columns(design.tokens, plan.recipe.by or (), "by: The token table")
-        for counts in (each for each in plan.recipe.counts if each.experiment == name):
-            place = f'counts "{counts.name}"'
-            require_columns(design.tokens, counts.by + counts.means, f"{place}: The token table")
-            if text := [c for c in counts.means if not design.tokens[c].dtype.is_numeric()]:
-                raise InputError(f'{place}, means: "{text[0]}" is not a number.')
-        for measure in (each for each in plan.recipe.measure if each.experiment == name):
-            _check_measure(plan.store, measure, design)
-        for figure in (each for each in plan.recipe.figure if name in each.names):
-            if design.label_type not in getattr(figure_kind(figure.kind), "LABEL_TYPES", METRICS):
-                raise InputError(f'figure "{figure.name}": The label of "{name}" is a number.')
-            if figure.metric and figure.metric not in METRICS[design.label_type]:
-                raise InputError(
-                    f'figure "{figure.name}", metric: "{name}" has no {figure.metric}. '
-                    f"Choose {' or '.join(METRICS[design.label_type])}."
-                )
-
-
-def _check_measure(store: Store, measure: Measure, design: Design) -> None:
-    place, is_pairwise = f'measure "{measure.name}"', measure_kind(measure.kind).PAIRWISE
-    if design.variants:
-        raise InputError(f"{place} needs an experiment without the keys each and labels.")
-    if not is_pairwise and (measure.against or design.label_type != "classes"):
-        raise InputError(f"{place} needs a label with classes, and takes no key against.")
-    for model in measure.against:
-        stored_name(store, model)

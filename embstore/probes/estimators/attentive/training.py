@@ -18,7 +18,14 @@ from embstore.probes.design.folds import Targets
 from embstore.probes.estimators.attentive.batch import Batch
 from embstore.probes.estimators.attentive.network import Network
 from embstore.probes.estimators.attentive.sequences import Excerpt
-from embstore.probes.estimators.contract import Advance, Estimator, Examples, LabelScale, Model, Prediction
+from embstore.probes.estimators.contract import (
+    Advance,
+    Estimator,
+    Examples,
+    LabelScale,
+    Model,
+    Prediction,
+)
 from embstore.probes.recipes.poolings import Pooling, Training
 from embstore.schemas.errors import InputError
 

@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from embstore.probes.estimators.contract import Estimator, Examples, Floats, Matrix, MinMax, Model, Prediction
+from embstore.probes.estimators.contract import (
+    Estimator,
+    Examples,
+    Floats,
+    Matrix,
+    MinMax,
+    Model,
+    Prediction,
+)
 from embstore.probes.estimators.gram import Gram, as_gram
 from embstore.probes.estimators.linear import Basis, Linear, held_out_errors, solutions
 
@@ -51,7 +59,9 @@ class Beside(Estimator[WithEvidence]):
         (shown, evidence), labels, inner = examples.inputs, examples.labels, examples.inner
         min_max = MinMax.of(shown) if examples.min_max else None
         shown = min_max(shown) if min_max else shown
-        basis, anchors = _kernel_basis(shown) if self.as_kernel else (Basis.standardised(shown), None)
+        basis, anchors = (
+            _kernel_basis(shown) if self.as_kernel else (Basis.standardised(shown), None)
+        )
         penalties = np.outer(SHRINKAGES * len(labels), np.ones(basis.train.shape[1]))
         alone = float(held_out_errors(basis.train, labels, inner, penalties).min())
         # The baseline's columns go unpenalised, or hundreds of features would drown them.

@@ -14,7 +14,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from embstore.probes.design.folds import Split, Targets
-from embstore.probes.estimators.contract import Estimator, Examples, Floats, LabelScale, Model, Prediction
+from embstore.probes.estimators.contract import (
+    Estimator,
+    Examples,
+    Floats,
+    LabelScale,
+    Model,
+    Prediction,
+)
 from embstore.probes.estimators.linear import Linear
 from embstore.probes.estimators.logistic import penalised_by
 from embstore.probes.estimators.saving import Saved
@@ -162,7 +169,9 @@ def _regression(table: sparse.csr_array, labels: Targets, penalty: float) -> Lin
 def _guess(linear: Linear, table: sparse.csr_array) -> Floats:
     """(token, 1) for a number, or else each class's chance."""
     own = linear.predict(table)
-    return own.values.astype(np.float64)[:, None] if own.probabilities is None else own.probabilities
+    return (
+        own.values.astype(np.float64)[:, None] if own.probabilities is None else own.probabilities
+    )
 
 
 def _prior(labels: Targets) -> Floats:

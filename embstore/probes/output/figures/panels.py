@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from embstore.probes.analysis.bootstrap import MIN_UNITS, Estimates
 from embstore.probes.analysis.scores import Floats, is_share, main_metric
-from embstore.probes.estimators import Classifier
+from embstore.probes.estimators import classifier_of
 from embstore.probes.fit.baselines import JOINT
 from embstore.probes.fit.curve import Curve
 from embstore.probes.output.wording import units_of
@@ -151,7 +151,7 @@ def classifier_name(curve: Curve) -> str:
     experiment = curve.design.experiment
     if experiment.poolings:
         return "a feed-forward head on each pooling"
-    return str(Classifier.of(experiment, curve.design.label_type).module.NAME)
+    return classifier_of(experiment, curve.design.label_type).NAME
 
 
 def _span(counts: Sequence[int]) -> str:

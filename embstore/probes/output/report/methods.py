@@ -96,7 +96,7 @@ def _shared(run: Run) -> Iterator[str]:
     if any(design.experiment.sample or design.experiment.cap for design in run.designs):
         yield "In sampling, every speaker gave one token of a group before any gave a second."
     for probe in {repr(probe.classifier): probe for probe in run.plan.probes}.values():
-        module, settings = probe.classifier.module, probe.classifier.settings
+        module, settings = probe.classifier, probe.classifier.settings
         values = "".join(f", {key} = {value}" for key, value in settings.items())
         description = module.DESCRIPTION.replace("speaker", probe.design.unit)
         yield f'"{module.NAME}" was {description}{values}.'
