@@ -8,8 +8,8 @@ from sklearn.neural_network import MLPClassifier
 from benchmarks.harness import report, timed
 from embstore.compute.lanes import fit_workers
 from embstore.probes.estimators.contract import Examples
-from embstore.probes.fit.fits import Fit, perform
 from embstore.probes.estimators.mlp import MLP
+from embstore.probes.fit.fits import Fit, perform
 
 FITS = {5024: 24, 300: 96}
 _TEST_TOKENS = 1000

@@ -113,7 +113,9 @@ def test_an_estimator_keeps_the_contract(estimator, shown, classes, monkeypatch)
         show = shown(x)
         inner = inner_splits(speakers, labels[TRAIN])
         examples = Examples(show(TRAIN), labels[TRAIN], speakers, inner, min_max=shown is vectors)
-        return estimator.fit(replace(examples, development=(show(DEVELOPMENT), labels[DEVELOPMENT])))
+        return estimator.fit(
+            replace(examples, development=(show(DEVELOPMENT), labels[DEVELOPMENT]))
+        )
 
     def assert_same(found, rows=slice(None)):
         np.testing.assert_allclose(found.values, expected.values[rows], rtol=1e-6)
@@ -146,7 +148,9 @@ def test_an_estimator_keeps_the_contract(estimator, shown, classes, monkeypatch)
     assert_same(Fitted.load(Path("saved")).predict(test))
 
 
-@pytest.mark.parametrize("text", ['{"$kind": "Popen", "args": "true"}', '{"$array": "9"}', "[]", "{"])
+@pytest.mark.parametrize(
+    "text", ['{"$kind": "Popen", "args": "true"}', '{"$array": "9"}', "[]", "{"]
+)
 def test_only_a_fit_is_loaded(text):
     Constant().fit(Examples(TRAIN, TRAIN % 2, TRAIN)).save(Path("saved"))
     assert json.loads(Path("saved/fit.json").read_text())["$kind"] == "Fitted"

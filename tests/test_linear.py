@@ -11,11 +11,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from embstore.probes.design.folds import inner_splits
-from embstore.probes.estimators import SVM, Ridge as OurRidge, classifier_of
+from embstore.probes.estimators import SVM, classifier_of
+from embstore.probes.estimators import Ridge as OurRidge
 from embstore.probes.estimators.contract import Examples
 from embstore.probes.estimators.linear import solutions
-from embstore.probes.fit.fits import Fit
 from embstore.probes.fit import cache
+from embstore.probes.fit.fits import Fit
 from embstore.probes.recipes.loading import load_recipe
 
 SPEAKERS = np.repeat(np.arange(20), 8)

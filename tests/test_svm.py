@@ -45,7 +45,10 @@ def test_a_fit_predicts_as_svc_does_from_vectors_or_from_their_products(classes,
     vectors, labels, speakers = make_data(classes)
     vectors, (train, test) = np.tile(vectors, 3), np.split(np.arange(90), [50])
     expected = SVC(kernel=kernel).fit(vectors[train], labels[train]).predict(vectors[test])
-    estimator, whole = svm.SVM(C=(1,), kernel=(kernel,), gamma=("scale",)), gram.Gram.of(vectors).slim()
+    estimator, whole = (
+        svm.SVM(C=(1,), kernel=(kernel,), gamma=("scale",)),
+        gram.Gram.of(vectors).slim(),
+    )
     assert whole.vectors is None
     for shown in (vectors.__getitem__, whole.take):
         fitted = estimator.fit(Examples(shown(train), labels[train], speakers[train]))
@@ -60,7 +63,10 @@ def test_a_large_fit_holds_one_kernel_and_no_more(monkeypatch):
     rows = np.arange(800)
     tracemalloc.start()
     try:
-        whole, estimator = gram.Gram.of(vectors), svm.SVM(C=(1,), kernel=("poly", "rbf"), inner_folds=2)
+        whole, estimator = (
+            gram.Gram.of(vectors),
+            svm.SVM(C=(1,), kernel=("poly", "rbf"), inner_folds=2),
+        )
         fitted = estimator.fit(Examples(whole.take(rows[:600]), labels[:600], rows[:600] // 60))
         predicted = fitted.predict(whole.take(rows[600:])).values
         peak = tracemalloc.get_traced_memory()[1]

@@ -7,9 +7,6 @@ from typing import Any
 
 import polars as pl
 
-from embstore.inputs.sheets import require_columns
-from embstore.probes.analysis.measures import measure_kind
-from embstore.probes.analysis.scores import METRICS
 from embstore.probes.design.experiments import Design, NotRun, blaming, design_study
 from embstore.probes.design.folds import TooLittleData
 from embstore.probes.design.models import (
@@ -25,9 +22,8 @@ from embstore.probes.design.sides import Side, View, views_of
 from embstore.probes.estimators import classifier_of
 from embstore.probes.estimators.contract import Estimator
 from embstore.probes.fit.features import lazy_arrays
-from embstore.probes.output.figures import figure_kind
 from embstore.probes.recipes.poolings import Pooling
-from embstore.probes.recipes.recipe import EACH_MODEL, Experiment, Measure, Recipe
+from embstore.probes.recipes.recipe import EACH_MODEL, Experiment, Recipe
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer, format_layers
 from embstore.store.read.reader import Store
