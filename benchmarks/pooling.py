@@ -18,7 +18,7 @@ from embstore.probes.estimators.attentive.batch import Batch, global_context
 from embstore.probes.estimators.attentive.sequences import Excerpt, Sequences
 from embstore.probes.estimators.attentive.training import LearnedPooling
 from embstore.probes.estimators.contract import Examples
-from embstore.probes.recipes.poolings import Pooling, Training
+from embstore.probes.recipes.learned_pooling import Pooling, Training
 
 _UTTERANCES, _FEATURES = 192, 1024
 _LENGTHS = {"2 to 8 s": (100, 400), "5 s each": (256, 256)}

@@ -17,7 +17,7 @@ from embstore.probes.estimators.attentive.batch import Batch, global_context
 from embstore.probes.estimators.attentive.sequences import Excerpt, Sequences, read_sequences
 from embstore.probes.estimators.attentive.training import LearnedPooling
 from embstore.probes.estimators.contract import Examples
-from embstore.probes.recipes.poolings import KINDS, Pooling, Training, middle_of
+from embstore.probes.recipes.learned_pooling import KINDS, Pooling, Training, middle_of
 from embstore.schemas.tables import UTTERANCES
 from embstore.store.read.array import HiddenArray
 from tests.support.stores import random_states, write_store

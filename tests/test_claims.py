@@ -84,6 +84,17 @@ def test_the_whole_tokens_duration_is_no_gain_in_a_window_on_a_part_of_it():
     assert not claims_a_gain(analysis)
 
 
+def test_two_durations_do_not_show_the_baseline_which_tokens_lack_a_part():
+    random = np.random.default_rng(0)
+    reduced, seconds = random.random(TOKENS) < 0.5, random.uniform(0.1, 0.2, TOKENS)
+    store = tabular_store(random.standard_normal((TOKENS, 1, 4)), SPEAKERS, 0.3)
+    ends = {"CC_end": seconds, "C1_end": np.where(reduced, seconds, seconds / 2)}
+    tokens = store.utterances.select("utterance").with_columns(CC_start=0.0, C1_start=0.0, **ends)
+    tokens.with_columns(y=reduced).write_csv("tokens.csv")
+    run = analysed(store, LINEAR | {"tokens": "tokens.csv", "windows": ["C1", "CC"]}).run
+    np.testing.assert_array_equal(*(run.joint(curve).predicted for curve in run.probed))
+
+
 @pytest.mark.parametrize(
     ("column", "values", "name"),
     [

@@ -16,8 +16,8 @@ from sklearn.preprocessing import StandardScaler
 import embstore
 from embstore.probes.design.experiments import design_study
 from embstore.probes.fit.attention_weights import attention_table, by_word, levels
+from embstore.probes.recipes.learned_pooling import Pooling
 from embstore.probes.recipes.loading import load_recipe, recipe_path, with_labels
-from embstore.probes.recipes.poolings import Pooling
 from embstore.schemas.errors import InputError
 from embstore.schemas.tables import INTERVALS
 from tests.support.corpora import align, noise, write_aligned, write_audio

@@ -25,8 +25,8 @@ from embstore.probes.estimators.contract import Estimator, Examples, Fitted
 from embstore.probes.estimators.gram import Gram
 from embstore.probes.fit.loop import run_plan
 from embstore.probes.fit.probes import plan_study
+from embstore.probes.recipes.learned_pooling import Pooling, Training
 from embstore.probes.recipes.loading import check_recipe
-from embstore.probes.recipes.poolings import Pooling, Training
 from embstore.schemas.errors import InputError
 from tests.support.ratings import rated_store
 

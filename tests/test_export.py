@@ -192,7 +192,7 @@ def test_pool_takes_pandas_and_gives_its_columns_as_coordinates(store):
 
 def test_a_join_has_its_models_side_by_side(export, store, monkeypatch):
     monkeypatch.setattr(
-        "embstore.probes.design.models.is_acoustic", lambda store, name: name == "mfcc"
+        "embstore.probes.design.studied_models.is_acoustic", lambda store, name: name == "mfcc"
     )
     states = random_states(store.utterances, layers=1, features=2, seed=1)
     store = write_store(Path("store"), corpus()[0], states, "mfcc")

@@ -19,9 +19,9 @@ from embstore.probes.fit.probes import plan_study
 from embstore.probes.fit.question import probe_recipe
 from embstore.probes.output.figures import DPI, make_figure
 from embstore.probes.output.figures.panels import told_apart
+from embstore.probes.output.printout import probe_blocks
 from embstore.probes.output.result_tables import result_tables
 from embstore.probes.output.results import write_results
-from embstore.probes.output.summary import probe_blocks
 from embstore.probes.recipes.recipe import Figure
 from tests.support.planted import cluster_corpus, plant
 from tests.support.stores import random_states, write_store

@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import cosine_distances
 
 from embstore import InputError
 from embstore.probes.analysis.measures import abx, cca, cka, mutual_information
-from embstore.probes.analysis.measures.layers import Layers
+from embstore.probes.analysis.measures.layer_vectors import Layers
 
 
 def layers_of(*vectors, labels=None, speakers=None):

@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 
 import embstore
 from embstore.probes.analysis.measures import abx, cka
-from embstore.probes.analysis.measures.layers import Layers
+from embstore.probes.analysis.measures.layer_vectors import Layers
 from tests.support.corpora import noise, write_aligned, write_audio
 
 VOWELS = {"IY1": (300, 2300), "EH1": (550, 1800), "AA1": (700, 1200), "UW1": (350, 1000)}

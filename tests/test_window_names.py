@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import embstore
-from embstore.probes.design.sides import named_windows
+from embstore.probes.design.window_pairs import named_windows
 from embstore.probes.recipes.recipe import Experiment
 from tests.support.planted import cluster_corpus
 from tests.support.stores import random_states, write_store

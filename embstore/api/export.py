@@ -19,7 +19,7 @@ from embstore.api._cluster import connected
 from embstore.api._errors import our_errors
 from embstore.api._progress import progress
 from embstore.inputs.text import assumed_encoding
-from embstore.probes.design.models import select_vectors
+from embstore.probes.design.studied_models import select_vectors
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.layers import Layers, parse_layers
 from embstore.store.export import Export, export_to

@@ -86,7 +86,7 @@ def probe(location: str, out: Path | None, **keywords: Any) -> None:
 
 
 def print_probe(results: Computed) -> None:
-    from embstore.probes.output.summary import probe_blocks
+    from embstore.probes.output.printout import probe_blocks
 
     print_blocks(probe_blocks(results.analysis))
     figure = Path(results.folder or "", f"{results.figures[0]}.png")
@@ -94,6 +94,6 @@ def print_probe(results: Computed) -> None:
 
 
 def print_samples(plan: Plan) -> None:
-    from embstore.probes.output.summary import sample_blocks
+    from embstore.probes.output.printout import sample_blocks
 
     print_blocks(sample_blocks(plan))

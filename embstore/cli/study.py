@@ -35,7 +35,7 @@ def study(name: str, location: str, show: bool, out: Path | None, **keywords: An
         return
     results = embstore.study(location, name, out=out or True, **keywords)
 
-    from embstore.probes.output.summary import study_blocks
+    from embstore.probes.output.printout import study_blocks
 
     print_blocks(study_blocks(results.analysis))
     click.echo(f"Results: {results.folder}\nReport:  {Path(results.folder or '', REPORT)}")

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from embstore.probes.analysis.measures import measure_kind
-from embstore.probes.analysis.measures.layers import Layers, Matrix
+from embstore.probes.analysis.measures.layer_vectors import Layers, Matrix
 from embstore.probes.design.experiments import NotRun
 from embstore.probes.design.folds import TooLittleData
-from embstore.probes.design.models import probed_layers, stored_name
+from embstore.probes.design.studied_models import probed_layers, stored_name
 from embstore.probes.fit.features import Features
 from embstore.probes.fit.probes import Plan, Probe
 from embstore.probes.recipes.recipe import Measure

@@ -7,9 +7,15 @@ from itertools import chain
 import numpy as np
 
 from embstore.probes.design.experiments import blaming, design_study, selected
-from embstore.probes.design.models import split_join
-from embstore.probes.design.sides import Side, distinct_spans, named_windows, spans_of, views_of
 from embstore.probes.design.studied_corpus import StudiedCorpus
+from embstore.probes.design.studied_models import split_join
+from embstore.probes.design.window_pairs import (
+    Windowed,
+    distinct_spans,
+    named_windows,
+    spans_of,
+    window_pairs,
+)
 from embstore.probes.recipes.loading import load_recipe
 from embstore.probes.recipes.recipe import EACH_MODEL, Experiment, Recipe
 from embstore.schemas.errors import InputError
@@ -24,21 +30,21 @@ def study_needs(annotations: Annotations, study: str, models: Sequence[str]) -> 
     Optional experiments are left out, except for a model that they name, such as `logmel`.
     """
     recipe = load_recipe(study)
-    sides: dict[tuple[str, tuple[Layer, ...] | None, str], list[Side]] = defaultdict(list)
-    for experiment, side in _sides(annotations, recipe, study):
+    windows: dict[tuple[str, tuple[Layer, ...] | None, str], list[Windowed]] = defaultdict(list)
+    for experiment, windowed in _windows(annotations, recipe, study):
         for model in _models_to_encode(recipe, experiment, models or recipe.encode):
-            sides[model, experiment.layers, side.window].append(side)
-    if not sides:
+            windows[model, experiment.layers, windowed.window].append(windowed)
+    if not windows:
         raise InputError(f"{study} names no model to encode. Give one with --model.")
     return [
         Need(model, layers, distinct_spans(shared), [window])
-        for (model, layers, window), shared in sides.items()
+        for (model, layers, window), shared in windows.items()
     ]
 
 
-def _sides(
+def _windows(
     annotations: Annotations, recipe: Recipe, study: str
-) -> Iterator[tuple[Experiment, Side]]:
+) -> Iterator[tuple[Experiment, Windowed]]:
     """`study --label` can replace an experiment's `labels`, so that one needs all its tokens."""
     settled = tuple(each for each in recipe.experiment if not each.labels)
     designs, not_run = design_study(annotations, recipe.model_copy(update={"experiment": settled}))
@@ -46,15 +52,15 @@ def _sides(
         raise InputError(f"No experiment of {study} can run. {not_run[0].reason}")
     for design in designs:
         with blaming(design.experiment, recipe):
-            views = views_of(design)
-        yield from ((design.experiment, side) for view in views for side in view.sides)
+            pairs = window_pairs(design)
+        yield from ((design.experiment, windowed) for pair in pairs for windowed in pair.windows)
     for each in (each for each in recipe.experiment if each.labels):
         with blaming(each, recipe):
             tokens = selected(
                 StudiedCorpus(annotations, each.metadata).candidates(each), each
             ).tokens
             for window in chain(*named_windows(each).values()):
-                yield each, Side(window, np.ones(tokens.height, bool), spans_of(tokens, window))
+                yield each, Windowed(window, np.ones(tokens.height, bool), spans_of(tokens, window))
 
 
 def _models_to_encode(recipe: Recipe, experiment: Experiment, given: Sequence[str]) -> list[str]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from embstore.probes.design.experiments import Design
 from embstore.probes.estimators.attentive.sequences import lengths_of
 from embstore.probes.estimators.contract import Floats
-from embstore.probes.recipes.poolings import Pooling, step_frames
+from embstore.probes.recipes.learned_pooling import Pooling, step_frames
 from embstore.schemas.grid import SAMPLE_RATE, Integers
 from embstore.store.format.clips import find_clips
 from embstore.store.read.spans import locate

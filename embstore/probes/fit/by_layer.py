@@ -31,11 +31,11 @@ class ByLayer:
     undefined: int = 0
 
     def jobs(self, source: VectorSource, device: torch.device) -> Iterator[Job]:
-        probe, view = self.probe, self.probe.view
-        vectors = {side: source.take(probe, side) for side in view.sides}
-        train, test = vectors[view.train], vectors[view.test]
+        probe, pair = self.probe, self.probe.pair
+        vectors = {windowed: source.take(probe, windowed) for windowed in pair.windows}
+        train, test = vectors[pair.train], vectors[pair.test]
         self.splits = probe.design.splits_within(train.defined, test.defined)
-        undefined = (view.train.rows & ~train.defined) | (view.test.rows & ~test.defined)
+        undefined = (pair.train.rows & ~train.defined) | (pair.test.rows & ~test.defined)
         self.undefined = int(undefined.sum())
         # A GPU takes all layers of a fold at once. A core takes one, which fits its cache.
         together = device.type == "cuda" and probe.design.experiment.statistic != "frames"
@@ -55,7 +55,7 @@ class ByLayer:
 
     def curve(self) -> Curve:
         probe = self.probe
-        place = probe.design, probe.view, self.splits
+        place = probe.design, probe.pair, self.splits
         named: Any = {"model": probe.model, "encoder": probe.encoder, "layers": probe.layers}
         alone, together = (
             self.ledger.curve((probe, each), *place, **named) for each in ("alone", "beside")
@@ -85,7 +85,7 @@ class ByLayer:
 
     def _job(self, number: int, inputs: dict[Layer, tuple[Any, Any]], device: str) -> Job:
         probe, design, split = self.probe, self.probe.design, self.splits[number]
-        [joints] = self.ledger.outcomes((design, probe.view, JOINT))
+        [joints] = self.ledger.outcomes((design, probe.pair, JOINT))
         pairs = zip(design.splits, joints, strict=True)
         whole, joint = next(pair for pair in pairs if (pair[0].test & split.test).any())
         seen, unseen = (

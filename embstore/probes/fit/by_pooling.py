@@ -12,7 +12,7 @@ import torch
 
 from embstore.compute.devices import current_client
 from embstore.probes.design.folds import Mask
-from embstore.probes.design.sides import distinct_spans, span_rows
+from embstore.probes.design.window_pairs import distinct_spans, span_rows
 from embstore.probes.estimators.attentive.sequences import Excerpt, Sequences, read_sequences
 from embstore.probes.estimators.attentive.training import LearnedPooling
 from embstore.probes.estimators.contract import Examples, Matrix
@@ -22,7 +22,7 @@ from embstore.probes.fit.fits import Fit
 from embstore.probes.fit.ledger import Job, Ledger
 from embstore.probes.fit.probes import Plan, Probe
 from embstore.probes.fit.selection import best_of
-from embstore.probes.recipes.poolings import Pooling, Reduction
+from embstore.probes.recipes.learned_pooling import Pooling, Reduction
 from embstore.store.read.views import Selection
 
 _on_this_worker: dict[str, dict[Reduction, Sequences]] = {}
@@ -33,11 +33,11 @@ class ByPooling:
     """Probes that share a model, a window and layers."""
 
     def __init__(self, probes: list[Probe], plan: Plan, ledger: Ledger, device: torch.device):
-        first, spans = probes[0], distinct_spans([probe.view.test for probe in probes])
+        first, spans = probes[0], distinct_spans([probe.pair.test for probe in probes])
         self._selection = plan.store.select(
-            first.model, spans, first.view.test.window, layers=first.layers
+            first.model, spans, first.pair.test.window, layers=first.layers
         )
-        self._rows = {probe: span_rows(probe.view.test, spans) for probe in probes}
+        self._rows = {probe: span_rows(probe.pair.test, spans) for probe in probes}
         self._plan, self._ledger, self._device = plan, ledger, device
         kinds = {each.kind.reduction for probe in probes for each in probe.poolings}
         here = torch.device("cpu") if current_client() else device
@@ -75,7 +75,7 @@ class ByPooling:
         design, store = probe.design, self._plan.store
         curves = {
             each: self._ledger.curve(
-                *((probe, each), design, probe.view, design.splits),
+                *((probe, each), design, probe.pair, design.splits),
                 model=probe.model,
                 encoder=probe.encoder,
                 layers=probe.layers,

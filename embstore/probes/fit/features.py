@@ -8,7 +8,7 @@ import polars as pl
 import xarray as xr
 
 from embstore.probes.design.folds import Mask
-from embstore.probes.design.models import is_acoustic, members
+from embstore.probes.design.studied_models import is_acoustic, members
 from embstore.probes.estimators.contract import Matrix
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer

@@ -13,7 +13,7 @@ import polars as pl
 from embstore.compute.threads import map_as_ended
 from embstore.probes.design.experiments import Design
 from embstore.probes.design.folds import Split
-from embstore.probes.design.sides import Side, View
+from embstore.probes.design.window_pairs import Windowed, WindowPair
 from embstore.probes.estimators.contract import Advance
 from embstore.probes.fit.cache import fit_keys, load_outcome, save_outcome
 from embstore.probes.fit.curve import Curve
@@ -65,7 +65,7 @@ class Ledger:
         return [[self._done[key] or {} for _, key in sorted(row.items())] for row in rows]
 
     def curve(
-        self, name: Hashable, design: Design, view: View, splits: list[Split], **named: Any
+        self, name: Hashable, design: Design, pair: WindowPair, splits: list[Split], **named: Any
     ) -> Curve:
         """`named` has the fields that tell whose curve it is."""
         table = self.outcomes(name)
@@ -83,8 +83,8 @@ class Ledger:
             if (settings := json.loads(outcome["chosen"].item()))
         ]
         named |= {"unconverged": int((~named["converged"]).sum())}
-        times = part_times(design, view.test, self.utterances)
-        return Curve(design, window=view.name, splits=splits, times=times, **named)
+        times = part_times(design, pair.test, self.utterances)
+        return Curve(design, window=pair.name, splits=splits, times=times, **named)
 
     def _undone(self, jobs: Iterable[Job]) -> Iterator[tuple[dict[str, Fit], _Progress]]:
         for job in jobs:
@@ -107,9 +107,9 @@ def _perform(job: tuple[dict[str, Fit], _Progress]) -> list[Outcome]:
     return perform([*job[0].values()], job[1])
 
 
-def part_times(design: Design, side: Side, utterances: pl.DataFrame) -> pl.DataFrame:
+def part_times(design: Design, windowed: Windowed, utterances: pl.DataFrame) -> pl.DataFrame:
     """Each token's `recording`, and the `start` and `end` there of the window's whole part."""
-    tokens, part = design.tokens, Window.parse(side.window).part
+    tokens, part = design.tokens, Window.parse(windowed.window).part
     places = tokens.select("utterance").join(utterances, "utterance", "left", maintain_order="left")
     if part != "utterance":
         places = places.with_columns(start=tokens[f"{part}_start"], end=tokens[f"{part}_end"])

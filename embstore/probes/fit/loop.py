@@ -70,7 +70,7 @@ def run_plan(
                 yield from own.jobs(source, device)
                 started[probe] = own
             except TooLittleData as error:
-                reason = f"{probe.model} is undefined in {probe.view.name} too often. {error}"
+                reason = f"{probe.model} is undefined in {probe.pair.name} too often. {error}"
                 not_run.append(NotRun(probe.design.name, reason))
         for probe, vectors in means.items():
             linear = replace(probe, layers=["mean"], min_max=False)
@@ -78,8 +78,8 @@ def run_plan(
             yield from started[probe].jobs_on(vectors)
 
     with fit_workers(device) as (pool, workers):
-        views = dict.fromkeys((probe.design, probe.view) for probe in plan.probes)
-        jobs = chain.from_iterable(baseline_jobs(*each, ledger.utterances) for each in views)
+        pairs = dict.fromkeys((probe.design, probe.pair) for probe in plan.probes)
+        jobs = chain.from_iterable(baseline_jobs(*each, ledger.utterances) for each in pairs)
         ledger.run(jobs, pool, 4 * workers)
         largest = max(map(_kernel_bytes, by_layer), default=0)
         ledger.run(probe_jobs(), pool, within_memory(2 * workers, largest))
@@ -91,8 +91,8 @@ def run_plan(
         mean, name = curves[probe], f"{probe.classifier.NAME} on {probe.model}"
         curves[probe] = replace(leader, beside=mean.beside)
         baselines.append(replace(mean, model=name, encoder=probe.model, layers=[], beside=None))
-    for design, view in dict.fromkeys((probe.design, probe.view) for probe in curves):
-        baselines += baseline_curves(design, view, ledger)
+    for design, pair in dict.fromkeys((probe.design, probe.pair) for probe in curves):
+        baselines += baseline_curves(design, pair, ledger)
     return Run(plan, [*curves.values(), *baselines], not_run, str(device), ledger.new_fits)
 
 
@@ -102,7 +102,7 @@ def _learn_poolings(
     """The curves of these probes, and their tokens' means over layers and time."""
     sharing: dict[object, list[Probe]] = defaultdict(list)
     for probe in (each for each in plan.probes if each.poolings):
-        sharing[probe.model, probe.view.test.window, *probe.layers].append(probe)
+        sharing[probe.model, probe.pair.test.window, *probe.layers].append(probe)
     curves, means = {}, {}
     for probes in sharing.values():
         window = ByPooling(probes, plan, ledger, device)

@@ -9,7 +9,7 @@ import polars as pl
 
 from embstore.probes.design.experiments import Design, NotRun, blaming, design_study
 from embstore.probes.design.folds import TooLittleData
-from embstore.probes.design.models import (
+from embstore.probes.design.studied_models import (
     hears_utterance,
     is_acoustic,
     members,
@@ -18,11 +18,11 @@ from embstore.probes.design.models import (
     stored_name,
     studied_encoders,
 )
-from embstore.probes.design.sides import Side, View, views_of
+from embstore.probes.design.window_pairs import Windowed, WindowPair, window_pairs
 from embstore.probes.estimators import classifier_of
 from embstore.probes.estimators.contract import Estimator
 from embstore.probes.fit.features import lazy_arrays
-from embstore.probes.recipes.poolings import Pooling
+from embstore.probes.recipes.learned_pooling import Pooling
 from embstore.probes.recipes.recipe import EACH_MODEL, Experiment, Recipe
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer, format_layers
@@ -34,17 +34,17 @@ MAX_FEATURES = 65_536
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """One design on one model and view. It has a fit for each layer and split."""
+    """One design on one model and pair of windows. It has a fit for each layer and split."""
 
     design: Design
     classifier: Estimator[Any]
     model: str
     encoder: str | None
     """The studied model that `model` is, or is a variant of. None for features such as logmel."""
-    view: View
+    pair: WindowPair
     layers: list[Layer]
     frames: list[pl.DataFrame]
-    """For each side of the view, each token's `first_frame`, `frames` and `rule`."""
+    """For each window of the pair, each token's `first_frame`, `frames` and `rule`."""
     min_max: bool
 
     @property
@@ -109,13 +109,16 @@ def _add_probes(plan: Plan, design: Design) -> None:
         design.tokens["utterance"].is_in(failed.implode()).to_numpy(), "utterance failed to encode"
     )
     design = replace(design, heard_whole=any(hears_utterance(store, name) for name in names))
-    views = views_of(design)
+    pairs = window_pairs(design)
     for model, encoder in wanted.items():
         try:
             name, layers = stored_name(store, model), probed_layers(store, model, experiment.layers)
             frames = [
-                [_frames(store, name, layers, side, experiment, classifier) for side in view.sides]
-                for view in views
+                [
+                    _frames(store, name, layers, windowed, experiment, classifier)
+                    for windowed in pair.windows
+                ]
+                for pair in pairs
             ]
         except InputError as error:
             if not experiment.optional:
@@ -127,8 +130,8 @@ def _add_probes(plan: Plan, design: Design) -> None:
         acoustic = any(is_acoustic(store, each) for each in members(store, name))
         min_max = experiment.scale == "min-max" or (acoustic and not experiment.scale)
         plan.probes.extend(
-            Probe(design, classifier, name, encoder, view, layers, taken, min_max)
-            for view, taken in zip(views, frames, strict=True)
+            Probe(design, classifier, name, encoder, pair, layers, taken, min_max)
+            for pair, taken in zip(pairs, frames, strict=True)
         )
 
 
@@ -136,18 +139,18 @@ def _frames(
     store: Store,
     model: str,
     layers: list[Layer],
-    side: Side,
+    windowed: Windowed,
     experiment: Experiment,
     classifier: Estimator[Any],
 ) -> pl.DataFrame:
     """Those of the last layer, and of a join's first model. This reads no features."""
     first, *others = (
-        lazy_arrays(store, name, side.spans, side.window, layers, experiment.statistic)
+        lazy_arrays(store, name, windowed.spans, windowed.window, layers, experiment.statistic)
         for name in members(store, model)
     )
     if others and experiment.poolings:
         raise InputError(f"Poolings weigh frames, which those of {model} do not share.")
-    _check_size(side.spans.height, max(prod(each.shape[2:]) for each in first), classifier)
+    _check_size(windowed.spans.height, max(prod(each.shape[2:]) for each in first), classifier)
     last = first[-1].isel(layer=-1)
     return pl.DataFrame({c: last[c].values.tolist() for c in ("first_frame", "frames", "rule")})
 

@@ -9,7 +9,7 @@ import polars as pl
 from sklearn.preprocessing import StandardScaler
 
 from embstore.probes.design.folds import Mask
-from embstore.probes.design.sides import Side, distinct_spans, span_rows
+from embstore.probes.design.window_pairs import Windowed, distinct_spans, span_rows
 from embstore.probes.estimators.contract import Matrix
 from embstore.probes.fit.features import Features
 from embstore.probes.fit.probes import Probe
@@ -22,13 +22,13 @@ _Key = tuple[str, str, tuple[Layer, ...], str]
 
 @dataclass(frozen=True)
 class Vectors:
-    """What one side of a probe sees."""
+    """What a probe sees through one window."""
 
     features: "Features | _Normalised"
     spans: Integers
-    """The span of each of the design's tokens. Tokens that are not on this side have none."""
+    """The span of each of the design's tokens. Those outside the window's rows have none."""
     defined: Mask
-    """False for a token that is not on this side, or that has an undefined value."""
+    """False for a token that is outside the window's rows, or that has an undefined value."""
 
 
 class _Normalised:
@@ -49,28 +49,28 @@ class _Normalised:
 class VectorSource:
     def __init__(self, store: Store, probes: Sequence[Probe]) -> None:
         self._store = store
-        self._sides: dict[_Key, list[Side]] = defaultdict(list)
+        self._windows: dict[_Key, list[Windowed]] = defaultdict(list)
         for probe in probes:
-            for side in probe.view.sides:
-                self._sides[_key(probe, side)].append(side)
-        self._uses_left = Counter({key: len(sides) for key, sides in self._sides.items()})
+            for windowed in probe.pair.windows:
+                self._windows[_key(probe, windowed)].append(windowed)
+        self._uses_left = Counter({key: len(windows) for key, windows in self._windows.items()})
         self._held: dict[_Key, tuple[pl.DataFrame, Features]] = {}
 
     @staticmethod
     def order(probe: Probe) -> tuple[object, ...]:
         """Probes sorted by this hold few windows at a time."""
-        sides = probe.view.test, probe.view.train
-        return probe.model, *(side.window for side in sides)
+        windows = probe.pair.test, probe.pair.train
+        return probe.model, *(windowed.window for windowed in windows)
 
-    def take(self, probe: Probe, side: Side) -> Vectors:
-        """Call this once for each side of each probe."""
-        key = _key(probe, side)
+    def take(self, probe: Probe, windowed: Windowed) -> Vectors:
+        """Call this once for each window of each probe."""
+        key = _key(probe, windowed)
         spans, features = self._held.pop(key) if key in self._held else self._pool(key)
         self._uses_left[key] -= 1
         if self._uses_left[key]:
             self._held[key] = spans, features
-        positions = span_rows(side, spans)
-        defined = side.rows & features.defined()[positions]
+        positions = span_rows(windowed, spans)
+        defined = windowed.rows & features.defined()[positions]
         if probe.design.experiment.normalise != "speaker":
             return Vectors(features, positions, defined)
         # Among the probe's own tokens, so that other experiments cannot change its result.
@@ -79,10 +79,10 @@ class VectorSource:
 
     def _pool(self, key: _Key) -> tuple[pl.DataFrame, Features]:
         model, window, layers, statistic = key
-        spans = distinct_spans(self._sides[key])
+        spans = distinct_spans(self._windows[key])
         return spans, Features(self._store, model, spans, window, layers, statistic)
 
 
-def _key(probe: Probe, side: Side) -> _Key:
+def _key(probe: Probe, windowed: Windowed) -> _Key:
     statistic = probe.design.experiment.statistic
-    return probe.model, side.window, tuple(probe.layers), statistic
+    return probe.model, windowed.window, tuple(probe.layers), statistic

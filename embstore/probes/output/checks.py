@@ -4,7 +4,7 @@ from embstore.inputs.sheets import require_columns
 from embstore.probes.analysis.measures import measure_kind
 from embstore.probes.analysis.scores import METRICS
 from embstore.probes.design.experiments import Design
-from embstore.probes.design.models import stored_name
+from embstore.probes.design.studied_models import stored_name
 from embstore.probes.fit.probes import Plan
 from embstore.probes.output.figures import figure_kind
 from embstore.probes.recipes.recipe import Measure

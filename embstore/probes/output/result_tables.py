@@ -12,7 +12,7 @@ from embstore.probes.analysis.confusions import confusion_table, recall_table
 from embstore.probes.analysis.estimates import Analysis
 from embstore.probes.analysis.scores import fold_sizes, score_table
 from embstore.probes.design.experiments import Design
-from embstore.probes.design.models import hears_utterance, members
+from embstore.probes.design.studied_models import hears_utterance, members
 from embstore.probes.fit.curve import Curve
 from embstore.probes.fit.loop import Run
 from embstore.probes.fit.probes import Plan
@@ -94,7 +94,7 @@ def frame_table(plan: Plan) -> pl.DataFrame:
     """How tokens came by their frames, and how many have those of the window before."""
     rows = []
     for before, probe in zip([None, *plan.probes], plan.probes, strict=False):
-        for side, frames in zip(probe.view.sides, probe.frames, strict=True):
+        for windowed, frames in zip(probe.pair.windows, probe.frames, strict=True):
             same = None
             follows = before and (before.design, before.model) == (probe.design, probe.model)
             # Clips are encoded apart, so frames at the same place need not be the same.
@@ -104,7 +104,7 @@ def frame_table(plan: Plan) -> pl.DataFrame:
                     each.select("first_frame", "frames") for each in (before.frames[0], frames)
                 ]
                 same = int((spans[0].to_struct() == spans[1].to_struct()).sum())
-            window = probe.view.name if len(probe.frames) == 1 else side.window
+            window = probe.pair.name if len(probe.frames) == 1 else windowed.window
             rows.append(
                 {"experiment": probe.design.name, "model": probe.model, "window": window}
                 | {"tokens": frames.height}

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from embstore.probes.analysis.cautions import cautions
 from embstore.probes.analysis.estimates import Analysis
-from embstore.probes.design.models import members
+from embstore.probes.design.studied_models import members
 from embstore.probes.fit.loop import Run
 from embstore.probes.output.figures import FORMATS, drawing, drawn_figures, make_figure, save_figure
 from embstore.probes.output.figures.measured import draw_measured

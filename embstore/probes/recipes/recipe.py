@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from embstore.inputs.sheets import Sheet
-from embstore.probes.recipes.poolings import Contrast, PoolingText, Training
+from embstore.probes.recipes.learned_pooling import Contrast, PoolingText, Training
 from embstore.schemas.errors import as_invalid_value
 from embstore.schemas.layers import Layer, parse_layers
 from embstore.schemas.window import Window, parse_pair

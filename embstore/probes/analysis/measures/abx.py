@@ -5,7 +5,7 @@ from itertools import permutations
 import numpy as np
 from scipy.stats import rankdata
 
-from embstore.probes.analysis.measures.layers import Layers, Matrix
+from embstore.probes.analysis.measures.layer_vectors import Layers, Matrix
 from embstore.schemas.grid import Integers
 
 NAME = "ABX discriminability"

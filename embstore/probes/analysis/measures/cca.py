@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from embstore.probes.analysis.measures.layers import (
+from embstore.probes.analysis.measures.layer_vectors import (
     TOKENS_PER_COMPONENT,
     Layers,
     Matrix,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from embstore.probes.analysis.measures.layers import Layers, Matrix, all_pairs
+from embstore.probes.analysis.measures.layer_vectors import Layers, Matrix, all_pairs
 
 NAME = "linear CKA"
 PAIRWISE = True

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.feature_selection import mutual_info_regression
 
-from embstore.probes.analysis.measures.layers import Layers, Matrix, all_pairs, components
+from embstore.probes.analysis.measures.layer_vectors import Layers, Matrix, all_pairs, components
 
 NEIGHBOURS = 10
 COMPONENTS = 13

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from embstore.probes.estimators.attentive.attention import AttentiveStatistics, uniform
 from embstore.probes.estimators.attentive.batch import Batch
-from embstore.probes.recipes.poolings import Pooling
+from embstore.probes.recipes.learned_pooling import Pooling
 
 
 class PlainMean(nn.Module):

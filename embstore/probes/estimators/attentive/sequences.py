@@ -19,7 +19,7 @@ from torch import Tensor
 from embstore.compute.lanes import lane_count, lanes
 from embstore.compute.threads import map_ahead
 from embstore.probes.estimators.attentive.batch import Batch, global_context
-from embstore.probes.recipes.poolings import LONGEST_STEP, Reduction, middle_of, step_frames
+from embstore.probes.recipes.learned_pooling import LONGEST_STEP, Reduction, middle_of, step_frames
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import Integers
 from embstore.schemas.layers import Layer

@@ -26,7 +26,7 @@ from embstore.probes.estimators.contract import (
     Model,
     Prediction,
 )
-from embstore.probes.recipes.poolings import Pooling, Training
+from embstore.probes.recipes.learned_pooling import Pooling, Training
 from embstore.schemas.errors import InputError
 
 

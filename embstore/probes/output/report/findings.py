@@ -10,7 +10,7 @@ from embstore.probes.analysis.contrasts import LEVEL, Tested
 from embstore.probes.analysis.estimates import Analysis
 from embstore.probes.analysis.scores import METRIC_NAMES, METRICS, is_share, metric_title, shown
 from embstore.probes.design.experiments import Design
-from embstore.probes.design.models import hears_utterance, is_acoustic, members
+from embstore.probes.design.studied_models import hears_utterance, is_acoustic, members
 from embstore.probes.fit.baselines import JOINT
 from embstore.probes.fit.curve import Curve
 from embstore.probes.fit.loop import Run

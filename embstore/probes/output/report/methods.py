@@ -7,15 +7,15 @@ from pathlib import PurePath
 
 from embstore.probes.analysis.bootstrap import MIN_UNITS, RESAMPLES, widening
 from embstore.probes.design.experiments import Design
-from embstore.probes.design.models import members
 from embstore.probes.design.sampling import describe_step
-from embstore.probes.design.sides import whole_durations
 from embstore.probes.design.splits import COLUMN
+from embstore.probes.design.studied_models import members
+from embstore.probes.design.window_pairs import joint_parts
 from embstore.probes.fit.baselines import DURATION, JOINT, column_title, columns
 from embstore.probes.fit.loop import Run
 from embstore.probes.output.figures.panels import classifier_name
 from embstore.probes.output.wording import units_of
-from embstore.probes.recipes.poolings import LONGEST_STEP
+from embstore.probes.recipes.learned_pooling import LONGEST_STEP
 from embstore.schemas.errors import counted
 from embstore.schemas.layers import format_layers
 from embstore.store.format.speakers import describe_origins, speaker_origins
@@ -96,10 +96,10 @@ def _shared(run: Run) -> Iterator[str]:
     if any(design.experiment.sample or design.experiment.cap for design in run.designs):
         yield "In sampling, every speaker gave one token of a group before any gave a second."
     for probe in {repr(probe.classifier): probe for probe in run.plan.probes}.values():
-        module, settings = probe.classifier, probe.classifier.settings
-        values = "".join(f", {key} = {value}" for key, value in settings.items())
-        description = module.DESCRIPTION.replace("speaker", probe.design.unit)
-        yield f'"{module.NAME}" was {description}{values}.'
+        classifier = probe.classifier
+        values = "".join(f", {key} = {value}" for key, value in classifier.settings.items())
+        description = classifier.DESCRIPTION.replace("speaker", probe.design.unit)
+        yield f'"{classifier.NAME}" was {description}{values}.'
     yield (
         f"Baselines used the probes' folds: the best constant guess; {DURATION}, a "
         "regression on the log duration of the window's part and its square; for a column, "
@@ -166,9 +166,11 @@ def _experiment(run: Run, design: Design) -> Iterator[str]:
     if experiment.poolings:
         yield from _training(design)
     yield f"Its baselines were {', '.join(['duration', *map(column_title, columns(design))])}."
-    views = (each.view for each in run.plan.probes if each.design is design)
-    if any(whole_durations(design, view) is not None for view in views):
-        yield f"The whole token's duration was added to {JOINT} where a window had another part."
+    pairs = (each.pair for each in run.plan.probes if each.design is design)
+    for timed in dict.fromkeys(" and ".join(joint_parts(design, pair)) for pair in pairs):
+        if timed:
+            yield f"Where a window lay on another part than the whole token, {JOINT} knew the"
+            yield f"duration of {timed}."
     if experiment.statistic != "mean":
         yield f"A token's vector was {_STATISTICS[experiment.statistic]}."
     if experiment.normalise == "speaker":

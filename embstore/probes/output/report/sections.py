@@ -16,7 +16,7 @@ from embstore.probes.fit.selection import leaders
 from embstore.probes.output.result_tables import count_table, fold_table, frame_table
 from embstore.probes.output.text_table import Table
 from embstore.probes.output.wording import chosen, curve_name, probe_title, units_of, variant
-from embstore.probes.recipes.poolings import Pooling, middle_of
+from embstore.probes.recipes.learned_pooling import Pooling, middle_of
 from embstore.probes.recipes.recipe import Metric
 
 _PLACE = ["experiment", "model", "window"]

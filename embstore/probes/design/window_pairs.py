@@ -16,7 +16,7 @@ from embstore.tokens.finders import whole_part
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class Windowed:
     """A window on some of a design's tokens."""
 
     window: str
@@ -26,46 +26,53 @@ class Side:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class WindowPair:
+    """The window that a probe is trained on, and the one that it is tested on."""
+
     name: str
     """Such as `CC`, `CC+10ms`, or `C1>CC` for training on one window and testing on another."""
-    train: Side
-    test: Side
+    train: Windowed
+    test: Windowed
     """The same object as `train` where the windows are the same."""
 
     @property
-    def sides(self) -> list[Side]:
+    def windows(self) -> list[Windowed]:
         return list(dict.fromkeys([self.train, self.test]))
 
 
-def views_of(design: Design) -> list[View]:
+def window_pairs(design: Design) -> list[WindowPair]:
     trained = np.any([split.seen for split in design.splits], axis=0)
     tested = np.any([split.test for split in design.splits], axis=0)
 
-    def side(window: str, rows: Mask) -> Side:
-        return Side(window, rows, spans_of(design.tokens.filter(rows), window))
+    def windowed(window: str, rows: Mask) -> Windowed:
+        return Windowed(window, rows, spans_of(design.tokens.filter(rows), window))
 
-    views = []
+    pairs = []
     for name, (train, test) in named_windows(design.experiment).items():
         if train == test:
-            both = side(train, trained | tested)
-            views.append(View(name, both, both))
+            both = windowed(train, trained | tested)
+            pairs.append(WindowPair(name, both, both))
         else:
-            views.append(View(name, side(train, trained), side(test, tested)))
-    return views
+            pairs.append(WindowPair(name, windowed(train, trained), windowed(test, tested)))
+    return pairs
 
 
-def whole_durations(design: Design, view: View) -> pl.Series | None:
-    """The whole token's seconds, where the training frames have heard more than their part."""
-    tokens, part = design.tokens, Window.parse(view.train.window).part
-    whole = whole_part(parts(tokens)[:-1])
-    if whole is None or not design.heard_whole:
-        return None
-    seconds = (tokens[f"{whole}_end"] - tokens[f"{whole}_start"]).round(6)
+def joint_parts(design: Design, pair: WindowPair) -> list[str]:
+    """The parts whose durations the joint baseline knows, or none for just the windows' own.
+
+    Frames of one part have heard the whole token. But where the part is all of some tokens, as C1
+    is of a reduced cluster, the two durations together would show the alignment's own label.
+    """
+    tokens, whole = design.tokens, whole_part(parts(design.tokens)[:-1])
+    part, tested = (Window.parse(each.window).part for each in (pair.train, pair.test))
+    # A probe that is tested on another part is kept from the whole token on purpose.
+    if whole in (None, part) or tested != part or not design.heard_whole:
+        return []
     if part == "utterance":
-        return seconds
-    own = (tokens[f"{part}_end"] - tokens[f"{part}_start"]).round(6)
-    return seconds if (seconds != own).filter(view.train.rows).any() else None
+        return [part, str(whole)]
+    start, end = (tokens[f"{part}_{e}"] - tokens[f"{whole}_{e}"] for e in ("start", "end"))
+    is_inside = (start >= 0).all() and (end <= 0).all()
+    return [str(whole)] if is_inside and ((start == 0) & (end == 0)).any() else [part, str(whole)]
 
 
 def named_windows(experiment: Experiment) -> dict[str, tuple[str, str]]:
@@ -80,19 +87,19 @@ def named_windows(experiment: Experiment) -> dict[str, tuple[str, str]]:
     return named
 
 
-def distinct_spans(sides: list[Side]) -> pl.DataFrame:
-    """The spans of sides that have one window, each once."""
-    spans = pl.concat(side.spans for side in sides)
+def distinct_spans(windows: list[Windowed]) -> pl.DataFrame:
+    """The spans of several tables that have one window, each once."""
+    spans = pl.concat(windowed.spans for windowed in windows)
     return spans.unique(place_columns(spans), keep="first", maintain_order=True)
 
 
-def span_rows(side: Side, spans: pl.DataFrame) -> Integers:
-    """The row of `spans` for each of the design's tokens. One that is not on this side has none."""
+def span_rows(windowed: Windowed, spans: pl.DataFrame) -> Integers:
+    """The row of `spans` for each of the design's tokens, or -1 outside the window's rows."""
     numbered = spans.with_row_index("_span")
-    rows = np.full(len(side.rows), -1)
-    rows[side.rows] = side.spans.join(numbered, place_columns(spans), maintain_order="left")[
-        "_span"
-    ]
+    rows = np.full(len(windowed.rows), -1)
+    rows[windowed.rows] = windowed.spans.join(
+        numbered, place_columns(spans), maintain_order="left"
+    )["_span"]
     return rows
 
 
