@@ -55,6 +55,17 @@ def test_an_early_end_is_not_the_start_in_milliseconds(end):
     assert lines() == [("Al", 0, end, "last one")]
 
 
+def test_an_arrow_in_a_cues_text_is_text():
+    beside_audio("a.srt", "1\n00:00:01,000 --> 00:00:02,000\ngo\nleft --> right")
+    assert [row[3] for row in lines()] == ["go left --> right"]
+
+
+def test_an_investigator_is_one_voice_in_all_folders():
+    for name in ("ann/1.cha", "bob/2.cha"):
+        beside_audio(name, "*CHI:\thi . \x150_900\x15\n*INV:\thi . \x15900_1800\x15")
+    assert [row[0] for row in lines()] == ["ann_CHI", "INV", "bob_CHI", "INV"]
+
+
 def test_chats_words_are_read_and_its_untimed_lines_reported():
     words = "%wor:\tso \x15100_200\x15 xxx far \x15300_900\x15 ."
     beside_audio("a.cha", f"*Al:\tso xxx far . \x150_1000\x15\n{words}\n*Bo:\tno .")

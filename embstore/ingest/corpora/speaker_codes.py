@@ -13,7 +13,8 @@ from embstore.ingest.corpora.reading import Reading
 from embstore.schemas.errors import InputError, listing
 
 _DIARISED = r"^SPEAKER_\d\d$"
-_CHAT_ROLES = "CHI MOT FAT BRO SIS SIB GRA GRM GRF ADU INV PAR EXA EXP OBS TEA".split()
+_CHAT_ROLES = "CHI MOT FAT BRO SIS SIB GRA GRM GRF ADU PAR".split()
+"""Not INV and its like, who are often one voice throughout, and so stay one speaker."""
 
 _speaker, _code = pl.col("speaker"), pl.col("_code")
 

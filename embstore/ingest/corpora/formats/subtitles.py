@@ -13,7 +13,9 @@ SUFFIXES = (".vtt", ".srt", ".txt")
 
 _TIME = r"\d{1,6}(?::\d\d?){1,2}(?:[.,]\d{1,9})?"
 _TIMING = re.compile(rf"^[ \t]*({_TIME})[ \t]*-->[ \t]*({_TIME})(?!\S)", re.MULTILINE)
-_BROKEN_TIMING = re.compile(r"\s*+\d[\d:]{4,}+[.,]\d++\W++\d++:\d")
+_MEANT_AS_TIMING = re.compile(
+    r"\s*+\d++:[\d:]++[.,]\d++\W++\d++:\d|.{0,30}\d\s*+-->|.{0,30}-->\s*+\d"
+)
 # WebVTT's voices, and the labels that WhisperX puts before a line.
 _VOICE = re.compile(r"<v(?:\.[^\s<>]*+)?\s++([^<>]++)>|^\[?(SPEAKER_\d++)\]?:")
 _STYLE = re.compile(
@@ -44,7 +46,7 @@ def _cues(file: AnnotationFile) -> Iterator[Interval]:
     cues: list[list[Line]] = []
     for line in file.lines():
         follows = bool(cues) and line.position == cues[-1][-1].position + 1
-        if "-->" in line.text or _BROKEN_TIMING.match(line.text):
+        if _MEANT_AS_TIMING.match(line.text) or ("-->" in line.text and not follows):
             if follows and len(cues[-1]) > 1 and cues[-1][-1].text.strip().isdigit():
                 cues[-1].pop()  # This cue's number, with no blank line before it.
             cues.append([line])
