@@ -237,7 +237,7 @@ def test_an_interrupted_ingest_keeps_its_commits_and_resumes(
     ingest, tmp_path, tiny_model, monkeypatch
 ):
     paths = [write_audio(tmp_path / f"many/{seed:02}.wav", noise(1, seed)) for seed in range(24)]
-    monkeypatch.setitem(parcels._PART_SECONDS, "cpu", 1)
+    monkeypatch.setitem(parcels._PARCEL_SECONDS, "cpu", 1)
     encode, calls = Runner.encode, iter(range(1000))
 
     def interrupt_midway(runner, waves):

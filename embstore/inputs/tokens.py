@@ -131,7 +131,7 @@ def _on_praats_clock(
     if place == "utterance":  # A finder's tokens are known by their ids.
         ids = tokens.get_column("token", default=clock).cast(pl.String).fill_null("")
         is_id = ids.str.starts_with(pl.lit(tokens[place] + "@"))
-        is_ours = is_id.fill_null(False) | (not is_sheet)
+        is_ours = is_id | (not is_sheet)
         shift *= ~(is_ours.fill_null(False) & (clock == ""))
     if not (shift != 0).any():
         return tokens

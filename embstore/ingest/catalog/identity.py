@@ -17,8 +17,8 @@ from embstore.ingest.catalog.audio_files import (
 from embstore.ingest.catalog.request import Options, Request, as_options, command_line, recall
 from embstore.ingest.corpora import read_corpus
 from embstore.ingest.corpora.corpus import Corpus
-from embstore.ingest.corpora.folder import annotation_files
 from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.corpora.sidecars import annotation_files
 from embstore.ingest.corpora.tree import ALIGNMENT_INDEX, Tree
 from embstore.ingest.fingerprints import digest
 from embstore.ingest.paths import absolute, below

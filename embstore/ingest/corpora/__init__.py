@@ -6,16 +6,16 @@ from typing import Protocol
 
 from embstore.ingest.corpora.clocks import with_sound
 from embstore.ingest.corpora.corpus import Corpus
-from embstore.ingest.corpora.folder import (
+from embstore.ingest.corpora.formats import aligned, audiofolder, common_voice, kaldi, lhotse, table
+from embstore.ingest.corpora.overlap import mark_overlaps
+from embstore.ingest.corpora.reading import Reading
+from embstore.ingest.corpora.sidecars import (
     FILE_FORMATS,
     annotation_files,
     has_times,
     read_folder,
     unread_notes,
 )
-from embstore.ingest.corpora.formats import aligned, audiofolder, common_voice, kaldi, lhotse, table
-from embstore.ingest.corpora.overlap import mark_overlaps
-from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.speaker_codes import with_codes
 from embstore.ingest.corpora.speaker_names import speakers_from_paths
 from embstore.ingest.corpora.tree import Tree
