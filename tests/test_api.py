@@ -169,7 +169,8 @@ def test_the_notebook_goes_from_audio_to_a_figure(tiny_model):
         updates.append(str(message["content"].get("data"))) or original(message, *rest)
     )
     client.execute()
-    _, probed, plotted, loaded = (cell.outputs[-1]["data"] for cell in cells)
+    outputs = [output for cell in cells for output in cell.outputs]
+    probed, plotted, loaded = (each.data for each in outputs if "execution_count" in each)
     assert "On C1:50%" in probed["text/html"] and "<img" in probed["text/html"]
     assert "image/png" in plotted and "balanced_accuracy" in loaded["text/html"]
     assert any("fits/s" in each or "starting" in each for each in updates)
