@@ -52,7 +52,7 @@ def progress(unit: str) -> Iterator[Callable[[str, float, float], None]]:
             waited = time.monotonic() - shown
             if cell and (is_new or waited > _CELL_SECONDS):
                 shown = time.monotonic()
-                cell.update(bars.get_renderable())
+                cell.update(bars.make_tasks_table(bars.tasks))
             elif amount and not is_live and waited > _LOG_SECONDS:
                 shown = time.monotonic()
                 say(f"{name}: {state}")

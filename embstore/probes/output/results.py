@@ -67,7 +67,7 @@ def _findings(analysis: Analysis) -> list[str]:
     for each in analysis.headlines:
         own = [*sentences(analysis, each), *cautions(analysis, each)]
         own += [f"Scores generalise to {each.scope}."] * (each.unit != "speaker")
-        lines += [f"{each.title}. {line}" for line in own]
+        lines += [f"{each.title}. {line}" if run.designs[1:] else line for line in own]
     lines += [*control_notes(analysis), hearing_note(run)]
     lines += [f"Not run: {each.experiment}. {each.reason}" for each in run.not_run]
     return list(dict.fromkeys(filter(None, lines)))
