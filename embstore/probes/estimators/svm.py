@@ -83,13 +83,12 @@ class SVM(Estimator[Gram | Matrix]):
         [svc] = fit_settings(gram, labels, [best])
         sign = -1 if len(svc.classes_) == 2 else 1  # scikit-learn turns two classes round.
         return SupportVectors(
-            *(gram.take(svc.support_).alone(), svc.n_support_),
-            *(
-                best.kernel,
-                gamma_of(gram, best.gamma),
-                sign * svc.dual_coef_,
-                sign * svc.intercept_,
-            ),
+            gram.take(svc.support_).alone(),
+            svc.n_support_,
+            best.kernel,
+            gamma_of(gram, best.gamma),
+            sign * svc.dual_coef_,
+            sign * svc.intercept_,
             chosen=asdict(best),
             converged=not svc.fit_status_,
         )

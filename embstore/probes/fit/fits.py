@@ -45,7 +45,8 @@ def _tested(fit: Fit, fitted: Fitted) -> Outcome:
         guesses = np.concatenate([tested.values, others.values]).astype(np.float64)
         outcome["spreads"] = spread(guesses, float(examples.labels.mean()))
     if tested.probabilities is not None:
-        outcome["probability"] = tested.probabilities[np.arange(len(tested.values)), tested.values]
+        classes = tested.values.astype(np.int64)
+        outcome["probability"] = tested.probabilities[np.arange(len(classes)), classes]
     if model.development_loss is not None:
         outcome["development_loss"] = model.development_loss * fitted.labels.unit**2
     outcome |= model.notes(fit.test) | {"chosen": json.dumps(model.chosen)}

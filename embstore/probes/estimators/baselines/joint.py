@@ -144,7 +144,7 @@ def _hold_out(
 ) -> None:
     for split in inner:
         own = labels[split.train]
-        present = [0] if labels.dtype.kind == "f" else np.unique(own).astype(np.int64)
+        present = np.unique(0 if labels.dtype.kind == "f" else own).astype(np.int64)
         out[split.test] = 0
         out[np.ix_(split.test, present)] = (
             _guess(_regression(table[split.train], own, penalty), table[split.test])
