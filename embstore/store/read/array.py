@@ -43,18 +43,18 @@ class HiddenArray:
     def narrowed(self, starts: Integers, counts: Integers) -> Self:
         """The same array, with only the records that these spans of rows need."""
         size = self.feature_set.shard_frames
-        positions = pl.Series(np.unique(_cut(starts, counts, size)[1] // size))
+        positions = pl.Series(np.unique(cut(starts, counts, size)[1] // size))
         return replace(self, shards=self.shards.filter(among("position", positions)))
 
     def holds(self, starts: Integers, counts: Integers) -> bool:
-        _, firsts, lengths = _cut(starts, counts, self.feature_set.shard_frames)
+        _, firsts, lengths = cut(starts, counts, self.feature_set.shard_frames)
         return self._unrecorded(firsts + lengths - 1) is None
 
     def slabs(
         self, starts: Integers, counts: Integers
     ) -> Iterator[tuple[Integers, Integers, Rows]]:
         """Read spans a slab at a time: the span and the length of each piece, and their rows."""
-        owners, skipped, lengths = _cut(0 * starts, counts, self.slab_frames)
+        owners, skipped, lengths = cut(0 * starts, counts, self.slab_frames)
         firsts = starts[owners] + skipped
         for run in runs(lengths, self.slab_frames):
             yield owners[run], lengths[run], self.read(firsts[run], lengths[run])
@@ -62,7 +62,7 @@ class HiddenArray:
     def read(self, starts: Integers, counts: Integers) -> Rows:
         """Spans of rows as stored, end to end. Each chunk that they touch is fetched once."""
         feature_set = self.feature_set
-        _, firsts, lengths = _cut(starts, counts, feature_set.chunk_frames)
+        _, firsts, lengths = cut(starts, counts, feature_set.chunk_frames)
         if (position := self._unrecorded(firsts + lengths - 1)) is not None:
             raise self.files.damage(layout.shard_path(feature_set, position), "missing")
         numbers, skipped = np.divmod(firsts, feature_set.chunk_frames)
@@ -100,7 +100,7 @@ def read_ahead(read: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iter
         threads.shutdown(wait=False, cancel_futures=True)  # An error does not wait for the rest.
 
 
-def _cut(starts: Integers, counts: Integers, size: int) -> tuple[Integers, Integers, Integers]:
+def cut(starts: Integers, counts: Integers, size: int) -> tuple[Integers, Integers, Integers]:
     """Cut spans at the multiples of a size: each piece's span, first row and length."""
     stops = starts + counts
     cuts = np.where(counts > 0, (stops - 1) // size - starts // size + 1, 0)

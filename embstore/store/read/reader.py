@@ -20,6 +20,7 @@ from embstore.store.read.summary import as_html, summarise
 if TYPE_CHECKING:
     import xarray as xr
 
+    from embstore.store.read.scan import Scan
     from embstore.store.read.views import Selection
 
 
@@ -34,8 +35,7 @@ class Store(Snapshot):
         from embstore.store.read.placement import find_placements
         from embstore.store.read.views import hidden_view
 
-        if self.sets(model)[0].context != "utterance":
-            raise InputError(f"{model} holds clips, and no utterances. Read them with store.pool.")
+        self._refuse_clips(model)
         whole = Window.parse("utterance")
         _, span = self._locate(pl.DataFrame({"utterance": [utterance]}), whole)
         chosen = self._choose(model, layers)
@@ -59,6 +59,35 @@ class Store(Snapshot):
         """
         return self.select(model, tokens, window, layers=layers, statistic=statistic).labelled()
 
+    def scan(
+        self,
+        model: str,
+        tokens: Frame | None = None,
+        window: str | None = None,
+        *,
+        layers: Layers | None = None,
+        batch_frames: int | None = None,
+    ) -> Scan:
+        """Every frame of the tokens' windows, or of all that is encoded, a batch at a time.
+
+        A batch has about `batch_frames` frames, by default 16 MB of them. Only a window that is
+        longer than that is divided among batches.
+        """
+        from embstore.store.read.placement import find_placements
+        from embstore.store.read.scan import Scan
+        from embstore.store.read.views import require_one_grid
+
+        chosen = self._choose(model, layers)
+        if tokens is None and window is None:
+            tokens, window = self._whole_utterances(model, chosen), "utterance"
+        if tokens is None or window is None:
+            raise InputError("Give both tokens and a window, or neither for all utterances.")
+        parsed = Window.parse(window)
+        _, spans = self._locate(as_polars(tokens, "The tokens"), parsed)
+        placements = find_placements(self, model, chosen, spans, parsed)
+        require_one_grid(placements, chosen)
+        return Scan.of(placements, spans, parsed, chosen, batch_frames)
+
     def select(
         self,
         model: str,
@@ -76,6 +105,17 @@ class Store(Snapshot):
         tokens, spans = self._locate(as_polars(tokens, "The tokens"), parsed)
         placements = find_placements(self, model, chosen, spans, parsed)
         return Selection(placements, tokens, parsed, chosen, parse_statistic(statistic))
+
+    def _refuse_clips(self, model: str) -> None:
+        if self.sets(model)[0].context != "utterance":
+            raise InputError(f"{model} holds clips, and no utterances. Read them with store.pool.")
+
+    def _whole_utterances(self, model: str, layers: list[Layer]) -> pl.DataFrame:
+        """Those that have all these layers."""
+        self._refuse_clips(model)
+        sets = (each for each in self.sets(model) if set(each.layers) & set(layers))
+        held = (among("utterance", self.index(each)["utterance"]) for each in sets)
+        return self.utterances.select("utterance").filter(True, *held)
 
     def _locate(self, tokens: pl.DataFrame, window: Window) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The completed tokens and their spans, with no join against a whole large corpus."""

@@ -27,11 +27,7 @@ def hidden_view(
     placements: Sequence[Placement], span: pl.DataFrame, layers: list[Layer]
 ) -> xr.DataArray:
     feature_set = placements[0].array.feature_set
-    if not _share_a_grid(placements):
-        raise InputError(
-            f"Layers {format_layers(layers)} of {feature_set.name} have frames at different times. "
-            "Ask for one convolution at a time, with layers=."
-        )
+    require_one_grid(placements, layers)
     values = _join_layers([_lazy_frames(placement) for placement in placements], placements, layers)
     times = feature_set.grid.times(span["origin"].item(), values.shape[0])
     return xr.DataArray(
@@ -106,6 +102,14 @@ class Selection:
             },
             name=self.model,
             attrs={"window": self.window.text, "statistic": self.statistic},
+        )
+
+
+def require_one_grid(placements: Sequence[Placement], layers: list[Layer]) -> None:
+    if not _share_a_grid(placements):
+        raise InputError(
+            f"Layers {format_layers(layers)} of {placements[0].array.feature_set.name} have frames "
+            "at different times. Ask for one convolution at a time, with layers=."
         )
 
 
