@@ -1,4 +1,4 @@
-"""Audio files as mono 16 kHz samples on Praat's clock. A file's content chooses its decoder."""
+"""Audio files as mono samples on Praat's clock. A file's content chooses its decoder."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ from embstore.schemas.errors import InputError
 from embstore.schemas.grid import SAMPLE_RATE
 
 # Audio read on each side of a span, so that the decoder and the resampler have settled.
-_MARGIN_SAMPLES = SAMPLE_RATE // 2
+_MARGIN_SECONDS = 0.5
 _LEAST_MIXED_POWER = 0.05
 """The share of the channels' power that their mix must keep. Two unrelated ones keep half."""
 
@@ -41,27 +41,39 @@ def duration(path: Path) -> float:
     return found.mp3.praat_end if found.mp3 else found.seconds
 
 
-def read_span(path: Path, start: int, stop: int, channel: int | None = None) -> Wave:
-    """The samples that resampling the whole file would put in [start, stop)."""
+def length_at(rate: int, samples: int) -> int:
+    """The length at this rate of so many 16 kHz samples."""
+    return -(-samples * rate // SAMPLE_RATE)
+
+
+def read_span(
+    path: Path, start: int, stop: int, channel: int | None = None, rate: int = SAMPLE_RATE
+) -> Wave:
+    """The samples that resampling the whole file to `rate` would put in [start, stop).
+
+    The bounds are 16 kHz samples, whatever the rate.
+    """
+    length, start = length_at(rate, stop - start), start * rate // SAMPLE_RATE
+    margin = round(_MARGIN_SECONDS * rate)
     with _open(path) as sound:
-        rate = sound.rate
+        own = sound.rate
         # Begin on a sample that both rates have, or every frame would shift by a fraction.
-        step = SAMPLE_RATE // gcd(rate, SAMPLE_RATE)
-        lead = max(0, start - _MARGIN_SAMPLES) // step * step
-        first = lead * rate // SAMPLE_RATE
-        wanted = (stop + _MARGIN_SAMPLES) * rate // SAMPLE_RATE - first
+        step = rate // gcd(own, rate)
+        lead = max(0, start - margin) // step * step
+        first = lead * own // rate
+        wanted = (start + length + margin) * own // rate - first
         channels = sound.read(first, max(0, min(wanted, sound.samples - first)))
     wave = _mix(channels, path.name) if channel is None else channels[:, channel]
-    if rate != SAMPLE_RATE:
-        wave = soxr.resample(wave, rate, SAMPLE_RATE)
-    span: Wave = wave[start - lead : stop - lead]
+    if own != rate:
+        wave = soxr.resample(wave, own, rate)
+    span: Wave = wave[start - lead :][:length]
     # The last sample of a file can be lost to rounding between the rates.
-    if len(span) < stop - start - 1:
-        ends = (lead + len(wave)) / SAMPLE_RATE
+    if len(span) < length - length_at(rate, 1):
+        ends = (lead + len(wave)) / rate
         raise InputError(f"{path.name} is cut short: its audio ends at {ends:.3f} s.")
     if not np.isfinite(span).all():
         raise InputError(f"{path.name} has samples that are not numbers.")
-    return np.pad(span, (0, stop - start - len(span)))
+    return np.pad(span, (0, length - len(span)))
 
 
 def _mix(channels: Wave, name: str) -> Wave:

@@ -24,6 +24,8 @@ class Encoder(ABC):
 
     grid: FrameGrid
     features: int
+    rate: int = SAMPLE_RATE
+    """Of the waves that it takes. Grids, costs and limits count 16 kHz samples all the same."""
     depth: int = 0
     """The number of transformer blocks."""
     max_samples: int = 30 * SAMPLE_RATE
@@ -63,6 +65,10 @@ class Encoder(ABC):
     def adapted(self, setting: float, rate: int) -> Self:
         """The encoder for such a speaker, in recordings of this sample rate."""
         raise NotImplementedError
+
+    def frames(self, length: int) -> int:
+        """How many frames a wave of this length gives."""
+        return self.grid.count(length * SAMPLE_RATE // self.rate)
 
     def cost(self, samples: int) -> int:
         """The work of encoding this much audio, in samples."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from embstore.ingest.audio import Wave, read_span
+from embstore.ingest.audio import Wave, length_at, read_span
 from embstore.ingest.encoders.encoder import Encoder
 from embstore.ingest.fingerprints import stamp
 from embstore.ingest.runs import packed
@@ -51,6 +51,7 @@ class Piece:
     start: int
     stop: int
     kept: slice
+    rate: int = SAMPLE_RATE
 
     @property
     def samples(self) -> int:
@@ -64,14 +65,13 @@ class Piece:
         """The failure is returned, so that it does not stop the pieces around it."""
         path = Path(self.stretch.path)
         try:
-            wave = read_span(
-                path, self.start, min(self.stop, self.stretch.stop), self.stretch.channel
-            )
+            stop = min(self.stop, self.stretch.stop)
+            wave = read_span(path, self.start, stop, self.stretch.channel, self.rate)
             if stamp(path) != self.stretch.stamp:
                 return InputError(f"{path.name} changed during the ingest. Run it again.")
         except InputError as error:
             return error
-        return np.pad(wave, (0, self.samples - len(wave)))
+        return np.pad(wave, (0, length_at(self.rate, self.samples) - len(wave)))
 
 
 Batch = list[Piece]
@@ -107,9 +107,8 @@ def cut(stretch: Stretch, encoder: Encoder) -> list[Piece]:
     """One piece if the encoder can hear it whole, else even pieces on the utterance's grid."""
     grid, last = encoder.grid, stretch.start + stretch.samples
     if stretch.samples <= encoder.max_samples:
-        return [
-            Piece(stretch, stretch.start, last, slice(stretch.first, stretch.first + stretch.count))
-        ]
+        kept = slice(stretch.first, stretch.first + stretch.count)
+        return [Piece(stretch, stretch.start, last, kept, encoder.rate)]
     frames = grid.count(stretch.samples)
     span = max(grid.min_samples, grid.hop)
     heard = (encoder.max_samples - span) // grid.hop
@@ -123,5 +122,5 @@ def cut(stretch: Stretch, encoder: Encoder) -> list[Piece]:
             max(first, stretch.first) - lead, min(stop, stretch.first + stretch.count) - lead
         )
         if kept.start < kept.stop:
-            pieces.append(Piece(stretch, stretch.start + lead * grid.hop, end, kept))
+            pieces.append(Piece(stretch, stretch.start + lead * grid.hop, end, kept, encoder.rate))
     return pieces

@@ -88,7 +88,7 @@ class Runner:
     @torch.no_grad()
     def _run(self, network: Network, waves: Sequence[Wave]) -> list[States]:
         lengths = [len(wave) for wave in waves]
-        frames = np.cumsum([self.encoder.grid.count(length) for length in lengths])
+        frames = np.cumsum([self.encoder.frames(length) for length in lengths])
         samples = to_device(torch.from_numpy(np.concatenate(waves)), self.device)
         shape = (frames[-1], len(self._layers), self.encoder.features)
         states = torch.empty(shape, dtype=torch.float16, device=self.device)
