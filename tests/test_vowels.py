@@ -104,7 +104,7 @@ def test_predictions_equal_a_nested_grid_search(folder, model):
 
 
 def test_the_options_leave_out_the_sa_sentences_and_take_one_split(cli, folder):
-    single = "\nfolds = { count = 5 }", "\nfolds = { count = 5, only = 1 }"
+    single = "\nfolds = { count = 5, given = false }", "\nfolds = { count = 5, only = 1 }"
     study(cli, folder, ("# { where", "{ where"), single)
     assert set(pl.read_csv("mine/scores.csv")["fold"]) == {1}
     tokens = pl.read_parquet("mine/tokens.parquet").filter(experiment="acoustic")
