@@ -25,7 +25,7 @@ def curve_name(curve: Curve) -> str:
 
 def chosen(curve: Curve) -> str:
     """The layers or poolings that any split chose, the most frequent first."""
-    poolings = [curve.members[each].pooling for each in curve.choices.flat] if curve.members else []
+    poolings = [curve.members[int(n)].pooling for n in curve.choices.flat] if curve.members else []
     picks = Counter(poolings or (curve.best.picks if curve.best else curve.layers))
     return listing((each for each, _ in picks.most_common()), 4)
 

@@ -72,7 +72,7 @@ def hearing_note(run: Run) -> str:
 
 
 def figure_notes(spec: Figure, run: Run) -> Iterator[str]:
-    if spec.metric in (plain for _, plain in METRICS.values()):
+    if spec.metric and spec.metric in (plain for _, plain in METRICS.values()):
         yield f"It shows {METRIC_NAMES[spec.metric]}, which is not the metric of the findings."
     # Windows that hold the same frames cannot differ, whatever their names suggest.
     names = [each.name for each in run.designs if each.experiment.name in spec.names]
