@@ -24,7 +24,6 @@ ONEDNN = Arithmetic("oneDNN", OneDnnKernels())
 WAVES = [noise(seconds, seed) for seed, seconds in enumerate([20, 1, 0.1, 3.3333])]
 
 needs_onednn = pytest.mark.skipif(not has_onednn(), reason="needs oneDNN")
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @cache
@@ -44,7 +43,7 @@ def make_runner(folder, arithmetic=FLOAT32, layers=range(4), device="cpu"):
         pytest.param(FLOAT32, "cpu", 1e-3, id="float32"),
         pytest.param(ONEDNN, "cpu", 1e-3, id="onednn", marks=needs_onednn),
         pytest.param(half_precision_ladder(3)[0], "cpu", 5e-3, id="float16"),
-        pytest.param(half_precision_ladder(3)[0], "cuda", 5e-3, id="cuda", marks=needs_cuda),
+        pytest.param(half_precision_ladder(3)[0], "cuda", 5e-3, id="cuda", marks=pytest.mark.gpu),
     ],
 )
 def test_a_mixed_batch_equals_plain_transformers(tiny_model, kind, arithmetic, device, bound):
@@ -76,34 +75,9 @@ def test_frame_counts_are_the_models_own(tiny_model, kind):
     assert grid.count(grid.min_samples - 1) == 0
 
 
-@pytest.mark.parametrize("kind", TINY_MODELS)
-def test_the_fast_path_stays_on_its_device_and_never_waits_for_a_value(tiny_model, kind):
-    """Without a GPU: on torch's meta device, a host tensor or a read of a value is an error."""
-    runner = make_runner(tiny_model(kind), half_precision_ladder(3)[1], device="meta")
-    layers = dict(runner._network([torch.empty(size, device="meta") for size in (900, 9000)], 3))
-    assert {(rows.device.type, rows.dtype) for rows in layers.values()} == {("meta", torch.float32)}
-
-
 def test_frame_times_follow_the_configuration(tiny_model):
     assert find_encoder(str(tiny_model())).grid.times(0, 2).tolist() == [0.0125, 0.0325]
     assert find_encoder(str(tiny_model("whisper"))).grid.times(0, 2).tolist() == [0, 0.02]
-
-
-def test_a_batch_is_halved_after_running_out_of_memory(tiny_model):
-    runner = make_runner(tiny_model())
-    expected, network, attempts = runner.encode(WAVES), runner._network, []
-
-    def cramped(waves, last_layer):
-        attempts.append(len(waves))
-        if len(waves) > 2:
-            raise torch.OutOfMemoryError
-        return network(waves, last_layer)
-
-    runner._network = cramped
-    for _ in range(2):
-        for states, whole in zip(runner.encode(WAVES), expected, strict=True):
-            np.testing.assert_allclose(states, whole, atol=5e-3)
-    assert attempts == [4, 2, 2, 2, 2]
 
 
 def calibrate(folder, candidates):

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import platform
+import re
 import sys
 from typing import TYPE_CHECKING, cast
 
@@ -18,14 +19,19 @@ if TYPE_CHECKING:
 def pick_device(name: str = "auto") -> torch.device:
     """A device of this machine, or of the workers if there is a cluster."""
     client = current_client()
-    gpus = client.submit(_gpu_count, pure=False).result() if client else _gpu_count()
+    gpus = client.submit(_gpus, pure=False).result() if client else _gpus()
     if name == "auto":
-        name = "cuda" if gpus else "cpu"
-    present = ["cpu", *(f"cuda:{index}" for index in range(gpus))]
+        name = next((gpu for gpu, has_kernels in gpus.items() if has_kernels), "cpu")
+    present = ["cpu", *gpus]
     name = "cuda:0" if name == "cuda" else name
     if name not in present:
         place = "on the workers" if client else "here"
         raise InputError(f'There is no device "{name}" {place}. Choose auto, {", ".join(present)}.')
+    if not gpus.get(name, True):
+        raise InputError(
+            f"This build of torch has no kernels for the card {name}. "
+            "Install one that has from pytorch.org, or use --device cpu."
+        )
     return torch.device(name)
 
 
@@ -62,6 +68,23 @@ def release_memory() -> None:
     torch.cuda.empty_cache()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def _gpus() -> dict[str, bool]:
+    """Whether torch has kernels for each."""
+    return {f"cuda:{index}": _has_kernels(index) for index in range(_gpu_count())}
+
+
+def _has_kernels(index: int) -> bool:
+    """Compiled code serves later cards of its generation, and PTX all later cards."""
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    if not built:  # AMD's cards have other names.
+        return True
+    card = torch.cuda.get_device_capability(index)
+    return any(
+        (int(major), int(minor)) <= card and (kind == "compute" or int(major) == card[0])
+        for kind, major, minor in built
+    )
 
 
 def _gpu_count() -> int:

@@ -1,8 +1,10 @@
 """Executors whose tasks each have a share of a device to themselves."""
 
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import partial
 from threading import Event
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,6 +14,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
 from embstore.compute.devices import cores, current_client
+from embstore.compute.settings import exact_float32
 from embstore.compute.stopping import heed
 from embstore.compute.threads import thread_pool
 
@@ -22,6 +25,8 @@ _Result = TypeVar("_Result")
 
 _GPU_LANES = 3
 _MAX_CPU_LANES = 4
+_LONG_STEP_SECONDS = 0.05
+"""A shorter step gains too little from more threads."""
 _LEAST_BUDGET_BYTES = 2**31
 _BUDGET_BYTES_PER_CORE = 2**29
 
@@ -46,14 +51,63 @@ def lanes(device: torch.device, share: int | None = None) -> Iterator[Executor]:
         _start_lane(device, max(1, share // count))
 
     try:
-        with thread_pool(count, start) as pool:
+        with exact_float32(), thread_pool(count, start) as pool:
             try:
-                yield pool
+                yield _Lanes(pool, share, count) if device.type == "cpu" else pool
             except BaseException:
                 abandoned.set()
                 raise
     finally:
         torch.set_num_threads(threads_before)
+
+
+def take_idle_cores() -> None:
+    """Between the steps of a task on a lane: use the cores of lanes that have nothing to do."""
+    if task := _task.get():
+        task.take_idle_cores()
+
+
+class _Lanes(Executor):
+    """Knows how many lanes of a CPU have work."""
+
+    def __init__(self, pool: Executor, share: int, count: int) -> None:
+        self._pool, self._share, self._count = pool, share, count
+        self._unfinished: set[Future[Any]] = set()
+
+    def submit(
+        self, function: Callable[..., _Result], /, *args: Any, **named: Any
+    ) -> Future[_Result]:
+        future = self._pool.submit(self._run, partial(function, *args, **named))
+        self._unfinished.add(future)
+        future.add_done_callback(self._unfinished.discard)
+        return future
+
+    def threads(self) -> int:
+        return max(1, self._share // min(self._count, len(self._unfinished) or 1))
+
+    def _run(self, work: Callable[[], _Result]) -> _Result:
+        _task.set(_Task(self))
+        _use_threads(max(1, self._share // self._count))
+        return work()
+
+
+class _Task:
+    def __init__(self, lanes: _Lanes) -> None:
+        self._lanes, self._step_began = lanes, time.thread_time()
+
+    def take_idle_cores(self) -> None:
+        began, self._step_began = self._step_began, time.thread_time()
+        threads = self._lanes.threads()
+        if self._step_began - began > _LONG_STEP_SECONDS or threads < torch.get_num_threads():
+            _use_threads(threads)
+
+
+_task: ContextVar[_Task | None] = ContextVar("task", default=None)
+
+
+def _use_threads(count: int) -> None:
+    if count != torch.get_num_threads():  # Setting it empties oneDNN's cache of kernels.
+        torch.set_num_threads(count)
 
 
 @contextmanager
@@ -117,7 +171,7 @@ class _ClusterLanes(Executor):
 
 def _in_lane(device: torch.device, task: Callable[[], _Result]) -> _Result:
     # On a thread of its own, so that the worker's next task does not inherit a lane's settings.
-    with thread_pool(1, lambda: _start_lane(device, 1)) as lane:
+    with exact_float32(), thread_pool(1, lambda: _start_lane(device, 1)) as lane:
         return lane.submit(task).result()
 
 

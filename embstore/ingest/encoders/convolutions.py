@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from embstore.compute.transfers import to_device
 from embstore.ingest.encoders.kernels import Kernels, Operation, activation_function
-from embstore.ingest.encoders.packing import to_device
 from embstore.schemas.grid import FrameGrid
 
 _TILE_SAMPLES = 5120

@@ -12,7 +12,7 @@ from embstore.ingest.encoders.packing import Packing
 
 Operation = Callable[[Tensor], Tensor]
 
-_FUSED_ATTENTION_FRAMES = 160
+FUSED_ATTENTION_FRAMES = 160
 """Below this, one fused call on MKL beats a call for each head on oneDNN."""
 
 
@@ -104,7 +104,7 @@ class OneDnnKernels(Kernels):
         for asking, heard in zip(queries.slices(), keys.slices(), strict=True):
             q, k, v = query[asking], key[heard], value[heard]
             own = bias and AttentionBias(bias.gate[asking], bias.table[:, : len(q), : len(k)])
-            if len(k) < _FUSED_ATTENTION_FRAMES:
+            if len(k) < FUSED_ATTENTION_FRAMES:
                 alone = Packing([len(q)], q.device), Packing([len(k)], k.device)
                 attended[asking] = super().attend(q, k, v, *alone, own)
                 continue

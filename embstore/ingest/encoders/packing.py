@@ -7,6 +7,8 @@ from itertools import accumulate, pairwise
 import torch
 from torch import Tensor
 
+from embstore.compute.transfers import to_device
+
 
 class Packing:
     """Says which rows of a (row, ...) tensor belong to which sequence.
@@ -49,8 +51,3 @@ class Packing:
     def _positions(self) -> Tensor:
         # Found on the host: `nonzero` on a GPU would wait for everything queued before it.
         return to_device(self._host_mask.flatten().nonzero()[:, 0], self._device)
-
-
-def to_device(tensor: Tensor, device: torch.device) -> Tensor:
-    """Copy without waiting, which takes pinned memory."""
-    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)

@@ -1,19 +1,26 @@
 """An encoder on a device: waves in host memory in, float16 states in host memory out."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 
+from embstore.compute.lanes import take_idle_cores
 from embstore.compute.onednn import onednn_is_faster
+from embstore.compute.shortage import with_room
+from embstore.compute.transfers import to_device, to_host, wait_for
 from embstore.ingest.audio import Wave
 from embstore.ingest.encoders.encoder import Encoder, Network
 from embstore.ingest.encoders.kernels import Kernels, OneDnnKernels
-from embstore.ingest.encoders.packing import to_device
+from embstore.schemas.grid import Integers
 from embstore.store.format.precision import States
+
+_CRAMPED_SECONDS = 60
+"""Then a size that did not fit is tried again, since another program may have let go."""
 
 
 @dataclass(frozen=True)
@@ -59,45 +66,49 @@ class Runner:
         self._module = module
         self._layers = list(layers)
         self._network = self._build(arithmetic)
-        self._too_costly = float("inf")
+        self._too_costly, self._cramped_until = 0, 0.0
 
     def encode(self, waves: Sequence[Wave]) -> list[States]:
-        """Each wave's states. A batch that does not fit in memory is halved, from then on."""
-        cost = sum(self.encoder.cost(len(wave)) for wave in waves)
-        if cost < self._too_costly or len(waves) == 1:
+        """Each wave's states. Batches that do not fit in memory are halved, for a while."""
+        cost = len(waves) * self.encoder.cost(max(map(len, waves)))
+        if len(waves) == 1 or cost < self._too_costly or time.monotonic() > self._cramped_until:
             try:
-                return self._encode_batch(waves)
+                return with_room(self.device, partial(self._encode_batch, waves))
             except torch.OutOfMemoryError:
                 if len(waves) == 1:
                     raise
-                self._too_costly = cost
+                self._too_costly, self._cramped_until = cost, time.monotonic() + _CRAMPED_SECONDS
         # Outside the handler, whose traceback would keep the failed attempt's tensors alive.
         middle = len(waves) // 2
         return self.encode(waves[:middle]) + self.encode(waves[middle:])
 
+    @torch.no_grad()
+    def launch(self, waves: Sequence[Wave], network: Network | None = None) -> torch.Tensor:
+        """(frame, layer, feature) on the device, which may still be working on it."""
+        lengths = [len(wave) for wave in waves]
+        samples = to_device(np.concatenate(waves), self.device)
+        shape = (self._ends(waves)[-1], len(self._layers), self.encoder.features)
+        states = torch.empty(shape, dtype=torch.float16, device=self.device)
+        for layer, rows in (network or self._network)(samples.split(lengths), max(self._layers)):
+            if layer in self._layers:
+                states[:, self._layers.index(layer)] = rows
+            take_idle_cores()
+        return states
+
     def _encode_batch(self, waves: Sequence[Wave]) -> list[States]:
-        states = self._run(self._network, waves)
-        if self.arithmetic.kernels.dtype == torch.float32:
+        whole = self.launch(waves)
+        states = np.split(to_host(whole), self._ends(waves)[:-1])
+        exact = self.arithmetic.kernels.dtype == torch.float32
+        if exact or whole.sum(dtype=torch.float32).isfinite():
             return states
         # A product can overflow float16 although no layer's output does.
         return [
-            each if np.isfinite(each).all() else self._run(self._exact_network, [wave])[0]
+            each if np.isfinite(each).all() else to_host(self.launch([wave], self._exact_network))
             for each, wave in zip(states, waves, strict=True)
         ]
 
-    @torch.no_grad()
-    def _run(self, network: Network, waves: Sequence[Wave]) -> list[States]:
-        lengths = [len(wave) for wave in waves]
-        frames = np.cumsum([self.encoder.frames(length) for length in lengths])
-        samples = to_device(torch.from_numpy(np.concatenate(waves)), self.device)
-        shape = (frames[-1], len(self._layers), self.encoder.features)
-        states = torch.empty(shape, dtype=torch.float16, device=self.device)
-        for layer, rows in network(samples.split(lengths), max(self._layers)):
-            if layer in self._layers:
-                states[:, self._layers.index(layer)] = rows
-        states = states.to("cpu", non_blocking=True)  # From a GPU, this is into pinned memory.
-        self._wait()
-        return np.split(states.numpy(), frames[:-1])
+    def _ends(self, waves: Sequence[Wave]) -> Integers:
+        return np.cumsum([self.encoder.frames(len(wave)) for wave in waves])
 
     @cached_property
     def _exact_network(self) -> Network:
@@ -108,9 +119,5 @@ class Runner:
         fast, exact = arithmetic.kernels, arithmetic.exact_blocks
         blocks = [fast] * (self.encoder.depth - exact) + [FLOAT32.kernels] * exact
         network = self.encoder.network(self._module, fast, blocks)
-        self._wait()  # Other streams will read these weights.
+        wait_for(self.device)  # Other streams will read these weights.
         return network
-
-    def _wait(self) -> None:
-        if self.device.type == "cuda":
-            torch.cuda.current_stream(self.device).synchronize()
