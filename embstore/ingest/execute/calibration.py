@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from functools import partial
 
 import numpy as np
 import torch
 
+from embstore.compute.shortage import with_room
 from embstore.ingest.audio import Wave
 from embstore.ingest.encoders.encoder import Encoder
 from embstore.ingest.execute.parcels import Piece
 from embstore.ingest.execute.runner import Arithmetic, Runner
 from embstore.schemas.errors import InputError
-from embstore.schemas.grid import SAMPLE_RATE
 from embstore.schemas.layers import Layer, layer_number
 from embstore.schemas.manifest import AccuracyCheck
 
@@ -20,22 +21,27 @@ ERROR_BOUNDS = {"cpu": 1e-3, "cuda": 5e-3}
 
 _HEADROOM = 0.7
 """The share of the bound that a sample may use, since other utterances can be worse."""
-# Utterances and seconds of each. float32 errs alike on any audio, and float16 does not.
-_SAMPLE_SIZES = {"cpu": (4, 3), "cuda": (12, 30)}
+# The most seconds of each utterance. float32 errs alike on any audio, and float16 does not.
+# On a CPU, they lie on both sides of `FUSED_ATTENTION_FRAMES`.
+_SAMPLE_SECONDS = {"cpu": (1, 1, 2, 4), "cuda": (30,) * 12}
+_PADDED_SAMPLES = {"cpu": 1, "cuda": 6}
+"""How many of those, if each costs as much as the longest. A CPU takes such audio singly."""
 
 
 def sample_waves(pieces: Sequence[Piece], encoder: Encoder, device: torch.device) -> list[Wave]:
     """A few pieces, from the shortest to the longest."""
-    count, seconds = _SAMPLE_SIZES[device.type]
-    count //= 2 if encoder.pads else 1
+    limits = _SAMPLE_SECONDS[device.type][-_PADDED_SAMPLES[device.type] if encoder.pads else 0 :]
     by_length = sorted(pieces, key=lambda piece: piece.samples)
+    groups = np.array_split(np.arange(len(pieces)), min(len(limits), len(pieces)) or 1)
     waves = []
-    for group in np.array_split(np.arange(len(pieces)), count):
+    for group, seconds in zip(
+        [*groups[:-1], groups[-1][::-1]], limits[-len(groups) :], strict=True
+    ):
         decoded = (by_length[position].decode() for position in group)
         # A piece that cannot be decoded is reported when its turn comes.
         wave = next((each for each in decoded if not isinstance(each, InputError)), None)
         if wave is not None:
-            waves.append(wave[: seconds * SAMPLE_RATE])
+            waves.append(wave[: seconds * encoder.rate])
     return waves
 
 
@@ -51,8 +57,6 @@ def calibrate(
     module = encoder.load().to(device)
     name, bound = encoder.model.name, ERROR_BOUNDS[device.type]
     numbers = [layer_number(layer) for layer in layers]
-    # cuDNN's default would round the convolutions, the reference's included, to ten bits.
-    torch.backends.cudnn.allow_tf32 = False
 
     def defined(states: torch.Tensor) -> torch.Tensor:
         return states.nan_to_num(0) if encoder.has_gaps else states
@@ -61,18 +65,20 @@ def calibrate(
         outputs = encoder.reference(module, wave)
         return defined(torch.stack([outputs[number] for number in numbers], dim=1).cpu())
 
-    references = list(lanes.map(reference, waves))
-    storable = [bool(each.half().isfinite().all()) for each in references]
-    if not any(storable):
-        raise InputError(
-            f"{name} gives values that are not finite in float16, which cannot be stored."
-        )
-
+    # These run while the fast path is built and tried.
+    pending = lanes.map(lambda wave: with_room(device, partial(reference, wave)), waves)
+    references: list[torch.Tensor] = []
     for arithmetic in candidates:
-        runner = Runner(encoder, module, numbers, arithmetic)
+        runner = lanes.submit(Runner, encoder, module, numbers, arithmetic).result()
         # Two batches, so that the check covers batching and has work for more than one lane.
         middle = (len(waves) + 1) // 2
         batches = lanes.map(runner.encode, filter(None, (waves[:middle], waves[middle:])))
+        references += pending
+        storable = [bool(each.half().isfinite().all()) for each in references]
+        if not any(storable):
+            raise InputError(
+                f"{name} gives values that are not finite in float16, which cannot be stored."
+            )
         states = [defined(torch.from_numpy(each)) for batch in batches for each in batch]
         errors = [
             _relative_error(fast, plain)

@@ -1,5 +1,6 @@
 """The units of work: utterances are cut into pieces, and packed into batches and parcels."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -19,8 +20,10 @@ _CONTEXT_SHARE = 15
 """A piece of a long utterance hears 1/15 of the encoder's span, 2 s, beyond each of its cuts."""
 
 # Seconds of encoder input for a model of base size. A parcel is what a crash can lose.
-_BATCH_SECONDS = {"cpu": 20, "cuda": 400}
+_BATCH_SECONDS = {"cpu": 20, "cuda": 240}
 _PARCEL_SECONDS = {"cpu": 400, "cuda": 12_000}
+_MOST_PADDED = 1.18
+"""A GPU pads a batch to its longest piece. This bounds that size over the real one."""
 _BASE_SIZE = 12 * 768**2
 _PARCEL_BYTES = 2**30
 
@@ -99,8 +102,28 @@ def plan_parcels(
     for group in packed((cut(Stretch(*row), encoder) for row in rows), share_of_parcel):
         group.sort(key=lambda pieces: -pieces[0].stretch.samples)
         pieces = (piece for each in group for piece in each)
-        parcels.append(list(packed(pieces, lambda piece: encoder.cost(piece.samples) / batch_cost)))
+        batches = (
+            packed(pieces, lambda piece: encoder.cost(piece.samples) / batch_cost)
+            if device_type == "cpu"
+            else _padded_batches(pieces, encoder, batch_cost)
+        )
+        parcels.append(list(batches))
     return parcels
+
+
+def _padded_batches(pieces: Iterable[Piece], encoder: Encoder, budget: int) -> Iterator[Batch]:
+    """Runs of pieces that are within the budget when padded, and need little padding."""
+    batch: Batch = []
+    real = longest = 0
+    for piece in pieces:
+        cost = encoder.cost(encoder.grid.count(piece.samples) * encoder.grid.hop)
+        padded = (len(batch) + 1) * max(longest, cost)
+        if batch and padded > min(budget, _MOST_PADDED * (real + cost)):
+            yield batch
+            batch, real, longest = [], 0, 0
+        batch.append(piece)
+        real, longest = real + cost, max(longest, cost)
+    yield batch
 
 
 def cut(stretch: Stretch, encoder: Encoder) -> list[Piece]:

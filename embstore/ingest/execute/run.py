@@ -83,6 +83,8 @@ def _run_job(
 ) -> Iterator[dict[str, str]]:
     """Yield whenever there is something to commit, with the utterances that failed since."""
     feature_set = job.feature_set
+    if feature_set.model.kind == "acoustic":  # They are less work than feeding a GPU.
+        devices = [torch.device("cpu")]
     parcels = plan_parcels(job.todo, job.encoder, feature_set, devices[0].type)
     pieces = [piece for parcel in parcels for batch in parcel for piece in batch]
     waves = sample_waves(pieces, job.encoder, devices[0])
