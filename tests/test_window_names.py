@@ -6,14 +6,13 @@ import polars as pl
 import pytest
 
 import embstore
-from embstore.probes.design.window_pairs import named_windows
 from embstore.probes.recipes.recipe import Experiment
 from tests.support.planted import cluster_corpus
 from tests.support.stores import random_states, write_store
 
 
 def named(**keys):
-    return named_windows(Experiment(name="x", tokens="ccr", label="reduced", **keys))
+    return Experiment(name="x", tokens="ccr", label="reduced", **keys).named_windows
 
 
 @pytest.fixture

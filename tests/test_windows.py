@@ -17,6 +17,11 @@ WINDOWS = st.one_of(
     st.sets(st.integers(0, 100), min_size=2, max_size=2).map(
         lambda edges: "P:{}-{}%".format(*sorted(edges))
     ),
+    st.builds(
+        lambda anchor, edges: "P@{}:{}..{}ms".format(anchor, *(n / 2 for n in sorted(edges))),
+        st.sampled_from(["start", "end", "50%", "33.3%"]),
+        st.sets(st.integers(-200, 200), min_size=2, max_size=2),
+    ),
 )
 GRIDS = st.sampled_from(
     [WAV2VEC2_GRID, WHISPER_GRID, FrameGrid(hop=5, first_centre=4.5, min_samples=9)]
@@ -46,13 +51,22 @@ def test_windows_equal_a_plain_loop(window, start, length, frames, grid):
         ("P", 340, 380, ([0], "nearest in utterance")),
         ("P", 341, 381, ([1], "nearest in utterance")),
         ("P:500ms", 500, 900, ([1, 2], "inside")),
+        ("P@start:-40..20ms", 840, 900, ([0, 1, 2], "inside")),
+        ("P@end:-100..-90ms", 500, 900, ([0], "nearest in utterance")),
+        ("P@end:-20..0ms+20ms", 500, 900, ([3], "inside")),
     ],
 )
 def test_cases_worked_by_hand(window, start, end, expected):
     assert select(window, start, end, 10, WAV2VEC2_GRID) == expected
 
 
-@pytest.mark.parametrize("text", ["", "C1:", "C1:50", "C1:0%", "C1:150%", "C1:75-25%", "C1:0ms"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("", "C1:", "C1:50", "C1:0%", "C1:150%", "C1:75-25%", "C1:0ms"),
+        *("C1@end", "C1@mid:0..9ms", "C1@101%:0..9ms", "C1@end:9..9ms", "C1@end:0..9"),
+    ],
+)
 def test_bad_windows_are_refused(text):
     with pytest.raises(InputError, match="window"):
         Window.parse(text)

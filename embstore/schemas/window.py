@@ -1,7 +1,7 @@
 """Windows such as `C1:50%`, and the frames that they take. See docs/windows.md."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from math import lcm
 from typing import Self
@@ -15,8 +15,11 @@ RULES = ("inside", "nearest in part", "nearest in utterance")
 """How a window came by its frames, in the order in which the rules are tried."""
 
 _NUMBER = r"\d{1,7}(?:\.\d{1,3})?"
+_ANCHORS = {"start": "0%", "end": "100%"}
 _SYNTAX = re.compile(
-    rf"(?P<part>\w+)(?::(?:(?:(?P<low>{_NUMBER})%?-)?(?P<high>{_NUMBER})%|(?P<ms>{_NUMBER})ms))?"
+    rf"(?P<part>\w+)(?::(?:(?:(?P<low>{_NUMBER})%?-)?(?P<high>{_NUMBER})%|(?P<ms>{_NUMBER})ms)"
+    rf"|@(?P<anchor>start|end|{_NUMBER}%):"
+    rf"(?P<from>[+-]?{_NUMBER})(?:ms)?\.\.(?P<to>[+-]?{_NUMBER})ms)?"
     r"(?:(?P<shift_ms>[+-]\d{1,7})ms)?"
 )
 
@@ -41,6 +44,8 @@ class Window:
     samples: Fraction | None = None
     shift_ms: int = 0
     """How far both boundaries of the part are moved first, as in `C1+10ms`."""
+    reach: tuple[Fraction, Fraction] | None = None
+    """Of an anchored window: its edges in samples from the anchor, which is `low` and `high`."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -53,7 +58,7 @@ class Window:
         if match is None:
             raise InputError(
                 f'"{text}" is not a window. Write a part such as C1, or C1:50%, C1:25-75%, '
-                "C1:30ms or C1+10ms."
+                "C1:30ms, C1+10ms or C1@end:-40..20ms."
             )
         low, high = Fraction(match["low"] or 0) / 100, Fraction(match["high"] or 100) / 100
         samples = Fraction(match["ms"]) * SAMPLE_RATE / 1000 if match["ms"] else None
@@ -65,7 +70,16 @@ class Window:
         shift_ms = int(match["shift_ms"] or 0)
         if shift_ms and match["part"] == "utterance":
             raise InputError(f'The window "{text}" moves a whole utterance. Choose another part.')
-        return cls(text, match["part"], low, high, samples, shift_ms)
+        if not match["anchor"]:
+            return cls(text, match["part"], low, high, samples, shift_ms)
+        anchor = Fraction(_ANCHORS.get(match["anchor"], match["anchor"]).rstrip("%")) / 100
+        first, last = ((Fraction(match[e]) + shift_ms) * SAMPLE_RATE / 1000 for e in ("from", "to"))
+        if anchor > 1 or first >= last:
+            raise InputError(
+                f'The window "{text}" is empty or is anchored outside its part. '
+                "The anchor is start, end or at most 100%, and the two times must rise."
+            )
+        return cls(text, match["part"], anchor, anchor, None, shift_ms, (first, last))
 
     def moved(self, shift_ms: int) -> Self:
         """A window that names its own shift keeps it."""
@@ -78,9 +92,22 @@ class Window:
     def is_whole_part(self) -> bool:
         return self.high - self.low == 1 and self.samples is None
 
-    def stop(self, start: Integers, end: Integers) -> Integers:
-        """The first sample after the window, for parts from `start` to `end`."""
-        return _ceil_div(self._edges(start, end)[1], self._ticks)
+    def bounds(self, start: Integers, end: Integers) -> tuple[Integers, Integers]:
+        """The window's first sample and the first after it, for parts from `start` to `end`."""
+        low, high = self._edges(start, end)
+        return low // self._ticks, _ceil_div(high, self._ticks)
+
+    def steps(self, hop: int) -> dict[float, Self]:
+        """An anchored window's whole steps of `hop` samples, by their centres in milliseconds."""
+        assert self.reach
+        first, last = self.reach
+        starts = (first + hop * step for step in range((last - first) // hop))
+        return {
+            float((each + Fraction(hop, 2)) * 1000 / SAMPLE_RATE): replace(
+                self, reach=(each, each + hop)
+            )
+            for each in starts
+        }
 
     def select(self, start: Integers, end: Integers, frames: Integers, grid: FrameGrid) -> Frames:
         """Choose frames for parts given in samples from the start of utterances of `frames`."""
@@ -93,7 +120,7 @@ class Window:
         low, high = self._edges(start, end)
         first, stop = first_frame_from(low), first_frame_from(high)
         part_first, part_stop = first_frame_from(start * ticks), first_frame_from(end * ticks)
-        inside, in_part = stop > first, part_stop > part_first
+        inside, in_part = stop > first, (part_stop > part_first) & (self.reach is None)
         # Half a hop back and then up: a midpoint between two frames goes to the earlier one.
         nearest = np.clip(
             _ceil_div(low + high - 2 * first_centre - hop, 2 * hop),
@@ -109,7 +136,7 @@ class Window:
     @property
     def _ticks(self) -> int:
         """To a sample. In these every edge and centre is a whole number, so nothing is rounded."""
-        fractions = (self.low, self.high, self.samples or Fraction(1))
+        fractions = (self.low, self.high, self.samples or Fraction(1), *(self.reach or ()))
         return 2 * lcm(*(fraction.denominator for fraction in fractions))
 
     def _edges(self, start: Integers, end: Integers) -> tuple[Integers, Integers]:
@@ -118,6 +145,8 @@ class Window:
         high = start * ticks + (end - start) * int(self.high * ticks)
         if self.samples is not None:
             high = np.minimum(high, low + int(self.samples * ticks))
+        if self.reach:
+            low, high = low + int(self.reach[0] * ticks), high + int(self.reach[1] * ticks)
         return low, high
 
 

@@ -7,7 +7,14 @@ def plain_frames(window, start, end, centres):
     """The frames for a part from `start` to `end`, and the rule that chose them. All in samples."""
     _, _, extent = window.partition(":")
     low, high = Fraction(start), Fraction(end)
-    if extent.endswith("ms"):
+    if "@" in window:
+        anchor = window.partition("@")[2].partition(":")[0]
+        at = start + Fraction({"start": 0, "end": 100}.get(anchor, anchor[:-1])) / 100 * (
+            end - start
+        )
+        low, high = (at + 16 * Fraction(each) for each in extent[:-2].split(".."))
+        start = end = 0  # Its part's frames have no precedence.
+    elif extent.endswith("ms"):
         high = min(high, start + Fraction(extent[:-2]) * 16)
     elif extent:
         first, _, last = extent[:-1].rpartition("-")

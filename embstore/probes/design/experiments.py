@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import polars as pl
 
 from embstore.inputs.sheets import require_columns
 from embstore.inputs.sql import evaluate, holds
+from embstore.inputs.tokens import require_part
 from embstore.probes.design import sampling
 from embstore.probes.design.folds import (
     Mask,
@@ -32,6 +33,8 @@ from embstore.probes.design.studied_corpus import StudiedCorpus
 from embstore.probes.recipes.recipe import Experiment, LabelType, Recipe
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.grid import Integers
+from embstore.schemas.window import Window
+from embstore.store.read.spans import locate
 from embstore.tokens.annotations import Annotations
 from embstore.tokens.finders import finders
 from embstore.tokens.found import Found
@@ -164,7 +167,7 @@ def design_study(annotations: Annotations, recipe: Recipe) -> tuple[list[Design]
         with blaming(experiment, recipe):
             corpus = corpora(experiment.metadata)
             found = settled(corpus.candidates(experiment), experiment, corpus)
-            eligible = _eligible(found, experiment)
+            eligible = _inside_utterances(_eligible(found, experiment), experiment, corpus)
             sample = eligible
             for step in experiment.sample:
                 sample = sampling.take_step(sample, step, recipe.seed)
@@ -215,6 +218,22 @@ def _eligible(found: Found, experiment: Experiment) -> Found:
     unlabelled = pl.all_horizontal(is_missing(found.tokens[c]) for c in experiment.all_labels)
     unit = found.tokens[experiment.folds.by]
     return found.without(unlabelled, "no label").without(is_missing(unit), f"no {unit.name}")
+
+
+def _inside_utterances(found: Found, experiment: Experiment, corpus: StudiedCorpus) -> Found:
+    """An anchored window that was cut short would show where its token stands."""
+    for text in dict.fromkeys(chain(*experiment.named_windows.values())):
+        if (window := Window.parse(text)).reach:
+            require_part(found.tokens, window.part)
+            timed = found.tokens
+            if window.part != "utterance":  # An absent part is refused if it is sampled.
+                timed = timed.drop_nulls([f"{window.part}_start", f"{window.part}_end"])
+            spans = locate(timed, corpus.utterances, window)
+            low, high = window.bounds(spans["start"].to_numpy(), spans["end"].to_numpy())
+            cut = spans["token"].filter((low < 0) | (high > spans["length"].to_numpy()))
+            reason = f"{text} passes the utterance's edge"
+            found = found.without(pl.col("token").is_in(cut.implode()), reason)
+    return found
 
 
 def _codes(values: pl.Series) -> Integers:

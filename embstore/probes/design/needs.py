@@ -12,7 +12,6 @@ from embstore.probes.design.studied_models import split_join
 from embstore.probes.design.window_pairs import (
     Windowed,
     distinct_spans,
-    named_windows,
     spans_of,
     window_pairs,
 )
@@ -59,7 +58,7 @@ def _windows(
             tokens = selected(
                 StudiedCorpus(annotations, each.metadata).candidates(each), each
             ).tokens
-            for window in chain(*named_windows(each).values()):
+            for window in chain(*each.named_windows.values()):
                 yield each, Windowed(window, np.ones(tokens.height, bool), spans_of(tokens, window))
 
 

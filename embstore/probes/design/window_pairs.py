@@ -1,7 +1,6 @@
 """The stretches of its tokens that an experiment trains and tests on."""
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 import polars as pl
@@ -9,9 +8,8 @@ import polars as pl
 from embstore.inputs.tokens import parts, require_part
 from embstore.probes.design.experiments import Design
 from embstore.probes.design.folds import Mask
-from embstore.probes.recipes.recipe import Experiment
 from embstore.schemas.grid import Integers
-from embstore.schemas.window import Window, parse_pair
+from embstore.schemas.window import Window
 from embstore.tokens.finders import whole_part
 
 
@@ -48,7 +46,7 @@ def window_pairs(design: Design) -> list[WindowPair]:
         return Windowed(window, rows, spans_of(design.tokens.filter(rows), window))
 
     pairs = []
-    for name, (train, test) in named_windows(design.experiment).items():
+    for name, (train, test) in design.experiment.named_windows.items():
         if train == test:
             both = windowed(train, trained | tested)
             pairs.append(WindowPair(name, both, both))
@@ -73,18 +71,6 @@ def joint_parts(design: Design, pair: WindowPair) -> list[str]:
     start, end = (tokens[f"{part}_{e}"] - tokens[f"{whole}_{e}"] for e in ("start", "end"))
     is_inside = (start >= 0).all() and (end <= 0).all()
     return [str(whole)] if is_inside and ((start == 0) & (end == 0)).any() else [part, str(whole)]
-
-
-def named_windows(experiment: Experiment) -> dict[str, tuple[str, str]]:
-    """The windows to train and to test on, by a name that `windows` takes back."""
-    named = {}
-    for text, shift_ms in product(experiment.windows, experiment.shifts_ms):
-        train, test = (each.moved(shift_ms) for each in parse_pair(text))
-        if experiment.test_window and ">" not in text:
-            test = Window.parse(experiment.test_window).moved(train.shift_ms)
-        unmoved = train.text.removesuffix(f"{train.shift_ms:+}ms")
-        named[test.text if train == test else f"{unmoved}>{test}"] = train.text, test.text
-    return named
 
 
 def distinct_spans(windows: list[Windowed]) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """A study, as its TOML recipe declares it. See docs/recipes.md."""
 
+from itertools import product
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -160,6 +161,18 @@ class Experiment(_Named, frozen=True):
     @property
     def all_labels(self) -> list[str]:
         return list(dict.fromkeys(self.labels or [self.label]))
+
+    @property
+    def named_windows(self) -> dict[str, tuple[str, str]]:
+        """The windows to train and to test on, by a name that `windows` takes back."""
+        named = {}
+        for text, shift_ms in product(self.windows, self.shifts_ms):
+            train, test = (each.moved(shift_ms) for each in parse_pair(text))
+            if self.test_window and ">" not in text:
+                test = Window.parse(self.test_window).moved(train.shift_ms)
+            unmoved = train.text.removesuffix(f"{train.shift_ms:+}ms")
+            named[test.text if train == test else f"{unmoved}>{test}"] = train.text, test.text
+        return named
 
     @model_validator(mode="after")
     def _keys_go_together(self) -> Self:

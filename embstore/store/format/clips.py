@@ -28,7 +28,11 @@ def find_clips(feature_set: FeatureSet, spans: pl.DataFrame, window: Window) -> 
     grid, length = feature_set.grid, spans["length"].to_numpy()
     start, end = (np.clip(spans[edge].to_numpy(), 0, length) for edge in ("start", "end"))
     is_cutoff = feature_set.context == "cutoff"
-    heard_from, heard_to = (0 * start, window.stop(start, end)) if is_cutoff else (start, end)
+    low, high = (np.clip(edge, 0, length) for edge in window.bounds(start, end))
+    if window.reach and not is_cutoff:
+        # It may leave its part, so the window itself is the clip.
+        start, end, window = low, high, Window.parse(window.part)
+    heard_from, heard_to = (0 * start, high) if is_cutoff else (start, end)
     samples = np.maximum(heard_to - heard_from, max(feature_set.padded_to, grid.min_samples))
     available = grid.counts(samples)
     if is_cutoff:

@@ -36,7 +36,7 @@ def locate(tokens: pl.DataFrame, utterances: pl.DataFrame, window: Window) -> pl
         f"{part} lies outside its utterance",
         "Times must be seconds from the start of the recording, not of the utterance.",
     )
-    if window.shift_ms:
+    if window.shift_ms and not window.reach:
         limits = spans["first"], spans["last"]
         start, end = ((edge + window.shift_ms / 1000).clip(*limits) for edge in (start, end))
     origin = to_samples(pl.col("first"))
