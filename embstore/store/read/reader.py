@@ -88,6 +88,27 @@ class Store(Snapshot):
         require_one_grid(placements, chosen)
         return Scan.of(placements, spans, parsed, chosen, batch_frames)
 
+    def distances(
+        self,
+        model: str,
+        a: Frame,
+        b: Frame,
+        window: str,
+        *,
+        layers: Layers | None = None,
+        metric: str = "cosine",
+    ) -> xr.DataArray:
+        """From each token of one table to each of another, as a float32 (layer, a, b) array.
+
+        "cosine" and "euclidean" compare the windows' means, and "dtw" warps their frames.
+        """
+        from embstore.store.read.compared import distance_array
+        from embstore.store.read.distances import parse_metric
+
+        first = self.select(model, a, window, layers=layers)
+        second = first if b is a else self.select(model, b, window, layers=layers)
+        return distance_array(self, first, second, parse_metric(metric))
+
     def select(
         self,
         model: str,
