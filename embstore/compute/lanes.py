@@ -72,14 +72,14 @@ class _Lanes(Executor):
 
     def __init__(self, pool: Executor, share: int, count: int) -> None:
         self._pool, self._share, self._count = pool, share, count
-        self._unfinished: set[Future[Any]] = set()
+        self._unfinished: set[object] = set()
 
     def submit(
         self, function: Callable[..., _Result], /, *args: Any, **named: Any
     ) -> Future[_Result]:
+        self._unfinished.add(ticket := object())
         future = self._pool.submit(self._run, partial(function, *args, **named))
-        self._unfinished.add(future)
-        future.add_done_callback(self._unfinished.discard)
+        future.add_done_callback(lambda _: self._unfinished.discard(ticket))
         return future
 
     def threads(self) -> int:

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from embstore.compute.transfers import to_device
 from embstore.ingest.encoders.kernels import Kernels, Operation, activation_function
+from embstore.ingest.encoders.packing import Places, numbered
+from embstore.ingest.encoders.shapes import in_fixed_sizes, wants_few_shapes
+from embstore.ingest.encoders.waves import Waves
 from embstore.schemas.grid import FrameGrid
 
-_TILE_SAMPLES = 5120
-# At once. On a CPU, few enough that the first layers' outputs stay in the cache.
-_CPU_TILES, _GPU_TILES = 4, 256
+# Samples in a tile, and tiles at once. A CPU's first outputs stay in its cache.
+_CPU_TILING, _GPU_TILING = (5120, (4, 2, 1)), (2560, (512, 96))
 
 
 def convolution_grid(kernels: Sequence[int], strides: Sequence[int]) -> FrameGrid:
@@ -43,57 +44,43 @@ class Convolutions:
         self._steps += [kernels.convolution(layer.conv) for layer in layers[1:]]
         self._activate = activation_function(activation)
 
-    def __call__(self, waves: Sequence[Tensor]) -> Tensor:
+    def __call__(self, waves: Waves) -> Tensor:
         """Each wave's frames, end to end."""
-        device = waves[0].device
-        frames = [self._grid.count(len(wave)) for wave in waves]
-        per_tile = min(max(frames), max(1, _TILE_SAMPLES // self._grid.hop))
-        tiled = [
-            self._tiles(wave, count, per_tile) for wave, count in zip(waves, frames, strict=True)
-        ]
-        tile_counts = [len(each) for each in tiled]
-        owners = to_device(torch.repeat_interleave(torch.tensor(tile_counts)), device)
+        grid, device = self._grid, waves.samples.device
+        frames, fixed = grid.counts(waves.lengths), wants_few_shapes(device)
+        samples, sizes = _GPU_TILING if fixed else _CPU_TILING
+        per_tile = max(1, samples // grid.hop)
+        per_tile = per_tile if fixed else min(per_tile, int(frames.max()))
+        counts, step = -(-frames // per_tile), per_tile * grid.hop
+        tiles = waves.windows(counts, step, step - grid.hop + grid.min_samples)
         weights, biases = self._first_parameters(waves)
-        at_once = _CPU_TILES if device.type == "cpu" else _GPU_TILES
-        outputs = [
-            self._convolve(tiles, weights[owner], biases[owner])
-            for tiles, owner in zip(
-                torch.cat(tiled).split(at_once), owners.split(at_once), strict=True
-            )
-        ]
-        by_wave = torch.cat(outputs).split(tile_counts)
-        return torch.cat(
-            [each.flatten(0, 1)[:count] for each, count in zip(by_wave, frames, strict=True)]
-        ).float()
-
-    def _tiles(self, wave: Tensor, frames: int, per_tile: int) -> Tensor:
-        step = per_tile * self._grid.hop
-        size = step - self._grid.hop + self._grid.min_samples
-        length = (frames - 1) // per_tile * step + size
-        return F.pad(wave, (0, length - len(wave))).unfold(0, size, step)
+        outputs = in_fixed_sizes(
+            lambda some, owners: self._convolve(some, weights[owners], biases[owners]),
+            sizes,
+            tiles,
+            to_device(numbered(counts)[0], device),
+        )
+        kept = Places(per_tile * (counts.cumsum() - counts), frames, device)
+        return kept.take(outputs.flatten(0, 1)).float()
 
     def _patches(self, samples: Tensor) -> Tensor:
         return samples.unfold(-1, self._first.kernel_size[0], self._first.stride[0])
 
-    def _first_parameters(self, waves: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    def _first_parameters(self, waves: Waves) -> tuple[Tensor, Tensor]:
         """The first convolution for each wave: (wave, tap, channel) and (wave, 1, channel)."""
         weight, norm = self._first.weight[:, 0].T, self._group_norm
         if norm is None:
             bias = (
                 weight.new_zeros(weight.shape[1]) if self._first.bias is None else self._first.bias
             )
-            return weight.expand(len(waves), -1, -1), bias.expand(len(waves), 1, -1)
+            count = len(waves.lengths)
+            return weight.expand(count, -1, -1), bias.expand(count, 1, -1)
         # The convolution is linear, so its outputs' moments follow from those of its inputs.
-        means, covariances = [], []
-        for wave in waves:
-            patches = self._patches(wave).double()
-            means.append(patches.mean(0, keepdim=True))
-            centred = patches - means[-1]
-            covariances.append(centred.T @ centred / len(centred))
+        means, covariances = waves.moments(self._first.stride[0], self._first.kernel_size[0])
         weight = weight.double()
-        variance = (torch.stack(covariances) @ weight * weight).sum(1, keepdim=True)
+        variance = (covariances @ weight * weight).sum(1, keepdim=True).clamp(min=0)
         weights = weight * norm.weight * (variance + norm.eps).rsqrt()
-        return weights.float(), (norm.bias - torch.stack(means) @ weights).float()
+        return weights.float(), (norm.bias - means @ weights).float()
 
     def _convolve(self, tiles: Tensor, weights: Tensor, biases: Tensor) -> Tensor:
         outputs = torch.baddbmm(biases, self._patches(tiles).contiguous(), weights)

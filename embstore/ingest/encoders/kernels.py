@@ -42,17 +42,20 @@ class Kernels:
         activate = activation_function(activation)
         return lambda rows: activate(F.linear(rows.to(self.dtype), weight, bias))
 
-    def convolution(self, layer: torch.nn.Conv1d) -> Operation:
+    def convolution(self, layer: torch.nn.Conv1d, padding: int | None = None) -> Operation:
         """On (sequence, time, channel). In two dimensions, where that layout needs no copy."""
         weight = layer.weight.to(self.dtype)[:, :, None].contiguous(
             memory_format=torch.channels_last
         )
         bias = None if layer.bias is None else layer.bias.to(self.dtype)
-        stride, padding = (1, layer.stride[0]), (0, int(layer.padding[0]))
+        stride, zeros = (
+            (1, layer.stride[0]),
+            (0, int(layer.padding[0] if padding is None else padding)),
+        )
 
         def convolve(inputs: Tensor) -> Tensor:
             image = inputs.to(self.dtype).contiguous()[:, None].permute(0, 3, 1, 2)
-            outputs = F.conv2d(image, weight, bias, stride, padding, groups=layer.groups)
+            outputs = F.conv2d(image, weight, bias, stride, zeros, groups=layer.groups)
             return outputs.permute(0, 2, 3, 1)[:, 0]
 
         return convolve
@@ -69,7 +72,9 @@ class Kernels:
         """Attention within each sequence, on packed (row, head, feature) with scaled queries."""
         mask = None if keys.mask is None else keys.mask[:, None, None]
         if bias is not None:
-            added = queries.pad(bias.gate).mT[..., None].to(self.dtype) * bias.table.to(self.dtype)
+            # Contiguous, or the fused kernel may pass the result on to the slow one.
+            gate = queries.pad(bias.gate).mT.to(self.dtype).contiguous()
+            added = gate[..., None] * bias.table.to(self.dtype)
             mask = added if mask is None else added.masked_fill_(~mask, -torch.inf)
         attended = F.scaled_dot_product_attention(
             queries.pad(query).transpose(1, 2),

@@ -4,10 +4,28 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from embstore.compute.transfers import to_device
+from embstore.schemas.grid import Integers
+
+
+class Places:
+    """Runs of rows in a longer tensor."""
+
+    def __init__(self, starts: Integers, lengths: Integers, device: torch.device) -> None:
+        # Found on the host: `nonzero` on a GPU would wait for everything queued before it.
+        owners, offsets = numbered(lengths)
+        self._rows = to_device(starts[owners] + offsets, device)
+
+    def put(self, rows: Tensor, size: int) -> Tensor:
+        """Among zeros."""
+        return rows.new_zeros(size, *rows.shape[1:]).index_copy_(0, self._rows, rows)
+
+    def take(self, rows: Tensor) -> Tensor:
+        return rows.index_select(0, self._rows)
 
 
 class Packing:
@@ -25,7 +43,9 @@ class Packing:
     @cached_property
     def mask(self) -> Tensor | None:
         """(sequence, position): true where there is a row. None if there is one everywhere."""
-        return None if self._full else to_device(self._host_mask, self._device)
+        if self._full:
+            return None
+        return to_device(np.arange(self.width) < np.array(self.lengths)[:, None], self._device)
 
     def slices(self) -> list[slice]:
         """Each sequence's rows."""
@@ -35,19 +55,20 @@ class Packing:
         """As (sequence, position, ...), with zeros after each sequence."""
         shape = (len(self.lengths), self.width)
         if not self._full:
-            zeros = rows.new_zeros(shape[0] * shape[1], *rows.shape[1:])
-            rows = zeros.index_copy_(0, self._positions, rows)
+            rows = self._places.put(rows, shape[0] * shape[1])
         return torch.unflatten(rows, 0, shape)
 
     def unpad(self, padded: Tensor) -> Tensor:
         rows = padded.flatten(0, 1)
-        return rows if self._full else rows.index_select(0, self._positions)
+        return rows if self._full else self._places.take(rows)
 
     @cached_property
-    def _host_mask(self) -> Tensor:
-        return torch.arange(self.width) < torch.tensor(self.lengths)[:, None]
+    def _places(self) -> Places:
+        starts = self.width * np.arange(len(self.lengths))
+        return Places(starts, np.array(self.lengths), self._device)
 
-    @cached_property
-    def _positions(self) -> Tensor:
-        # Found on the host: `nonzero` on a GPU would wait for everything queued before it.
-        return to_device(self._host_mask.flatten().nonzero()[:, 0], self._device)
+
+def numbered(counts: Integers) -> tuple[Integers, Integers]:
+    """For runs of these lengths end to end: each item's run, and its place in that."""
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) - (counts.cumsum() - counts)[owners]

@@ -10,15 +10,12 @@ from embstore.ingest.audio import Wave
 from embstore.ingest.encoders.checkpoint import Checkpoint
 from embstore.ingest.encoders.convolutions import Convolutions, convolution_grid
 from embstore.ingest.encoders.encoder import Encoder, Network, Outputs, Pretrained
-from embstore.ingest.encoders.kernels import Kernels, Operation
+from embstore.ingest.encoders.kernels import Kernels
 from embstore.ingest.encoders.packing import Packing
+from embstore.ingest.encoders.shapes import OverTime, over_time
 from embstore.ingest.encoders.transformer import Block, run_blocks
+from embstore.ingest.encoders.waves import Waves
 from embstore.schemas.grid import SAMPLE_RATE, FrameGrid
-
-Positions = Callable[[Tensor, Packing], Tensor]
-
-_WIDTH_STEP = 32
-"""Convolution libraries plan anew for each shape, so padded lengths are rounded up to this."""
 
 
 class Wav2Vec2(Pretrained):
@@ -76,16 +73,16 @@ class Wav2Vec2(Pretrained):
         def run(waves: Sequence[Tensor], last_layer: int) -> Outputs:
             frames = [self.grid.count(len(wave)) for wave in waves]
             rows = project(feature_norm(convolve(waves))).float()
-            padded = Packing(frames, rows.device, -(-max(frames) // _WIDTH_STEP) * _WIDTH_STEP)
-            rows = first_norm(rows + positions(rows, padded))
-            return run_blocks(rows, Packing(frames, rows.device), stack, final_norm, last_layer)
+            packing = Packing(frames, rows.device)
+            rows = first_norm(rows + positions(rows, packing))
+            return run_blocks(rows, packing, stack, final_norm, last_layer)
 
         return run
 
-    def positions(self, embedding: Any, kernels: Kernels) -> Positions:
-        convolve = kernels.convolution(embedding.conv)
+    def positions(self, embedding: Any, kernels: Kernels) -> OverTime:
+        convolve = over_time(embedding.conv, kernels, embedding.conv.padding[0])
         norm = getattr(embedding, "batch_norm", None) or nn.Identity()
-        return lambda rows, packing: embedding.activation(over_time(convolve, norm(rows), packing))
+        return lambda rows, packing: embedding.activation(convolve(norm(rows), packing))
 
     def front_end(
         self, module: Any, grid: FrameGrid, kernels: Kernels, count: int | None = None
@@ -94,8 +91,8 @@ class Wav2Vec2(Pretrained):
         layers = module.feature_extractor.conv_layers[:count]
         convolve = Convolutions(layers, module.config.feat_extract_activation, grid, kernels)
         if not self._extractor().do_normalize:
-            return convolve
-        return lambda waves: convolve([_standardised(wave) for wave in waves])
+            return lambda waves: convolve(Waves.of(waves))
+        return lambda waves: convolve(Waves.of(waves).standardised())
 
     def plain_inputs(self, wave: Wave) -> Tensor:
         inputs = self._extractor()(wave, sampling_rate=SAMPLE_RATE, return_tensors="np")
@@ -135,13 +132,3 @@ class ConvolutionLayer(Encoder):
     def network(self, module: Any, front: Kernels, blocks: Sequence[Kernels]) -> Network:
         convolve = self._whole.front_end(module, self.grid, front, self._number + 1)
         return lambda waves, last_layer: iter([(self._number, convolve(waves))])
-
-
-def over_time(convolve: Operation, rows: Tensor, packing: Packing) -> Tensor:
-    """The zeros after each utterance are what the convolution sees after a lone one too."""
-    return packing.unpad(convolve(packing.pad(rows))[:, : packing.width]).float()
-
-
-def _standardised(wave: Tensor) -> Tensor:
-    variance, mean = torch.var_mean(wave, correction=0)
-    return (wave - mean) / (variance + 1e-7).sqrt()

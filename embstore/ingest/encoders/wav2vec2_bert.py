@@ -7,17 +7,23 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from embstore.compute.transfers import to_device
 from embstore.ingest.audio import Wave
 from embstore.ingest.encoders.checkpoint import Checkpoint
 from embstore.ingest.encoders.encoder import Network, Outputs, Pretrained
 from embstore.ingest.encoders.kernels import Kernels
 from embstore.ingest.encoders.packing import Packing
+from embstore.ingest.encoders.shapes import in_fixed_sizes, over_time
 from embstore.ingest.encoders.transformer import bias_of
+from embstore.ingest.encoders.waves import Waves
 from embstore.schemas.grid import SAMPLE_RATE, FrameGrid
 
 # Fixed in transformers' feature extractor.
 _WINDOW, _HOP, _FFT = 400, 160, 512
 _PREEMPHASIS = 0.97
+
+_FRAMES_AT_ONCE = (4096, 512)
+"""A GPU plans each size of transform anew."""
 
 
 class Wav2Vec2Bert(Pretrained):
@@ -51,12 +57,12 @@ class Wav2Vec2Bert(Pretrained):
 
         def run(waves: Sequence[Tensor], last_layer: int) -> Outputs:
             packing = Packing([self.grid.count(len(wave)) for wave in waves], module.device)
-            spectra = [
-                _filterbank(wave, window, filters)[: frames * self._stride].reshape(frames, -1)
-                for wave, frames in zip(waves, packing.lengths, strict=True)
-            ]
-            states = packing.pad(module.feature_projection(torch.cat(spectra))[0])
-            settings = {"conv_attention_mask": packing.mask}
+            spectra = _filterbank(Waves.of(waves), window, filters)
+            stacked = spectra[:, : packing.width * self._stride].reshape(
+                len(waves), packing.width, -1
+            )
+            states = module.feature_projection(stacked)[0]
+            settings = {}
             if packing.mask is not None:
                 settings["attention_mask"] = packing.mask[:, None, None].float().log()
             if encoder.embed_positions is not None:
@@ -85,21 +91,51 @@ class _Linear(nn.Module):
         return self._multiply(inputs).float()
 
 
-def _on_kernels(block: nn.Module, kernels: Kernels) -> nn.Module:
-    """A copy of the block that shares its weights, and whose linear layers use these kernels."""
+class _Convolutions(nn.Module):
+    """A block's convolution module. It looks only back, so the padding cannot reach a frame."""
+
+    def __init__(self, module: Any, kernels: Kernels) -> None:
+        super().__init__()
+        self._module, depthwise = module, module.depthwise_conv
+        self._expand, self._contract = (
+            kernels.linear(each.weight[..., 0], each.weight.new_zeros(each.out_channels))
+            for each in (module.pointwise_conv1, module.pointwise_conv2)
+        )
+        self._convolve = over_time(depthwise, Kernels(), depthwise.kernel_size[0] - 1)
+
+    def forward(self, states: Tensor, attention_mask: None) -> Tensor:
+        module, (count, width, _) = self._module, states.shape
+        rows = nn.functional.glu(self._expand(module.layer_norm(states.flatten(0, 1))).float())
+        rows = self._convolve(rows, Packing([width] * count, states.device))
+        rows = self._contract(module.activation(module.depthwise_layer_norm(rows)))
+        return rows.float().view_as(states)
+
+
+def _on_kernels(block: Any, kernels: Kernels) -> Any:
+    """A copy of the block that shares its weights, and whose products use these kernels."""
     twin = copy.deepcopy(block, {id(parameter): parameter for parameter in block.parameters()})
     for name, layer in list(twin.named_modules()):
         if isinstance(layer, nn.Linear):
             twin.set_submodule(name, _Linear(layer, kernels))
+    twin.conv_module = _Convolutions(block.conv_module, kernels)
     return twin
 
 
-def _filterbank(wave: Tensor, window: Tensor, filters: Tensor) -> Tensor:
-    """Log mel energies, with each band standardised over this wave alone."""
-    frames = (wave.double() * 2**15).unfold(0, _WINDOW, _HOP)
-    frames = frames - frames.mean(1, keepdim=True)
-    frames = frames - _PREEMPHASIS * torch.cat([frames[:, :1], frames[:, :-1]], 1)
-    power = torch.fft.rfft(frames * window, _FFT).abs().square()
-    levels: Tensor = (power @ filters).clamp(min=torch.finfo(torch.float32).eps).log()
-    variance, mean = torch.var_mean(levels, 0)
-    return ((levels - mean) / (variance + 1e-7).sqrt()).float()
+def _filterbank(waves: Waves, window: Tensor, filters: Tensor) -> Tensor:
+    """(wave, time, band): log mel energies, with each band standardised over its wave alone."""
+
+    def log_energies(frames: Tensor) -> Tensor:
+        frames = frames.double() * 2**15
+        frames = frames - frames.mean(1, keepdim=True)
+        frames = frames - _PREEMPHASIS * torch.cat([frames[:, :1], frames[:, :-1]], 1)
+        power: Tensor = torch.fft.rfft(frames * window, _FFT).abs().square()
+        return (power @ filters).clamp(min=torch.finfo(torch.float32).eps).log()
+
+    counts = (waves.lengths - _WINDOW) // _HOP + 1
+    levels = in_fixed_sizes(log_energies, _FRAMES_AT_ONCE, waves.windows(counts, _HOP, _WINDOW))
+    packing = Packing(counts.tolist(), levels.device)
+    sizes = to_device(counts, levels.device)[:, None, None]
+    padded = packing.pad(levels)
+    centred = packing.pad(packing.unpad(padded - padded.sum(1, keepdim=True) / sizes))
+    variance = centred.square().sum(1, keepdim=True) / (sizes - 1)
+    return (centred / (variance + 1e-7).sqrt()).float()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -12,7 +13,9 @@ from embstore.ingest.encoders.checkpoint import Checkpoint
 from embstore.ingest.encoders.encoder import Network, Outputs, Pretrained
 from embstore.ingest.encoders.kernels import Kernels
 from embstore.ingest.encoders.packing import Packing
+from embstore.ingest.encoders.shapes import in_fixed_sizes
 from embstore.ingest.encoders.transformer import Block, run_blocks
+from embstore.ingest.encoders.waves import Waves
 from embstore.schemas.grid import SAMPLE_RATE, FrameGrid
 
 
@@ -64,10 +67,13 @@ class Whisper(Pretrained):
             for layer, kernels in zip(module.layers, blocks, strict=True)
         ]
 
-        def run(waves: Sequence[Tensor], last_layer: int) -> Outputs:
-            padded = torch.stack([F.pad(wave, (0, self.max_samples - len(wave))) for wave in waves])
+        def embed(padded: Tensor) -> Tensor:
             spectra = _log_mel(padded, window, extractor.hop_length, filters)
-            rows = F.gelu(second(F.gelu(first(spectra)))) + module.embed_positions.weight
+            return F.gelu(second(F.gelu(first(spectra))))
+
+        def run(waves: Sequence[Tensor], last_layer: int) -> Outputs:
+            padded = Waves.of(waves).windows(np.ones(len(waves), int), 0, self.max_samples)
+            rows = in_fixed_sizes(embed, (8, 1), padded) + module.embed_positions.weight
             heard = Packing([rows.shape[1]] * len(waves), device)
             spoken = Packing([self.grid.count(len(wave)) for wave in waves], device, heard.width)
             return run_blocks(
