@@ -17,8 +17,11 @@ from embstore.tokens.found import Found
 
 PREFIX = "corrected_"
 EXCLUDE = "exclude"
+USUAL_LABELS = ("reduced", "phone", "word")
+CODED_BY, CODER, MODEL = "coded_by", "coder", "model"
+"""In a coding, the column after the label, and its values for a person and for the model."""
 
-_USUAL_LABELS = ("reduced", "phone", "word")
+_EXCLUDES = (EXCLUDE, "excluded")
 _TRUTH = dict.fromkeys("true t yes y x 1 1.0".split(), True) | dict.fromkeys(
     "false f no n 0 0.0".split(), False
 )
@@ -27,7 +30,7 @@ _MARK = re.compile(r"correct(ed|ions?)?|corr|exclu\w*")
 
 def checking_sheet(tokens: pl.DataFrame, labels: Sequence[str]) -> pl.DataFrame:
     """The tokens, with empty columns for a listener."""
-    labels = list(dict.fromkeys(labels)) or [name for name in _USUAL_LABELS if name in tokens][:1]
+    labels = list(dict.fromkeys(labels)) or [name for name in USUAL_LABELS if name in tokens][:1]
     require_columns(tokens, labels, "The token table")
     blanks = [*(PREFIX + label for label in labels), EXCLUDE]
     front = ["token", "recording", *labels, *blanks]
@@ -67,6 +70,13 @@ def self_corrected(found: Found, sheet: Sheet) -> Found:
     return _corrected(found, pl.DataFrame(_corrections(sheet, targets, found.tokens)), sheet.place)
 
 
+def exclusions(sheet: Sheet) -> pl.Series:
+    """Whether the listener threw out each row."""
+    if header := next((each for each in sheet.cells.columns if key(each) in _EXCLUDES), None):
+        return _typed_as(sheet, header, pl.Boolean()).fill_null(False)
+    return pl.repeat(False, sheet.cells.height, eager=True)
+
+
 def _corrected(found: Found, heard: pl.DataFrame, place: str) -> Found:
     tokens, notes = found.tokens, []
     for column in (each for each in heard.drop(EXCLUDE, strict=False) if each.count()):
@@ -87,7 +97,7 @@ def _targets(sheet: Sheet, columns: list[str], *, own: bool) -> dict[str, str]:
     for header in sheet.cells.columns:
         rest = key(header).removeprefix(key(PREFIX))
         target = None
-        if key(header) in (EXCLUDE, "excluded"):
+        if key(header) in _EXCLUDES:
             target = EXCLUDE
         elif rest != key(header) and rest != "token":
             exact = header.removeprefix(PREFIX)

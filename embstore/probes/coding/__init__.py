@@ -1,0 +1,1 @@
+"""Coding a corpus from the tokens that a person has coded. See docs/coding.md."""
