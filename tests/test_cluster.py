@@ -60,7 +60,7 @@ def work(scheduler, log):
 
     spy(Acoustic, "load", lambda encoder: encoder.model.name)
     spy(Pipeline, "run", lambda own, parcel: (own.feature_set.name, parcel[0][0].stretch.utterance))
-    spy(HiddenArray, "slabs")
+    spy(HiddenArray, "fetch")
     spy(Logistic, "learn")
     spy(LearnedPooling, "label_scale")
 
@@ -123,7 +123,7 @@ def test_pooling_and_fits_on_workers_give_the_same_results(cli, cluster):
     cli(*export, "alone.parquet")
     cli(*probe, "alone")
     cli(*export, "cluster.parquet", *on_the_cluster)
-    assert calls("slabs")
+    assert calls("fetch")
     Path("die-learn").touch()
     cli(*probe, "cluster", *on_the_cluster)
     assert len(calls("learn")) > 4

@@ -82,7 +82,7 @@ def test_the_kept_store_is_sound_and_can_be_changed(cli):
 def test_todays_writer_writes_the_same_format(plain_rows, monkeypatch, tmp_path):
     format1.write(tmp_path / "new", monkeypatch)
     new, kept = (embstore.open(root).manifest.sets for root in (tmp_path / "new", format1.ROOT))
-    files = {"id", "index", "shards", "bytes", "checks"}
+    files = {"id", "index", "shards", "bytes", "checks", "chunk_layers"}
     assert [each.model_dump(exclude=files) for each in new] == [
         each.model_dump(exclude=files) for each in kept
     ]

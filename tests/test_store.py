@@ -11,7 +11,7 @@ import pytest
 import embstore
 from embstore import InputError, StoreError
 from embstore.schemas.tables import UTTERANCES
-from embstore.store.read import array, pooling
+from embstore.store.read import array, lazy
 from embstore.store.write.writer import open_writer
 from tests.support.stores import DAMAGE, random_states, write_store
 from tests.support.windows import plain_frames
@@ -58,7 +58,7 @@ def test_hidden_is_lazy_and_on_the_recordings_clock(store):
 @pytest.mark.parametrize("window", ["P", "P:50%", "P:25-75%", "P:30ms"])
 def test_pool_equals_a_plain_loop_in_any_row_order(store, window, monkeypatch):
     monkeypatch.setattr(array, "SLAB_BYTES", 4096)
-    monkeypatch.setattr(pooling, "_TASK_BYTES", 8192)
+    monkeypatch.setattr(lazy, "_TASK_BYTES", 8192)
     tokens = random_tokens(150)
     pooled = store.pool("made-up", tokens, window)
     assert isinstance(pooled.data, dask.array.Array)
@@ -198,7 +198,7 @@ PLAIN_STATISTICS = {
 @pytest.mark.parametrize("statistic", [*PLAIN_STATISTICS, "frames"])
 def test_each_statistic_equals_numpys(tmp_path, statistic, has_gaps, monkeypatch):
     monkeypatch.setattr(array, "SLAB_BYTES", 512)
-    monkeypatch.setattr(pooling, "_TASK_BYTES", 2048)
+    monkeypatch.setattr(lazy, "_TASK_BYTES", 2048)
     states = {name: STATES[name][:500] + np.float16(300) for name in "ab"}
     if has_gaps:
         states = {name: np.where(each > 300, np.nan, each) for name, each in states.items()}

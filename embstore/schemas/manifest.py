@@ -91,6 +91,8 @@ class FeatureSet(Record, frozen=True):
     retired: bool = False
     """Whether other weights have since been ingested under the model's name."""
     chunk_frames: int
+    chunk_layers: Literal[1] | None = None
+    """None for all of them, as in version 1."""
     shard_frames: int
     next_position: int = 0
     index: tuple[TableFile, ...] = ()
@@ -114,8 +116,22 @@ class FeatureSet(Record, frozen=True):
         return self.features + (-(-self.features // INT8_BLOCK) if self.precision == "int8" else 0)
 
     @property
+    def layer_bytes(self) -> int:
+        """Of one frame."""
+        return self.width * (1 if self.precision == "int8" else 2)
+
+    @property
     def frame_bytes(self) -> int:
-        return len(self.layers) * self.width * (1 if self.precision == "int8" else 2)
+        return len(self.layers) * self.layer_bytes
+
+    @property
+    def chunk_depth(self) -> int:
+        return self.chunk_layers or len(self.layers)
+
+    @property
+    def chunks_per_block(self) -> int:
+        """How many chunks hold all layers of `chunk_frames` rows."""
+        return len(self.layers) // self.chunk_depth
 
 
 class CorpusEntry(Record, frozen=True):

@@ -71,8 +71,7 @@ def pool_spans(store: Store, query: Mapping[str, str], body: bytes, out: IO[byte
         raise InputError(f"The feature set has only {len(feature_set.layers)} columns.")
     starts, counts = np.array(request.starts), np.array(request.counts)
     pooling = Pooling(
-        store.array(feature_set),
-        request.columns,
+        store.array(feature_set).with_columns(request.columns),
         starts,
         counts,
         request.statistic,
@@ -114,9 +113,7 @@ def _read_tokens(body: bytes) -> pl.DataFrame:
 def _require_within_limits(poolings: Sequence[Pooling]) -> None:
     tokens = len(poolings[0].starts)
     vector_bytes = sum(each.vector_bytes for each in poolings)
-    read_bytes = sum(
-        int(each.counts.sum()) * each.array.feature_set.frame_bytes for each in poolings
-    )
+    read_bytes = sum(int(each.read_bytes.sum()) for each in poolings)
     for what, size, limit in (
         ("tokens", tokens, protocol.MAX_TOKENS),
         ("bytes of result for one token", vector_bytes, protocol.MAX_VECTOR_BYTES),

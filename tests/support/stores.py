@@ -74,7 +74,7 @@ def random_states(utterances, layers=3, features=8, grid=WAV2VEC2_GRID, seed=0):
 
 def use_small_parcels(monkeypatch):
     """So that seconds of audio make many commits, and utterances run from shard to shard."""
-    monkeypatch.setattr("embstore.store.format.layout._CHUNKS_PER_SHARD", 2)
+    monkeypatch.setattr("embstore.store.format.layout._BLOCKS_PER_SHARD", 2)
     monkeypatch.setattr("embstore.store.maintain.removal._REWRITE_BYTES", 2**14)
     monkeypatch.setattr("embstore.ingest.execute.parcels._PARCEL_SECONDS", {"cpu": 3})
 

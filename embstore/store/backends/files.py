@@ -1,15 +1,22 @@
 """A store in a folder, and how a folder is told from a URL."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import groupby
-from operator import itemgetter
+from io import FileIO
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from embstore.schemas.errors import InputError, StoreError
-from embstore.store.backends.storage import Range, Storage
+from embstore.store.backends.ranges import read_ranges
+from embstore.store.backends.storage import Ranges, Storage
+
+if TYPE_CHECKING:
+    from embstore.store.format.chunks import Bytes
 
 
 @dataclass(frozen=True)
@@ -20,21 +27,27 @@ class Files(Storage):
         return str(self.root / path)
 
     def read_all(self, paths: Sequence[str]) -> list[bytes | None]:
-        return [data for path in paths for data in self._read(path, [(path, 0, -1)])]
+        contents = []
+        for path in paths:
+            with self._opened(path) as file:
+                contents.append(file.readall() if file else None)
+        return contents
 
-    def read_ranges(self, ranges: Sequence[Range]) -> Iterator[bytes | None]:
-        """One at a time, so that each is used while it is still in the processor's cache."""
-        for path, of_file in groupby(ranges, itemgetter(0)):
-            yield from self._read(path, list(of_file))
+    def read_into(self, files: Sequence[Ranges], out: Bytes) -> None:
+        rest = out.data
+        for path, starts, sizes in files:
+            with self._opened(path) as file:
+                if file is None or not read_ranges(file, starts, sizes, rest):
+                    raise self.damage(path, "damaged" if file else "missing")
+            rest = rest[sum(sizes) :]
 
-    def _read(self, path: str, ranges: Sequence[Range]) -> Iterator[bytes | None]:
+    @contextmanager
+    def _opened(self, path: str) -> Iterator[FileIO | None]:
         try:
-            with (self.root / self.inside(path)).open("rb", buffering=0) as file:
-                for _, start, size in ranges:
-                    file.seek(start)
-                    yield file.read(size)
+            with FileIO(self.root / self.inside(path)) as file:
+                yield file
         except (FileNotFoundError, NotADirectoryError):
-            yield from [None] * len(ranges)
+            yield None
         except OSError as error:
             raise StoreError(f"{self.describe(path)} cannot be read: {error.strerror}.") from error
 

@@ -13,10 +13,13 @@ import tensorstore as ts
 
 from embstore.schemas.errors import InputError, StoreError
 from embstore.store.backends.client import Server
-from embstore.store.backends.storage import Range, Storage
+from embstore.store.backends.storage import Ranges, Storage
+from embstore.store.format.chunks import Bytes
 
 RETRIES = {"max_retries": 4, "initial_delay": "0.2s", "max_delay": "3s"}
 _REQUESTS_AT_ONCE = 32
+_GAP_BYTES = 16 * 1024
+"""Between two ranges, this much costs less to fetch than a second request."""
 _CURL_LIMITS = {
     "TENSORSTORE_CURL_CONNECT_TIMEOUT_SECONDS": "10",
     "TENSORSTORE_CURL_LOW_SPEED_TIME_SECONDS": "30",
@@ -52,13 +55,21 @@ class RemoteFiles(Storage):
     def read_all(self, paths: Sequence[str]) -> list[bytes | None]:
         return self._fetch([(path, None) for path in paths])
 
-    def read_ranges(self, ranges: Sequence[Range]) -> list[bytes | None]:
+    def read_into(self, files: Sequence[Ranges], out: Bytes) -> None:
         if self.server and not self.server.has_ranges:
             raise StoreError(
                 f"The server of {self.url} does not answer Range requests, which reading features "
                 "needs. Serve the folder with `embstore serve`, or with one that does."
             )
-        return self._fetch([(path, slice(start, start + size)) for path, start, size in ranges])
+        groups = [(each.path, group) for each in files for group in _neighbours(each)]
+        requests = [(path, slice(group[0].start, group[-1].stop)) for path, group in groups]
+        rest = out.data
+        for (path, group), data in zip(groups, self._fetch(requests), strict=True):
+            if data is None or len(data) != group[-1].stop - group[0].start:
+                raise self.damage(path, "missing" if data is None else "damaged")
+            for each in group:
+                rest[: len(each)] = memoryview(data)[each.start - group[0].start :][: len(each)]
+                rest = rest[len(each) :]
 
     def _spec(self) -> dict[str, Any]:
         """For tensorstore. It may hold a credential."""
@@ -108,6 +119,16 @@ class RemoteFiles(Storage):
             else:
                 contents.append(b"")
         return contents
+
+
+def _neighbours(ranges: Ranges) -> list[list[range]]:
+    """The ranges, in groups that each take one request."""
+    groups: list[list[range]] = []
+    for start, size in zip(ranges.starts, ranges.sizes, strict=True):
+        if not groups or not 0 <= start - groups[-1][-1].stop <= _GAP_BYTES:
+            groups.append([])
+        groups[-1].append(range(start, start + size))
+    return groups
 
 
 def _checked(url: str) -> str:

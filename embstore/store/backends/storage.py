@@ -3,9 +3,9 @@
 import hashlib
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import PureWindowsPath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
@@ -14,9 +14,15 @@ from embstore.schemas.manifest import MANIFEST, Manifest, TableFile
 
 if TYPE_CHECKING:
     from embstore.store.backends.client import Server
+    from embstore.store.format.chunks import Bytes
 
-Range = tuple[str, int, int]
-"""A file's path in the store, a first byte and a number of bytes."""
+
+class Ranges(NamedTuple):
+    """Of the bytes of one file, by its path in the store."""
+
+    path: str
+    starts: list[int]
+    sizes: list[int]
 
 
 class Storage(ABC):
@@ -31,8 +37,8 @@ class Storage(ABC):
         """Whole files, with None for one that does not exist."""
 
     @abstractmethod
-    def read_ranges(self, ranges: Sequence[Range]) -> Iterable[bytes | None]:
-        """A range that passes the end of its file comes back short, or empty."""
+    def read_into(self, files: Sequence[Ranges], out: "Bytes") -> None:
+        """End to end. A file that is missing or too short is an error."""
 
     @property
     def service(self) -> "Server | None":

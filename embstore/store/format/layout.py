@@ -15,6 +15,7 @@ TABLES = "tables"
 STAGING = "staging"
 
 SEAL_BYTES = 8
+CRC_BYTES = 4
 
 SET_ID = r"[A-Za-z0-9-]*-[0-9a-f]{8}"
 SHARD_NAME = r"c\.(\d+)\.0\.0"
@@ -28,10 +29,9 @@ PUBLISHED = (
 BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
 _CRC = {"name": "crc32c"}
 
-_CHUNKS_PER_SHARD = 512
-_CHUNK_BYTES = 32 * 1024
+_BLOCKS_PER_SHARD = 512
+_BLOCK_BYTES = 32 * 1024
 _INDEX_ENTRY_BYTES = 16
-_CHECKSUM_BYTES = 4
 
 
 def new_feature_set(
@@ -44,8 +44,8 @@ def new_feature_set(
     compress: bool = False,
     **settings: Any,
 ) -> FeatureSet:
-    # A window is a few frames, so chunks are too, unless that would make them tiny to fetch.
-    fitting = min(64, max(4, _CHUNK_BYTES // (len(layers) * features * 2)))
+    # A window is a few frames, so blocks are too, unless that would make them tiny to fetch.
+    fitting = min(64, max(4, _BLOCK_BYTES // (len(layers) * features * 2)))
     chunk_frames = 2 ** (fitting.bit_length() - 1)
     # Acoustic features are few, differ in unit and can be undefined: int8 suits none of that.
     is_acoustic = model.kind == "acoustic" or settings.get("has_gaps")
@@ -59,7 +59,8 @@ def new_feature_set(
         precision="float16" if is_acoustic else precision,
         compressed=compress,
         chunk_frames=chunk_frames,
-        shard_frames=chunk_frames * _CHUNKS_PER_SHARD,
+        chunk_layers=1,
+        shard_frames=chunk_frames * _BLOCKS_PER_SHARD,
         **settings,
     )
 
@@ -89,19 +90,19 @@ def shards_of(feature_set: FeatureSet, index: pl.DataFrame) -> pl.DataFrame:
     return index.with_columns(position=positions).explode("position")
 
 
-def seal_offset(feature_set: FeatureSet, shard_bytes: int) -> int:
-    """Where the bytes lie that tell one shard from another: its last chunk's checksum."""
-    chunks = feature_set.shard_frames // feature_set.chunk_frames
-    return max(0, shard_bytes - chunks * _INDEX_ENTRY_BYTES - _CHECKSUM_BYTES - SEAL_BYTES)
+def tail_bytes(feature_set: FeatureSet) -> int:
+    """Of a shard's index, and of the seal before it, which ends in the last chunk's checksum."""
+    chunks = feature_set.shard_frames // feature_set.chunk_frames * feature_set.chunks_per_block
+    return SEAL_BYTES + chunks * _INDEX_ENTRY_BYTES + CRC_BYTES
 
 
 def array_metadata(feature_set: FeatureSet, shards: int) -> dict[str, Any]:
     """The `zarr.json` of a set's array with room for this many shards."""
     frame, is_int8 = [len(feature_set.layers), feature_set.width], feature_set.precision == "int8"
-    compression = [_blosc(1 if is_int8 else 2)] if feature_set.compressed else []
+    blosc = {"name": "blosc", "configuration": blosc_settings(feature_set)}
     sharding = {
-        "chunk_shape": [feature_set.chunk_frames, *frame],
-        "codecs": [BYTES, *compression, _CRC],
+        "chunk_shape": [feature_set.chunk_frames, feature_set.chunk_depth, feature_set.width],
+        "codecs": [BYTES, blosc, _CRC] if feature_set.compressed else [BYTES, _CRC],
         "index_codecs": [BYTES, _CRC],
         "index_location": "end",
     }
@@ -110,7 +111,7 @@ def array_metadata(feature_set: FeatureSet, shards: int) -> dict[str, Any]:
         [feature_set.shard_frames, *frame],
         ["frame", "layer", "byte" if is_int8 else "feature"],
         feature_set.precision,
-        -128 if is_int8 else "NaN",
+        fill_value(feature_set),
         [{"name": "sharding_indexed", "configuration": sharding}],
     )
 
@@ -136,7 +137,11 @@ def zarr_array(
     }
 
 
-def _blosc(item_bytes: int) -> dict[str, Any]:
+def fill_value(feature_set: FeatureSet) -> int | str:
+    return -128 if feature_set.precision == "int8" else "NaN"
+
+
+def blosc_settings(feature_set: FeatureSet) -> dict[str, Any]:
     # Shuffling sets the exponents apart, which are all that compresses.
     settings = {"cname": "zstd", "clevel": 1, "shuffle": "shuffle", "blocksize": 0}
-    return {"name": "blosc", "configuration": settings | {"typesize": item_bytes}}
+    return settings | {"typesize": feature_set.layer_bytes // feature_set.width}

@@ -13,7 +13,7 @@ STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
 
 Floats = NDArray[np.float32]
 Reducer = Callable[[Iterable[Floats], Floats, bool], None]
-"""Takes a window's (frame, layer, feature) in pieces, its result to fill, and `has_gaps`."""
+"""Takes (frame, window, layer, feature) in pieces, the result to fill, and `has_gaps`."""
 
 
 def parse_statistic(name: str) -> Statistic:
@@ -55,9 +55,9 @@ def _max(pieces: Iterable[Floats], result: Floats, has_gaps: bool) -> None:
 def _frames(pieces: Iterable[Floats], result: Floats, has_gaps: bool) -> None:
     filled = 0
     for piece in pieces:
-        result[:, filled : filled + len(piece)] = piece.swapaxes(0, 1)
+        result[:, :, filled : filled + len(piece)] = np.moveaxis(piece, 0, 2)
         filled += len(piece)
-    result[:, filled:] = np.nan
+    result[:, :, filled:] = np.nan
 
 
 def _without_gaps(piece: Floats, has_gaps: bool) -> tuple[Floats, int | NDArray[np.int64]]:

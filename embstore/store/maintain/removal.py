@@ -129,7 +129,7 @@ def _copy(
     spans = index.unique("offset").sort("offset")
     starts, counts = spans["offset"].to_numpy(), spans["frames"].to_numpy()
     stager = Stager(private_folder(writer.staging), feature_set)
-    for _, _, rows in store.array(feature_set).slabs(starts, counts):
+    for rows in store.array(feature_set).slabs(starts, counts):
         stager.append_rows(rows)
     moved = pl.col("offset").replace_strict(
         starts, np.cumsum(counts) - counts, return_dtype=pl.Int64

@@ -1,24 +1,22 @@
 """Checked reads of a feature set's rows."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import groupby, pairwise
-from operator import itemgetter
+from itertools import pairwise
 from typing import Self, TypeVar
 
 import numpy as np
-import polars as pl
 
 from embstore.compute.threads import map_ahead
 from embstore.schemas.grid import Integers
 from embstore.schemas.manifest import FeatureSet
-from embstore.schemas.tables import among
 from embstore.store.backends.storage import Storage
 from embstore.store.format import layout
-from embstore.store.format.precision import Rows
-from embstore.store.read.shards import ChunkReader, Shard
+from embstore.store.format.chunks import rows_in
+from embstore.store.format.precision import Rows, decode
+from embstore.store.format.statistics import Floats
+from embstore.store.read.shards import Shards, read_chunks
 
 SLAB_BYTES = 4 * 2**20
 """How much is read at a time, which bounds memory however long a span is."""
@@ -28,67 +26,88 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class HiddenArray:
-    """A feature set's array in one snapshot. It can be sent to a Dask worker."""
+    """Some layers of a feature set's array in one snapshot. It can be sent to a Dask worker."""
 
     files: Storage
     feature_set: FeatureSet
-    shards: pl.DataFrame
+    shards: Shards
+    columns: Sequence[int]
+    """The places of those layers in the set, in the order in which they are returned."""
+
+    @property
+    def frame_bytes(self) -> int:
+        """What it costs to read a frame: the whole of each chunk that has one of the layers."""
+        each = self.feature_set
+        return len(self.columns) * each.layer_bytes if each.chunk_layers else each.frame_bytes
 
     @property
     def slab_frames(self) -> int:
-        return max(1, SLAB_BYTES // self.feature_set.frame_bytes)
+        return max(1, SLAB_BYTES // self.frame_bytes)
+
+    def with_columns(self, columns: Sequence[int]) -> Self:
+        return replace(self, columns=columns)
 
     def narrowed(self, starts: Integers, counts: Integers) -> Self:
         """The same array, with only the records that these spans of rows need."""
         size = self.feature_set.shard_frames
-        positions = pl.Series(np.unique(cut(starts, counts, size)[1] // size))
-        return replace(self, shards=self.shards.filter(among("position", positions)))
+        positions = cut(starts, counts, size)[1] // size
+        return replace(self, shards=self.shards[np.isin(self.shards["position"], positions)])
 
     def holds(self, starts: Integers, counts: Integers) -> bool:
         _, firsts, lengths = cut(starts, counts, self.feature_set.shard_frames)
         return self._unrecorded(firsts + lengths - 1) is None
 
-    def slabs(
-        self, starts: Integers, counts: Integers
-    ) -> Iterator[tuple[Integers, Integers, Rows]]:
-        """Read spans a slab at a time: the span and the length of each piece, and their rows."""
+    def slabs(self, starts: Integers, counts: Integers) -> Iterator[Rows]:
+        """As `read`, a slab at a time."""
         owners, skipped, lengths = cut(0 * starts, counts, self.slab_frames)
-        firsts = starts[owners] + skipped
         for run in runs(lengths, self.slab_frames):
-            yield owners[run], lengths[run], self.read(firsts[run], lengths[run])
+            yield self.read(starts[owners[run]] + skipped[run], lengths[run])
 
     def read(self, starts: Integers, counts: Integers) -> Rows:
-        """Spans of rows as stored, end to end. Each chunk that they touch is fetched once."""
-        feature_set = self.feature_set
-        _, firsts, lengths = cut(starts, counts, feature_set.chunk_frames)
-        if (position := self._unrecorded(firsts + lengths - 1)) is not None:
-            raise self.files.damage(layout.shard_path(feature_set, position), "missing")
-        numbers, skipped = np.divmod(firsts, feature_set.chunk_frames)
-        places = np.cumsum(lengths) - lengths
-        pieces = sorted(np.stack([numbers, skipped, lengths, places], axis=1).tolist())
-        shape = (lengths.sum(), len(feature_set.layers), feature_set.width)
-        rows = np.empty(shape, feature_set.precision)
-        chunks = self._reader.read(np.unique(numbers).tolist())
-        for chunk, (_, of_chunk) in zip(chunks, groupby(pieces, itemgetter(0)), strict=True):
-            for _, first, length, place in of_chunk:
-                rows[place : place + length] = chunk[first : first + length]
-        return rows
+        """Spans of rows as stored, end to end."""
+        rows = rows_of(starts, counts)
+        return self.fetch(rows)(rows)
 
-    @cached_property
-    def _reader(self) -> ChunkReader:
-        records = self.shards.select("position", *Shard._fields).iter_rows()
-        shards = {position: Shard(*rest) for position, *rest in records}
-        return ChunkReader(self.files, self.feature_set, shards)
+    def values(self, rows: Integers) -> Floats:
+        """(frame, layer, feature)"""
+        values = np.empty((len(rows), len(self.columns), self.feature_set.features), np.float32)
+        size = self.feature_set.chunk_frames
+        for some in runs(size * (np.diff(rows // size, prepend=-1) != 0), self.slab_frames):
+            decode(self.feature_set, self.fetch(rows[some])(rows[some]), values[some])
+        return values
+
+    def fetch(self, rows: Integers) -> Callable[[Integers], Rows]:
+        """Read each chunk of these rows once. The result takes any of them, in any shape."""
+        feature_set, size = self.feature_set, self.feature_set.chunk_frames
+        rows = np.sort(rows)
+        if (position := self._unrecorded(rows)) is not None:
+            raise self.files.damage(layout.shard_path(feature_set, position), "missing")
+        blocks, positions = _distinct(rows // size), _distinct(rows // feature_set.shard_frames)
+        shards = self.shards[np.searchsorted(self.shards["position"], positions)]
+        held = sorted(
+            set(self.columns) if feature_set.chunk_layers else range(feature_set.chunk_depth)
+        )
+        wanted = np.array(held if feature_set.chunk_layers else [0])
+        stored = rows_in(feature_set, read_chunks(self.files, feature_set, shards, blocks, wanted))
+        layers = np.searchsorted(held, self.columns)
+
+        def take(rows: Integers) -> Rows:
+            block, frame = np.searchsorted(blocks, rows // size), rows % size
+            return stored[block[..., None], frame[..., None], layers]
+
+        return take
 
     def _unrecorded(self, rows: Integers) -> int | None:
         """The shard of the first row that is padding, or is not part of this snapshot."""
-        size, shards = self.feature_set.shard_frames, self._reader.shards
-        for row in rows.tolist():
-            if (position := row // size) not in shards or row % size >= shards[position].frames:
-                return int(position)
-        return None
+        positions, within = np.divmod(rows, self.feature_set.shard_frames)
+        is_recorded = np.zeros(len(rows), bool)
+        if len(self.shards):
+            places = np.searchsorted(self.shards["position"][:-1], positions)
+            is_recorded = self.shards["position"][places] == positions
+            is_recorded &= within < self.shards["frames"][places]
+        return None if is_recorded.all() else int(positions[is_recorded.argmin()])
 
 
 def read_ahead(read: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
@@ -98,6 +117,15 @@ def read_ahead(read: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iter
         yield from map_ahead(threads, read, items, _READS_AT_ONCE)
     finally:
         threads.shutdown(wait=False, cancel_futures=True)  # An error does not wait for the rest.
+
+
+def rows_of(starts: Integers, counts: Integers) -> Integers:
+    """Every row of these spans, end to end."""
+    return np.arange(counts.sum()) + np.repeat(starts + counts - counts.cumsum(), counts)
+
+
+def _distinct(rising: Integers) -> Integers:
+    return rising[np.diff(rising, prepend=-1) > 0]
 
 
 def cut(starts: Integers, counts: Integers, size: int) -> tuple[Integers, Integers, Integers]:

@@ -25,10 +25,6 @@ class Placement:
     frames: Frames
     starts: Integers
 
-    @property
-    def columns(self) -> list[int]:
-        return [self.array.feature_set.layers.index(layer) for layer in self.layers]
-
 
 def find_placements(
     store: Snapshot, model: str, layers: Sequence[Layer], spans: pl.DataFrame, window: Window
@@ -65,7 +61,8 @@ def find_placements(
                 rows["frames"].to_numpy(),
                 feature_set.grid,
             )
-            array = store.array(feature_set)
+            columns = [feature_set.layers.index(layer) for layer in wanted]
+            array = store.array(feature_set).with_columns(columns)
             placements.append(
                 Placement(array, wanted, frames, rows["offset"].to_numpy() + frames.first)
             )

@@ -13,10 +13,10 @@ from embstore.schemas.grid import SAMPLE_RATE, Integers
 from embstore.schemas.layers import Layer
 from embstore.schemas.window import Window
 from embstore.store.format.clips import find_clips
-from embstore.store.format.precision import decode
 from embstore.store.format.statistics import Floats
-from embstore.store.read.array import cut, read_ahead, runs
+from embstore.store.read.array import cut, read_ahead, rows_of, runs
 from embstore.store.read.placement import Placement
+from embstore.store.read.sources import FrameRows, Layered
 
 _BATCH_BYTES = 16 * 2**20
 
@@ -100,13 +100,9 @@ class Scan:
 
     def __getitem__(self, number: int) -> Batch:
         rows, skipped, lengths = self._pieces[:, self._batches[number]]
-        values = np.empty((lengths.sum(), *self.shape[1:]), np.float32)
-        for each in self._placements:
-            stored = each.array.read(each.starts[rows] + skipped, lengths)[:, each.columns]
-            places = [self.layers.index(layer) for layer in each.layers]
-            values[:, places] = decode(each.array.feature_set, stored)
-        row = rows.repeat(lengths)
-        frame = np.arange(len(row)) + (skipped + lengths - lengths.cumsum()).repeat(lengths)
+        row, frame = rows.repeat(lengths), rows_of(skipped, lengths)
+        parts = [FrameRows(each.array, each.starts[row] + frame) for each in self._placements]
+        values = Layered.of(parts, self._placements, self.layers).compute()
         hop = self._placements[0].array.feature_set.grid.hop
         time = (self._first_centres[row] + hop * frame) / SAMPLE_RATE
         return Batch(values, row, self.tokens[row], self.utterances[row], time, frame)

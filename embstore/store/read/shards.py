@@ -1,110 +1,102 @@
-"""Checked chunks out of Zarr shards.
+"""Checked chunks out of Zarr shards, in a few array operations however many there are."""
 
-tensorstore writes them. Reading them by byte range here takes an eighth of its processor time, and
-lets one request fetch both a shard's seal and its index.
-"""
+from collections.abc import Sequence
+from itertools import pairwise
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
-
-import google_crc32c
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
+from embstore.schemas.grid import Integers
 from embstore.schemas.manifest import FeatureSet
-from embstore.store.backends.storage import Storage
+from embstore.store.backends.storage import Ranges, Storage
 from embstore.store.format import layout
-from embstore.store.format.precision import Rows
+from embstore.store.format.chunks import Chunks, are_sound, decompress, empty_chunks, is_sound
 
-_CRC_BYTES = 4
-_CRC_RESIDUE = 0x48674BC7
-"""The crc32c of any bytes that end in their own crc32c."""
+Shards = NDArray[np.void]
+"""Records of a set's table of shards, by rising `position`. Unlike polars, they survive a fork."""
 
-_Bytes = NDArray[np.uint8]
-
-
-class Shard(NamedTuple):
-    """As a set's table of shards records it."""
-
-    frames: int
-    bytes: int
-    seal: str
+_RECORD = np.dtype([("position", "i8"), ("frames", "i8"), ("bytes", "i8"), ("seal", "S16")])
+_INDEXES_AT_ONCE = 64
 
 
-@dataclass
-class _Stretch:
-    """Chunks that lie end to end in a shard, and so take one read."""
-
-    path: str
-    start: int
-    stop: int
-    sizes: list[int]
+def as_records(table: pl.DataFrame) -> Shards:
+    records = np.empty(table.height, _RECORD)
+    for name in _RECORD.names or ():
+        records[name] = table[name].to_numpy()
+    return records[np.argsort(records["position"])]
 
 
-@dataclass(frozen=True)
-class ChunkReader:
-    files: Storage
-    feature_set: FeatureSet
-    shards: Mapping[int, Shard]
+def read_chunks(
+    files: Storage, feature_set: FeatureSet, shards: Shards, blocks: Integers, wanted: Integers
+) -> Chunks:
+    """The `wanted` chunks of each block. Both rise, and `shards` are just those of the blocks."""
+    per_shard = feature_set.shard_frames // feature_set.chunk_frames
+    edges = [*np.searchsorted(blocks, shards["position"] * per_shard).tolist(), len(blocks)]
+    entries = [blocks[first:stop, None] % per_shard for first, stop in pairwise(edges)]
+    chunks = empty_chunks(feature_set, len(blocks), len(wanted))
+    for first in range(0, len(shards), _INDEXES_AT_ONCE):
+        some = slice(first, first + _INDEXES_AT_ONCE)
+        paths = [layout.shard_path(feature_set, each) for each in shards["position"][some].tolist()]
+        indexes = _indexes(files, feature_set, shards[some], paths)
+        places = [
+            index[own, wanted].reshape(-1, 2)
+            for index, own in zip(indexes, entries[some], strict=True)
+        ]
+        flat = chunks[edges[first] : edges[first + len(paths)]].reshape(-1, chunks.shape[-1])
+        _fill(files, feature_set, paths, places, flat)
+    return chunks
 
-    def read(self, numbers: Sequence[int]) -> Iterator[Rows]:
-        """The chunks with these numbers, which count from the start of the array."""
-        stretches = self._locate(numbers)
-        ranges = [(each.path, each.start, each.stop - each.start) for each in stretches]
-        for stretch, data in zip(stretches, self.files.read_ranges(ranges), strict=True):
-            rest = self._whole(stretch.path, data, stretch.stop - stretch.start)
-            for size in stretch.sizes:
-                chunk, rest = rest[:size], rest[size:]
-                yield self._decode(self._checked(stretch.path, chunk))
 
-    def _locate(self, numbers: Sequence[int]) -> list[_Stretch]:
-        per_shard = self.feature_set.shard_frames // self.feature_set.chunk_frames
-        indexes = self._indexes(sorted({number // per_shard for number in numbers}))
-        stretches: list[_Stretch] = []
-        for number in numbers:
-            position, entry = divmod(number, per_shard)
-            path, index = indexes[position]
-            start, size = index[entry].tolist()
-            if start + size > self.shards[position].bytes:  # Which is how an absent one is marked.
-                raise self.files.damage(path, "damaged")
-            if not stretches or (stretches[-1].path, stretches[-1].stop) != (path, start):
-                stretches.append(_Stretch(path, start, start, []))
-            stretches[-1].stop += size
-            stretches[-1].sizes.append(size)
-        return stretches
+def _indexes(
+    files: Storage, feature_set: FeatureSet, shards: Shards, paths: Sequence[str]
+) -> Integers:
+    """The first byte and the size of each chunk, as (shard, block, chunk, 2)."""
+    size = layout.tail_bytes(feature_set)
+    tails = np.empty((len(shards), size), np.uint8)
+    ends = zip(paths, shards["bytes"].tolist(), strict=True)
+    files.read_into(
+        [Ranges(path, [max(0, end - size)], [size]) for path, end in ends], tails.ravel()
+    )
+    for path, seal, tail in zip(paths, shards["seal"], tails, strict=True):
+        # Checksums pass in a shard that is whole but in the wrong place. Its seal does not.
+        found, index = tail[: layout.SEAL_BYTES], tail[layout.SEAL_BYTES :]
+        if found.tobytes().hex().encode() != seal or not is_sound(index):
+            raise files.damage(path, "damaged")
+    numbers = tails[:, layout.SEAL_BYTES : -layout.CRC_BYTES].view("<i8")
+    return numbers.reshape(len(shards), -1, feature_set.chunks_per_block, 2)
 
-    def _indexes(self, positions: Sequence[int]) -> dict[int, tuple[str, NDArray[np.uint64]]]:
-        """Each shard's path, and the first byte and the size of each of its chunks."""
-        ranges = []
-        for position in positions:
-            size = self.shards[position].bytes
-            start = layout.seal_offset(self.feature_set, size)
-            ranges.append((layout.shard_path(self.feature_set, position), start, size - start))
-        indexes = {}
-        found = self.files.read_ranges(ranges)
-        for position, (path, _, size), data in zip(positions, ranges, found, strict=True):
-            seal, index = np.split(self._whole(path, data, size), [layout.SEAL_BYTES])
-            # Checksums pass in a shard that is whole but in the wrong place. Its seal does not.
-            if seal.tobytes().hex() != self.shards[position].seal:
-                raise self.files.damage(path, "damaged")
-            indexes[position] = path, self._checked(path, index).view("<u8").reshape(-1, 2)
-        return indexes
 
-    def _whole(self, path: str, data: bytes | None, size: int) -> _Bytes:
-        if data is None or len(data) != size:
-            raise self.files.damage(path, "missing" if data is None else "damaged")
-        return np.frombuffer(data, np.uint8)
-
-    def _checked(self, path: str, data: _Bytes) -> _Bytes:
-        if google_crc32c.value(data) != _CRC_RESIDUE:
-            raise self.files.damage(path, "damaged")
-        return data[:-_CRC_BYTES]
-
-    def _decode(self, data: _Bytes) -> Rows:
-        each = self.feature_set
-        if each.compressed:
-            from numcodecs import Blosc
-
-            data = Blosc().decode(data, np.empty(each.chunk_frames * each.frame_bytes, np.uint8))
-        return data.view(each.precision).reshape(each.chunk_frames, len(each.layers), each.width)
+def _fill(
+    files: Storage,
+    feature_set: FeatureSet,
+    paths: Sequence[str],
+    places: Sequence[Integers],
+    chunks: NDArray[np.uint8],
+) -> None:
+    """`places` has each shard's entries of the index, and `chunks` a row for each entry."""
+    starts, sizes = np.concatenate(places).T
+    owners = np.repeat(np.arange(len(paths)), [len(each) for each in places])
+    # An absent chunk's numbers are -1. Compression adds at most a header.
+    fits = (sizes > 0) & (sizes < 2 * chunks.shape[1] + 16)
+    is_valid = (starts >= 0) & (fits if feature_set.compressed else sizes == chunks.shape[1])
+    if not is_valid.all():
+        raise files.damage(paths[owners[is_valid.argmin()]], "damaged")
+    # Chunks that lie end to end take one read.
+    breaks = (starts[1:] != (starts + sizes)[:-1]) | (owners[1:] != owners[:-1])
+    firsts = np.flatnonzero(np.append(True, breaks))
+    offsets, lengths = starts[firsts].tolist(), np.add.reduceat(sizes, firsts).tolist()
+    edges = pairwise(np.searchsorted(owners[firsts], np.arange(len(paths) + 1)).tolist())
+    ranges = [
+        Ranges(path, offsets[a:b], lengths[a:b]) for path, (a, b) in zip(paths, edges, strict=True)
+    ]
+    data = np.empty(sizes.sum(), np.uint8) if feature_set.compressed else chunks.ravel()
+    files.read_into(ranges, data)
+    if not feature_set.compressed and are_sound(chunks):
+        return
+    stored = np.split(data, sizes.cumsum()[:-1])
+    for owner, each, chunk in zip(owners, stored, chunks, strict=True):
+        if not is_sound(each):
+            raise files.damage(paths[owner], "damaged")
+        if feature_set.compressed:
+            decompress(each, chunk)

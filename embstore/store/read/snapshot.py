@@ -132,8 +132,10 @@ class Snapshot:
 
     def array(self, feature_set: FeatureSet) -> HiddenArray:
         from embstore.store.read.array import HiddenArray
+        from embstore.store.read.shards import as_records
 
-        return HiddenArray(self.files, feature_set, self.shards(feature_set))
+        shards = as_records(self.shards(feature_set))
+        return HiddenArray(self.files, feature_set, shards, range(len(feature_set.layers)))
 
     def _read(self, files: tuple[TableFile, ...], schema: pl.Schema) -> pl.DataFrame:
         if not files:

@@ -2,25 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import polars as pl
 import xarray as xr
-from dask.delayed import delayed
 from numpy.typing import NDArray
 
 from embstore.inputs.sheets import flattened
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer, format_layers
 from embstore.schemas.window import RULES, Window
-from embstore.store.format.precision import decode
 from embstore.store.format.statistics import Statistic
-from embstore.store.read.array import HiddenArray
+from embstore.store.read.lazy import lazy
 from embstore.store.read.placement import Placement
 from embstore.store.read.pooling import Pooling
+from embstore.store.read.sources import FrameRows, Layered
 
 
 def hidden_view(
@@ -28,10 +26,11 @@ def hidden_view(
 ) -> xr.DataArray:
     feature_set = placements[0].array.feature_set
     require_one_grid(placements, layers)
-    values = _join_layers([_lazy_frames(placement) for placement in placements], placements, layers)
-    times = feature_set.grid.times(span["origin"].item(), values.shape[0])
+    frames = np.arange(placements[0].frames.count.item())
+    parts = [FrameRows(each.array, each.starts + frames) for each in placements]
+    times = feature_set.grid.times(span["origin"].item(), len(frames))
     return xr.DataArray(
-        values.transpose(1, 0, 2),
+        lazy(Layered.of(parts, placements, layers), axes=(1, 0, 2)),
         dims=("layer", "time", "feature"),
         coords={
             "layer": _labels(layers),
@@ -71,9 +70,7 @@ class Selection:
             starts, counts = each.starts, each.frames.count
             if self.statistic == "centre":
                 starts, counts = starts + (counts - 1) // 2, np.ones_like(counts)
-            poolings.append(
-                Pooling(each.array, each.columns, starts, counts, self.statistic, longest)
-            )
+            poolings.append(Pooling(each.array, starts, counts, self.statistic, longest))
         return poolings
 
     def labelled(self) -> xr.DataArray:
@@ -84,15 +81,15 @@ class Selection:
             name = column.name
             while name in ours or (name != column.name and name in self.tokens):
                 name = f"own_{name}"
-            coordinates[name] = ("token", column.to_numpy())
+            coordinates[name] = xr.Variable("token", column.to_numpy())
         return view.assign_coords(coordinates)
 
     def view(self, rows: slice = slice(None)) -> xr.DataArray:
         """The lazy result for some of the tokens, which costs nothing for the others."""
-        parts = [pooling.take(rows).lazy() for pooling in self.poolings]
+        parts = [pooling.take(rows) for pooling in self.poolings]
         frame = ["frame"] if self.statistic == "frames" else []
         return xr.DataArray(
-            _join_layers(parts, self.placements, self.layers),
+            lazy(Layered.of(parts, self.placements, self.layers)),
             dims=("token", "layer", *frame, "feature"),
             coords={
                 "token": self.tokens["token"][rows].to_numpy(),
@@ -141,31 +138,3 @@ def _frame_coordinates(
         "frames": (dims, count),
         "rule": (dims, np.array(RULES, object)[rule]),
     }
-
-
-def _join_layers(
-    arrays: list[da.Array], placements: Sequence[Placement], layers: list[Layer]
-) -> da.Array:
-    joined: da.Array = da.concatenate(arrays, axis=1)
-    stored = [layer for placement in placements for layer in placement.layers]
-    return joined if stored == layers else joined[:, [stored.index(layer) for layer in layers]]
-
-
-def _lazy_frames(placement: Placement) -> da.Array:
-    feature_set = placement.array.feature_set
-    offset, frames = placement.starts.item(), placement.frames.count.item()
-    blocks = []
-    for start in range(offset, offset + frames, feature_set.shard_frames):
-        count = min(feature_set.shard_frames, offset + frames - start)
-        narrowed = placement.array.narrowed(np.array([start]), np.array([count]))
-        task = delayed(partial(_read_frames, narrowed, placement.columns, start, count))()
-        shape = (count, len(placement.layers), feature_set.features)
-        blocks.append(da.from_delayed(task, shape, np.float32))
-    joined: da.Array = da.concatenate(blocks)
-    return joined
-
-
-def _read_frames(
-    array: HiddenArray, columns: list[int], start: int, count: int
-) -> NDArray[np.float32]:
-    return decode(array.feature_set, array.read(np.array([start]), np.array([count]))[:, columns])

@@ -157,7 +157,7 @@ def _pieces(
 ) -> Iterator[tuple[int, _Piece]]:
     """In storage order, and in several pieces for a window that is longer than a slab."""
     placement = selection.placements[0]
-    frame_bytes = sum(each.array.feature_set.frame_bytes for each in selection.placements)
+    frame_bytes = sum(each.array.frame_bytes for each in selection.placements)
     slab = LONGEST_STEP * max(1, _SLAB_BYTES // (frame_bytes * LONGEST_STEP))
     counts = placement.frames.count.tolist()
     spans = np.array(
@@ -186,7 +186,7 @@ def _read_slab(
         rows = torch.from_numpy(
             stored if stored.dtype == np.float16 else decode(placement.array.feature_set, stored)
         )
-        columns |= {k: rows[:, c] for k, c in zip(placement.layers, placement.columns, strict=True)}
+        columns |= dict(zip(placement.layers, rows.unbind(1), strict=True))
     states = torch.stack([columns[layer] for layer in selection.layers], dim=1)
     whole = selection.placements[0].frames.count
     return [
