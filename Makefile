@@ -3,7 +3,7 @@ WORKERS ?= 2
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench gpu-check
 
 install: $(INSTALLED)
 
@@ -25,5 +25,10 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 # These two variables hold OpenBLAS to an old kernel, which would slow the baselines.
+TIMING := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
+
 bench: $(INSTALLED)
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
+	$(TIMING) -m benchmarks $(ARGS)
+
+gpu-check: $(INSTALLED)
+	$(TIMING) -m benchmarks._gpu_check

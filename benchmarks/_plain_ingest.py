@@ -15,6 +15,10 @@ from transformers import (
 from transformers.utils import logging
 
 
+def frame_count(samples: int, is_whisper: bool) -> int:
+    return -(-samples // 320) if is_whisper else (samples - 400) // 320 + 1
+
+
 @torch.inference_mode()
 def encode(
     model_folder: Path, corpus: Path, out: Path, device: torch.device, batch_size: int, half: bool
@@ -41,5 +45,5 @@ def encode(
             inputs = extract(waves, sampling_rate=16_000, return_tensors="pt", **options)
             layers = model(**inputs.to(device, dtype), output_hidden_states=True).hidden_states
             for path, wave, states in zip(batch, waves, torch.stack(layers, 1).half(), strict=True):
-                frames = -(-len(wave) // 320) if is_whisper else (len(wave) - 400) // 320 + 1
+                frames = frame_count(len(wave), is_whisper)
                 threads.submit(np.save, out / path.stem, states[:, :frames].cpu().numpy())

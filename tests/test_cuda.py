@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import soundfile
 import torch
 
 import embstore
+from benchmarks import _gpu_check
 from embstore.compute import devices, lanes
 from embstore.compute.settings import exact_float32
 from embstore.compute.shortage import with_room
@@ -194,3 +196,17 @@ def test_an_ingest_on_a_gpu_stores_plain_transformers_values(tiny_model, kind, t
     plain = PlainModel(tiny_model(kind))
     for path in (tmp_path / "corpus").rglob("*.wav"):
         assert worst_error(store.hidden(kind, path.stem), plain(soundfile.read(path)[0])) < 5e-3
+
+
+def test_the_gpu_check_writes_one_file_whatever_happens(monkeypatch, capsys):
+    monkeypatch.setattr(devices, "_gpu_count", lambda: 0)
+    assert _gpu_check.main() == 1
+    assert "There is no GPU" in capsys.readouterr().out
+    assert "There is no GPU" in _gpu_check.REPORT.read_text()
+
+    Path("slow.py").write_text("import time; time.sleep(60)")
+    monkeypatch.setattr(_gpu_check, "pick_device", lambda: torch.device("cuda"))
+    monkeypatch.setattr(_gpu_check, "STEPS", {"slow": 0.1, "calendar 2000 1": 60})
+    assert _gpu_check.main() == 1
+    for text in ("Stopped after", "January 2000", "Status 0", "Not all passed"):
+        assert text in _gpu_check.REPORT.read_text()

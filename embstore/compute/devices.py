@@ -57,6 +57,11 @@ def current_client() -> "Client | None":
         return None
 
 
+def local_device(device: torch.device) -> torch.device:
+    """For work in this process. With a cluster, `device` is the workers'."""
+    return torch.device("cpu") if current_client() else device
+
+
 def cores() -> int:
     """The cores that this process may use, within any container or scheduler limit."""
     return int(joblib.cpu_count(only_physical_cores=True))

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from embstore.compute.devices import cores, current_client
 from embstore.compute.settings import exact_float32
-from embstore.compute.stopping import heed
+from embstore.compute.stopping import first_ended, heed
 from embstore.compute.threads import thread_pool
 
 if TYPE_CHECKING:
@@ -117,13 +117,19 @@ def fit_workers(
     """An executor for tasks made of many small steps, and the number that it runs at once.
 
     On a CPU each task has one core, so its result does not depend on how many there are.
-    Tasks that `share_memory` get lanes instead, unless there is a cluster.
+    Tasks that `share_memory` get lanes instead, unless there is a cluster. With a GPU, a task
+    goes to the cores if its first argument's `on_gpu` is false.
     """
     if client := current_client():
         with _ClusterLanes(client, device) as cluster:
             yield cluster, max(1, sum(client.nthreads().values()))
         return
-    if share_memory or device.type == "cuda" or cores() <= _MAX_CPU_LANES:
+    if device.type != "cpu":
+        on_cores = fit_workers(torch.device("cpu"), share_memory=share_memory)
+        with lanes(device) as gpu, on_cores as (cpu, count):
+            yield _GpuAndCores(gpu, cpu), lane_count(device) + count
+        return
+    if share_memory or cores() <= _MAX_CPU_LANES:
         with lanes(device) as pool, nullcontext() if share_memory else one_blas_thread():
             yield pool, lane_count(device)
         return
@@ -151,6 +157,24 @@ def one_blas_thread() -> Iterator[None]:
     """On small products, NumPy's and SciPy's threads spend most of their time waiting."""
     with threadpool_limits(1, "blas"):
         yield
+
+
+class _GpuAndCores(Executor):
+    def __init__(self, gpu: Executor, cpu: Executor) -> None:
+        self._gpu, self._cpu = gpu, cpu
+        self._on_gpu: set[Future[Any]] = set()
+
+    def submit(
+        self, function: Callable[..., _Result], /, *args: Any, **named: Any
+    ) -> Future[_Result]:
+        if not getattr(args[0], "on_gpu", True):
+            return self._cpu.submit(function, *args, **named)
+        # A GPU's tasks are large, so only a few may wait.
+        self._on_gpu = {each for each in self._on_gpu if not each.done()}
+        if len(self._on_gpu) >= 2 * _GPU_LANES:
+            first_ended(self._on_gpu)
+        self._on_gpu.add(future := self._gpu.submit(function, *args, **named))
+        return future
 
 
 class _ClusterLanes(Executor):

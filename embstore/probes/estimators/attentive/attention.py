@@ -44,7 +44,7 @@ class AttentiveStatistics(nn.Module):
     def _bottleneck(self, batch: Batch) -> Tensor:
         # The context is the same at every position of a sequence, so it is projected once.
         context = nn.functional.linear(batch.context, self.context, self.bias)
-        hidden = _project(self.local, batch) + context.index_select(0, batch.owners)
+        hidden = _project(self.local, batch) + batch.at_each_position(context)
         if batch.real is None:
             return self._activate(hidden)
         real = self._activate(hidden.index_select(0, batch.real))

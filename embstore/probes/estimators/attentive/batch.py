@@ -7,6 +7,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from embstore.compute.transfers import to_device
+
 VARIANCE_FLOOR = 1e-12
 
 _BLOCK_VALUES = {"cpu": 2**18, "cuda": 2**25}
@@ -26,31 +28,38 @@ class Batch:
     blocks: list[Block]
     context: Tensor
     """(sequence, 2 × feature): the plain mean and standard deviation of each."""
-    owners: Tensor
-    """The sequence that each position belongs to, through all blocks, padding included."""
     real: Tensor | None
-    """Which of those positions are not padding. None if all are real."""
+    """Which positions, through all blocks, are not padding. None if all are real."""
 
     @classmethod
     def of(cls, sequences: Sequence[Tensor], context: Tensor) -> Self:
         """From (position, feature) tensors, best sorted by length, onto the context's device."""
         device = context.device
-        blocks, widths, real = [], [], []
-        for members in _runs(sequences, _BLOCK_VALUES[device.type]):
+        blocks, real = [], []
+        for members in _runs(sequences, _BLOCK_VALUES["cpu" if context.is_cpu else "cuda"]):
             lengths = [len(each) for each in members]
             width = _rounded_up(max(lengths))
             values = members[0].new_zeros(len(members), width, members[0].shape[1])
             for row, member in zip(values, members, strict=True):
                 row[: len(member)] = member
             padding = torch.arange(width) >= torch.tensor(lengths)[:, None]
-            mask = torch.where(padding[..., None], -torch.inf, 0).to(context)
-            blocks.append(Block(values.to(device), mask if min(lengths) < width else None))
-            widths += [width] * len(members)
+            mask = torch.where(padding[..., None], -torch.inf, 0).to(context.dtype)
+            sent = to_device(mask, device) if min(lengths) < width else None
+            blocks.append(Block(to_device(values, device), sent))
             real.append(~padding.ravel())
-        owners = torch.repeat_interleave(torch.tensor(widths)).to(device)
         padded = any(block.padding is not None for block in blocks)
-        places = torch.cat(real).nonzero().ravel().to(device) if padded else None
-        return cls(blocks, context, owners, places)
+        places = to_device(torch.cat(real).nonzero().ravel(), device) if padded else None
+        return cls(blocks, context, places)
+
+    def at_each_position(self, rows: Tensor) -> Tensor:
+        """Repeat each sequence's row. Not by index, whose gradient a GPU sums in no fixed order."""
+        pieces = zip(self.blocks, self.by_sequence(rows), strict=True)
+        return torch.cat(
+            [
+                own[:, None].expand(-1, block.values.shape[1], -1).flatten(0, 1)
+                for block, own in pieces
+            ]
+        )
 
     def by_position(self, rows: Tensor) -> Sequence[Tensor]:
         """Split a tensor that has a row for each position into a piece for each block."""

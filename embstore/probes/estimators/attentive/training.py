@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from embstore.compute.stopping import stop_if_abandoned
+from embstore.compute.transfers import to_device
 from embstore.probes.design.folds import Targets
 from embstore.probes.estimators.attentive.batch import Batch
 from embstore.probes.estimators.attentive.network import Network
@@ -93,8 +94,9 @@ class LearnedPooling(Estimator[Excerpt]):
             order = random.permutation(len(tokens))
             for places, batch in sequences.batches(tokens[order], training.batch_size):
                 stop_if_abandoned()
+                own = labels[to_device(order[places], sequences.device)]
                 for learner in active:
-                    learner.step(batch, labels[order[places].tolist()])
+                    learner.step(batch, own)
                 advance(len(active) * len(places) / (len(order) * training.max_epochs))
             networks = [learner.network for learner in active]
             outputs = _outputs(networks, examples.development[0], training.batch_size)
