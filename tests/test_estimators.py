@@ -15,7 +15,7 @@ from sklearn.svm import SVR, LinearSVC
 from sklearn.tree import ExtraTreeClassifier
 
 from embstore.probes.design.folds import inner_splits
-from embstore.probes.estimators import MLP, SVM, Logistic, Ridge, Scikit, mlp
+from embstore.probes.estimators import MLP, SVM, Discriminant, Logistic, Ridge, Scikit, mlp
 from embstore.probes.estimators.attentive.sequences import Excerpt, Sequences
 from embstore.probes.estimators.attentive.training import LearnedPooling
 from embstore.probes.estimators.baselines.beside import Beside
@@ -78,7 +78,7 @@ def pooling(text):
 ESTIMATORS = [
     (MLP(), vectors),
     (Logistic(C=(0.1, 1)), vectors),
-    *((Ridge(), shown) for shown in (vectors, wide)),
+    *((kind(), shown) for kind in (Discriminant, Ridge) for shown in (vectors, wide)),
     *((SVM(C=(1,), inner_folds=2), shown) for shown in (vectors, gram)),
     (Scikit.of(make_pipeline(StandardScaler(), LogisticRegression()), {}), vectors),
     *((pooling(text), sequences) for text in ("mean", "weighted", "time:2")),
@@ -98,7 +98,8 @@ CASES = [
 
 
 def test_the_contract_is_tested_on_every_estimator():
-    assert {type(each) for each, _ in ESTIMATORS} == set(Estimator.__subclasses__())
+    kinds = {leaf for k in Estimator.__subclasses__() for leaf in k.__subclasses__() or [k]}
+    assert {type(each) for each, _ in ESTIMATORS} == kinds
 
 
 @pytest.mark.parametrize(("estimator", "shown", "classes"), CASES)

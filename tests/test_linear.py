@@ -1,20 +1,24 @@
 """Linear probes: their arithmetic, their tuning, and the cache that keeps their fits."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from embstore.probes.design.folds import inner_splits
-from embstore.probes.estimators import SVM, classifier_of
+from embstore.probes.design.folds import Split, inner_splits
+from embstore.probes.estimators import SVM, Discriminant, classifier_of, moments
 from embstore.probes.estimators import Ridge as OurRidge
+from embstore.probes.estimators.baselines import multinomial
+from embstore.probes.estimators.closed_form import Rows
 from embstore.probes.estimators.contract import Examples
-from embstore.probes.estimators.linear import solutions
+from embstore.probes.estimators.logistic import penalised_by
 from embstore.probes.fit import cache
 from embstore.probes.fit.fits import Fit
 from embstore.probes.recipes.loading import load_recipe
@@ -36,14 +40,49 @@ def test_ridge_equals_scikit_learns_at_the_penalty_that_it_chose(features):
     assert fitted.predict(vectors[160:]).values == pytest.approx(expected, abs=1e-3)
 
 
-def test_discriminant_analysis_equals_scikit_learns():
+@pytest.mark.parametrize("shrinkage", [0.0001, 0.3, 1, None])
+@pytest.mark.parametrize("features", [6, 300])
+def test_discriminant_analysis_equals_scikit_learns(features, shrinkage):
     random = np.random.default_rng(0)
-    labels = np.arange(210) % 3
-    vectors = random.standard_normal((210, 6)) + random.standard_normal((3, 6))[labels]
-    theirs = LinearDiscriminantAnalysis(solver="lsqr").fit(vectors[:150], labels[:150])
-    found = solutions(vectors[:150], labels[:150], np.zeros((1, 6)))[0].predict(vectors[150:])
-    assert found.values.tolist() == theirs.predict(vectors[150:]).tolist()
-    np.testing.assert_allclose(found.probabilities, theirs.predict_proba(vectors[150:]), atol=1e-6)
+    labels = random.choice(3, 200, p=[0.6, 0.3, 0.1])
+    vectors = random.normal(50, 3, (200, features)) + random.standard_normal((3, features))[labels]
+    vectors *= np.arange(features)  # Of unlike sizes, and the first is constant.
+    fitted = Discriminant(shrinkage=shrinkage).fit(examples(vectors, labels))
+    used = shrinkage or fitted.model.chosen["shrinkage"]
+    theirs = make_pipeline(StandardScaler(), LinearDiscriminantAnalysis("lsqr", used))
+    expected = theirs.fit(vectors[:160], labels[:160]).predict_proba(vectors[160:])
+    np.testing.assert_allclose(fitted.predict(vectors[160:]).probabilities, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("estimator", [Discriminant(), OurRidge()])
+def test_folds_share_one_pass_and_learn_what_they_would_alone(estimator, monkeypatch):
+    random, folds = np.random.default_rng(0), SPEAKERS % 4
+    labels = np.arange(160) % 3 * (1.5 if isinstance(estimator, OurRidge) else 1)
+    vectors = (random.standard_normal((160, 40)) + 0.2 * labels[:, None]).astype(np.float32)
+    lessons = []
+    for fold in range(4):
+        rows = np.flatnonzero(folds != fold)
+        inner = [Split(k, folds[rows] != k, folds[rows] == k) for k in range(4) if k != fold]
+        lessons.append(Examples(Rows(vectors, rows), labels[rows], SPEAKERS[rows], inner))
+    alone = [estimator.fit(replace(each, inputs=vectors[each.inputs.places])) for each in lessons]
+    squared, square = [], moments._square
+    monkeypatch.setattr(moments, "_square", lambda rows: squared.append(len(rows)) or square(rows))
+    together = estimator.fit_together([(estimator, each) for each in lessons])
+    assert squared == [40] * 4
+    for first, second in zip(alone, together, strict=True):
+        assert first.model.chosen == second.model.chosen
+        np.testing.assert_allclose(first.model.weights, second.model.weights, atol=1e-4)
+
+
+def test_the_baselines_multinomial_regression_equals_scikit_learns(monkeypatch):
+    monkeypatch.setattr(multinomial, "_TOLERANCE", 1e-7)
+    random = np.random.default_rng(0)
+    terms = random.random((300, 30)) < np.linspace(0.01, 0.5, 30)
+    classes = (terms @ random.standard_normal((30, 4)) + random.gumbel(size=(300, 4))).argmax(1)
+    table = sparse.csr_array(terms.astype(float))
+    theirs = LogisticRegression(**penalised_by(2), class_weight="balanced", tol=1e-7, max_iter=999)
+    found = multinomial.multinomial(table, classes, 0.5).predict(table).probabilities
+    np.testing.assert_allclose(found, theirs.fit(table, classes).predict_proba(table), atol=5e-3)
 
 
 def test_ridge_is_not_tuned_to_recognise_its_speakers():

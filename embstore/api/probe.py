@@ -32,6 +32,9 @@ def probe(
     label: str | None = None,
     *,
     windows: Names = (),
+    time: str | None = None,
+    generalise: bool = False,
+    each_frame: bool = False,
     task: str = TASK,
     models: Names = (),
     layers: Layers | None = None,
@@ -47,6 +50,7 @@ def probe(
     statistic: str | None = None,
     normalise: Literal["speaker", "none"] | None = None,
     classifier: str | BaseEstimator | None = None,
+    settings: Mapping[str, object] | None = None,
     poolings: Names = (),
     folds: int | None = None,
     folds_by: str | None = None,
@@ -60,11 +64,14 @@ def probe(
     """Train a classifier on each layer's mean over a window, and test it on other speakers.
 
     `tokens` is a finder's name, a path or a table, and `classifier` a name or any scikit-learn
-    estimator. Nothing is written without `out`: a folder, or True for a new one under ./results.
+    estimator. `time` probes each step of an anchored window, and `each_frame` every frame.
+    Nothing is written without `out`: a folder, or True for a new one under ./results.
     """
     source = optional_table(tokens, "tokens")
     if source not in (None, task.partition("-")[0]) and label is None:
         raise UsageError("--tokens needs --label, the column to predict.")
+    if time and names(windows):
+        raise UsageError("--time is the window of a time course, so it takes no --window.")
 
     from embstore.api._running import run
     from embstore.probes.fit.probes import plan_study
@@ -77,6 +84,9 @@ def probe(
             tokens=source,
             label=label,
             windows=names(windows) or None,
+            time=time,
+            generalise=generalise or None,
+            each_frame=each_frame or None,
             layers=layers,
             find=find or None,
             metadata=optional_table(metadata, "metadata"),
@@ -90,6 +100,7 @@ def probe(
             statistic=statistic,
             normalise=normalise,
             classifier=classifier,
+            settings=settings or None,
             poolings=names(poolings) or None,
             folds=folds,
             folds_by=folds_by,

@@ -29,8 +29,17 @@ def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...]:
     multiple=True,
     callback=options.parsed_with(_check_windows),
     metavar="WINDOW",
-    help="Such as CC, C1:50%, C1:30ms, CC+10ms or 'C1>CC'. Repeat for several. "
-    "Default: the task's, or the whole token.",
+    help="Such as CC, C1:50%, C1:30ms, CC+10ms, C1@end:-40..20ms or 'C1>CC'. "
+    "Repeat for several. Default: the task's, or the whole token.",
+)
+@click.option(
+    "--time", metavar="WINDOW", help="Probe each step of a window such as phone@start:-200..200ms."
+)
+@click.option(
+    "--generalise", is_flag=True, help="With --time, test each step's probe at all steps."
+)
+@click.option(
+    "--each-frame", is_flag=True, help="Make every frame an example of its token's label."
 )
 @click.option("--task", default=TASK, metavar="STUDY-EXPERIMENT", show_default=True)
 @probing.models
@@ -55,7 +64,19 @@ def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...]:
     type=click.Choice(["speaker", "none"]),
     help="Make each feature a z-score among its speaker's tokens. Default: the task's, or none.",
 )
-@click.option("--classifier", metavar="NAME", help="Such as mlp, the default, logistic or svm.")
+@click.option(
+    "--classifier",
+    metavar="NAME",
+    help="mlp, lda, logistic, svm or ridge. Default: mlp, or lda with --time and --each-frame.",
+)
+@click.option(
+    "--setting",
+    "settings",
+    multiple=True,
+    callback=probing.pairs,
+    metavar="KEY=VALUE",
+    help="A setting of the classifier, such as shrinkage=0.3. Repeat for several.",
+)
 @click.option(
     "--pooling",
     "poolings",

@@ -7,7 +7,7 @@ import click
 from embstore.cli import options
 
 
-def _pairs(context: click.Context, parameter: click.Parameter, given: list[str]) -> dict[str, str]:
+def pairs(context: click.Context, parameter: click.Parameter, given: list[str]) -> dict[str, str]:
     if wrong := [each for each in given if "=" not in each]:
         raise click.BadParameter(f'"{wrong[0]}" is not KEY=VALUE, as in suffixed=true.')
     return dict(each.split("=", 1) for each in given)
@@ -16,7 +16,7 @@ def _pairs(context: click.Context, parameter: click.Parameter, given: list[str])
 find = click.option(
     "--find",
     multiple=True,
-    callback=_pairs,
+    callback=pairs,
     metavar="KEY=VALUE",
     help="An option of the finder, such as pattern=NG. Repeat for several.",
 )

@@ -89,6 +89,8 @@ def _estimates(terms: list[tuple[Curve, Mask]], metric: Metric, seed: int) -> Es
         scores, *other = (_resampled(*term, unit, metric, seed) for term in terms)
         if other:
             alike = terms[0][0].rows == terms[1][0].rows
+            if terms[0][0].time_ms is not None:  # A baseline is set against each layer of a step.
+                alike, other = True, [other[0][:, :1]]
             scores = scores - other[0] if alike else scores[:, :1] - other[0][:, :1]
         spread = _interval(scores[1:], tokens[unit].n_unique()) - scores[0]
         if other and metric == "mse":  # A sample misjudges which way squared errors are skewed.

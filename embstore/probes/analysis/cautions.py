@@ -75,7 +75,7 @@ def _on_baselines(analysis: Analysis, design: Design) -> Iterator[str]:
 
 
 def _on_fits(analysis: Analysis, design: Design) -> Iterator[str]:
-    curves = analysis.run.probes_of(design)
+    curves = [curve for curve in analysis.run.fitted if curve.design is design]
     if unconverged := sum(curve.unconverged for curve in curves):
         yield f"{counted(unconverged, 'fit')} stopped at the cap, before converging."
     for curve in (curve for curve in curves if curve.undefined):

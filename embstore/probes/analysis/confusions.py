@@ -11,8 +11,8 @@ from embstore.schemas.grid import Integers
 
 def confusion(curve: Curve, row: int) -> Integers:
     """(true class, predicted class): the test tokens of all folds, for a row of `predicted`."""
-    classes, tested = len(curve.design.classes), curve.folds > 0
-    cells = classes * curve.design.targets[tested] + curve.predicted[row, tested]
+    classes, tested = len(curve.design.classes), (curve.folds > 0)[curve.owners]
+    cells = classes * curve.design.targets[curve.owners[tested]] + curve.predicted[row, tested]
     return np.bincount(cells.astype(np.int64), minlength=classes**2).reshape(classes, classes)
 
 

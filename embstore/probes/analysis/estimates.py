@@ -86,7 +86,7 @@ def analyse(run: Run) -> Analysis:
     columns = {design: _group_columns(run, design) for design in run.designs}
     subgroups = [
         each
-        for curve in run.probed
+        for curve in run.fitted
         for column in columns[curve.design]
         for each in _subgroups(curve, column, recipe.seed)
     ]
@@ -134,6 +134,7 @@ def _pairs(run: Run) -> Iterator[tuple[str, Curve, Curve]]:
             yield MODELS, later, earlier
         elif earlier.design is later.design and earlier.model == later.model:
             yield WINDOWS, later, earlier
+    yield from ((BASELINES, step, run.joint(step)) for step in run.steps)
     for curve in run.probed:
         yield from ((BASELINES, curve, baseline) for baseline in run.baselines(curve))
         for title, chosen in ((BASELINES, curve.best), (ADDED, curve.beside)):

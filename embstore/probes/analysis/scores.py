@@ -49,20 +49,25 @@ def shown(value: float | None, metric: Metric, sign: str = "") -> str:
 
 def sums_by(curve: Curve, tokens: Mask, groups: Integers) -> Floats:
     """(group, layer, statistic) over these tokens, whose groups are numbered from 0."""
-    truth, count = curve.design.targets[tokens], int(groups.max()) + 1
-    layers = []
-    for row, guess in enumerate(curve.predicted[:, tokens]):
-        if curve.design.label_type == "classes":
-            classes = len(curve.design.classes)
-            cells = groups * classes + truth.astype(np.int64)
-            sums = [np.bincount(cells, each, count * classes) for each in (None, guess == truth)]
-            layers.append(np.hstack([each.reshape(count, classes) for each in sums]))
-        else:
-            x, y = curve.departures[0][tokens], curve.departures[1][row, tokens]
-            # Measured from a value of their own, constants have a variance of exactly 0.
-            x, y = x - x[0], y - y[0]
-            terms = (np.ones(len(x)), x, y, x * x, y * y, x * y, (truth - guess) ** 2)
-            layers.append(np.stack([np.bincount(groups, each, count) for each in terms], axis=1))
+    columns = tokens[curve.owners]
+    if curve.frames is not None:
+        groups = groups.repeat(curve.frames[tokens])
+    truth, count = curve.design.targets[curve.owners[columns]], int(groups.max()) + 1
+    guesses, layers = (each[columns] for each in curve.predicted), []
+    if curve.design.label_type == "classes":
+        classes = len(curve.design.classes)
+        cells = groups * classes + truth.astype(np.int64)
+        sums = np.empty((count, len(curve.predicted), 2, classes))
+        sums[:, :, 0] = np.bincount(cells, None, count * classes).reshape(count, 1, classes)
+        for row, guess in enumerate(guesses):
+            sums[:, row, 1] = np.bincount(cells, guess == truth, count * classes).reshape(count, -1)
+        return sums.reshape(count, -1, 2 * classes)
+    for row, guess in enumerate(guesses):
+        x, y = curve.departures[0][columns], curve.departures[1][row, columns]
+        # Measured from a value of their own, constants have a variance of exactly 0.
+        x, y = x - x[0], y - y[0]
+        terms = (np.ones(len(x)), x, y, x * x, y * y, x * y, (truth - guess) ** 2)
+        layers.append(np.stack([np.bincount(groups, each, count) for each in terms], axis=1))
     return np.stack(layers, axis=1).astype(np.float64)
 
 
@@ -83,15 +88,25 @@ def score(metric: Metric, sums: Floats) -> Floats:
 
 def by_fold(curve: Curve, metric: Metric) -> Floats:
     """(fold, layer)"""
+    return score(metric, _fold_sums(curve))
+
+
+def pooled(curve: Curve, metric: Metric) -> Floats:
+    """For each row, over the test tokens of all folds."""
+    return score(metric, _fold_sums(curve).sum(axis=0))
+
+
+def _fold_sums(curve: Curve) -> Floats:
     tested = curve.folds > 0
-    return score(metric, sums_by(curve, tested, curve.folds[tested] - 1))
+    return sums_by(curve, tested, curve.folds[tested] - 1)
 
 
 def fold_sizes(curve: Curve) -> pl.DataFrame:
-    """Where a fold has several fits, `n_train` is their mean."""
+    """Where a fold has several fits, `n_train` is their mean. With `each_frame`, in frames."""
+    owners = curve.owners
     sizes = pl.DataFrame(
-        {"fold": split.fold, "n_train": int(split.train.sum()), "n_test": int(split.test.sum())}
-        for split in curve.splits
+        {"fold": s.fold, "n_train": int(s.train[owners].sum()), "n_test": int(s.test[owners].sum())}
+        for s in curve.splits
     )
     return sizes.group_by("fold", maintain_order=True).agg(
         pl.col("n_train").mean().round().cast(pl.Int64), pl.col("n_test").sum()
@@ -101,7 +116,8 @@ def fold_sizes(curve: Curve) -> pl.DataFrame:
 def score_table(curve: Curve) -> pl.DataFrame:
     """A row for each layer and fold."""
     rows = curve.row_keys.join(fold_sizes(curve), how="cross", maintain_order="left_right")
+    sums = _fold_sums(curve)
     return rows.with_columns(
-        pl.Series(metric, by_fold(curve, metric).T.ravel(), nan_to_null=True)
+        pl.Series(metric, score(metric, sums).T.ravel(), nan_to_null=True)
         for metric in sorted(METRICS[curve.design.label_type])
     )

@@ -131,6 +131,15 @@ class Design:
         others = self.codes(unseen)[split.train] if unseen else None
         return inner_splits(self.units[split.train], self.targets[split.train], unseen=others)
 
+    def shared_inner_splits(self, split: Split, splits: list[Split]) -> list[Split]:
+        """Made of the other folds where those will do, so that all splits can share their sums."""
+        held = [~other.seen[split.train] for other in splits if other is not split]
+        held = [each for each in held if each.any()]
+        if self.experiment.folds.unseen or len(held) < 3:
+            return self.inner_splits(split)
+        tests = (np.any(held[first::3], axis=0) for first in range(3))
+        return [Split(fold, ~test, test) for fold, test in enumerate(tests, 1)]
+
     def splits_within(self, train: Mask, test: Mask) -> list[Split]:
         """The splits, less some tokens. The rest stay in their folds."""
         return usable_splits(

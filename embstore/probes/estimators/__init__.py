@@ -7,16 +7,17 @@ from embstore.probes.estimators.attentive import training as training  # So that
 from embstore.probes.estimators.baselines import beside as beside
 from embstore.probes.estimators.baselines import joint as joint
 from embstore.probes.estimators.baselines import single as single
+from embstore.probes.estimators.closed_form import Discriminant, Ridge
 from embstore.probes.estimators.contract import Estimator
 from embstore.probes.estimators.logistic import TUNED, Logistic
 from embstore.probes.estimators.mlp import MLP
-from embstore.probes.estimators.ridge import Ridge
 from embstore.probes.estimators.scikit import Scikit
 from embstore.probes.estimators.svm import SVM
 from embstore.probes.recipes.recipe import Experiment, LabelType
 from embstore.schemas.errors import InputError, listing
 
 CLASSIFIERS: dict[str, type[Estimator[Any]]] = {
+    "lda": Discriminant,
     "logistic": Logistic,
     "mlp": MLP,
     "ridge": Ridge,
@@ -29,6 +30,8 @@ def classifier_of(experiment: Experiment, label_type: LabelType) -> Estimator[An
     if experiment.poolings:
         return Ridge() if label_type == "number" else Logistic(C=TUNED)
     name = experiment.classifier
+    if name == "lda" and label_type == "number" and (experiment.time or experiment.each_frame):
+        name = "ridge"  # Their default is the closed form that suits the label.
     if not isinstance(name, str):
         classifier: Estimator[Any] = Scikit.of(name, experiment.settings)
         name = classifier.NAME

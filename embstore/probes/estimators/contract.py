@@ -63,6 +63,10 @@ class Model(Saved):
     def predict(self, inputs: Any) -> Prediction:
         raise NotImplementedError
 
+    def guess(self, inputs: Any) -> Targets:
+        """Without probabilities, which may be quicker."""
+        return self.predict(inputs).values
+
     def notes(self, inputs: Any) -> dict[str, NDArray[Any]]:
         """What else there is to keep of a test on these inputs."""
         return {}
@@ -113,6 +117,9 @@ class Fitted(Saved):
         own = self.model.predict(self.min_max(inputs) if self.min_max else inputs)
         return replace(own, values=self.labels.undo(own.values))
 
+    def guess(self, inputs: Any) -> Targets:
+        return self.labels.undo(self.model.guess(self.min_max(inputs) if self.min_max else inputs))
+
 
 class Estimator(Generic[_Inputs]):
     """A way to learn. Each is a frozen dataclass of its settings, with `learn`."""
@@ -121,13 +128,13 @@ class Estimator(Generic[_Inputs]):
     DESCRIPTION: str
     """For a report's methods."""
     LABEL_TYPES: tuple[LabelType, ...] = ("classes", "number")
-    SHOWN: Literal["vectors", "gram", "sequences", "covariates"] = "vectors"
-    """One that is shown a Gram matrix takes vectors too."""
+    SHOWN: Literal["vectors", "gram", "moments", "sequences", "covariates"] = "vectors"
+    """One that is shown a Gram matrix or moments takes vectors too."""
     CACHED = True
 
     @property
     def settings(self) -> dict[str, Any]:
-        return vars(self)
+        return {name: value for name, value in vars(self).items() if value is not None}
 
     def fit(self, examples: Examples[_Inputs]) -> Fitted:
         return self.fit_together([(self, examples)])[0]

@@ -1,6 +1,6 @@
-"""Linear probes in closed form, cheap enough to be tuned on held-out training speakers."""
+"""A linear model, and the coordinates in which it is fitted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,8 +8,7 @@ import numpy as np
 from scipy import linalg, special
 from sklearn.preprocessing import StandardScaler
 
-from embstore.compute.stopping import stop_if_abandoned
-from embstore.probes.design.folds import Split, Targets
+from embstore.probes.design.folds import Targets
 from embstore.probes.estimators.contract import Floats, Matrix, Model, Prediction
 
 _JITTER = 1e-8
@@ -30,13 +29,20 @@ class Linear(Model):
             weights, bias = np.pad(weights, ((0, 0), (1, 0))), np.pad(bias, (1, 0))
         return cls(weights.astype(np.float64), bias.astype(np.float64))
 
-    def values(self, inputs: Any) -> Targets:
-        outputs: Floats = inputs @ self.weights + self.bias
-        return outputs[:, 0] if len(self.bias) == 1 else outputs.argmax(axis=1)
+    def guess(self, inputs: Any) -> Targets:
+        if len(self.bias) == 1:
+            return np.asarray(inputs @ self.weights[:, 0] + self.bias)
+        # A class needs no more digits than its vector has.
+        return np.asarray((inputs @ self.weights.astype(inputs.dtype) + self.bias).argmax(axis=1))
+
+    def likeliest(self, vectors: Matrix) -> tuple[Targets, Matrix]:
+        """Each one's class and its probability, in the vectors' own precision."""
+        odds = vectors @ self.weights.astype(vectors.dtype) + self.bias.astype(vectors.dtype)
+        return odds.argmax(axis=1), special.softmax(odds, axis=1).max(axis=1)
 
     def predict(self, inputs: Any) -> Prediction:
         if len(self.bias) == 1:
-            return Prediction(self.values(inputs))
+            return Prediction(self.guess(inputs))
         odds = inputs @ self.weights + self.bias
         return Prediction(odds.argmax(axis=1), special.softmax(odds, axis=1))
 
@@ -74,51 +80,3 @@ class Basis:
         weights = self.back(own)
         bias = linear.bias - self.origin @ weights
         return replace(linear, weights=np.vstack([weights, further]), bias=bias)
-
-
-def solutions(train: Floats, labels: Targets, penalties: Floats) -> list[Linear]:
-    """One for each row of `penalties`, which has a penalty for every column.
-
-    Numbers get ridge regression, and classes discriminant analysis with equal priors.
-    """
-    centre = train.mean(axis=0)
-    train = train - centre
-    if is_number := labels.dtype.kind == "f":
-        wanted = train.T @ (labels - labels.mean())[:, None]
-    else:
-        members = labels.astype(np.int64)
-        present = np.bincount(members, minlength=2) > 0
-        means = np.zeros((len(present), len(centre)))
-        means[present] = [train[members == each].mean(axis=0) for each in np.flatnonzero(present)]
-        train, wanted = train - means[members], len(train) * means.T
-    products, found = train.T @ train, []
-    for penalty in penalties:
-        stop_if_abandoned()
-        penalised = products + np.diag(penalty + _JITTER * len(train))
-        weights = linalg.cho_solve(linalg.cho_factor(penalised, check_finite=False), wanted)
-        bias = (
-            labels.mean()
-            if is_number
-            else np.where(present, -(means.T * weights).sum(0) / 2, -np.inf)
-        )
-        found.append(Linear(weights, bias - centre @ weights))
-    return found
-
-
-def held_out_errors(
-    train: Floats, labels: Targets, inner: Sequence[Split], penalties: Floats
-) -> Floats:
-    """Each setting's mean squared error, or its error rate with all classes weighted alike."""
-
-    def guess(split: Split) -> list[Targets]:
-        test = train[split.test]
-        return [
-            e.values(test) for e in solutions(train[split.train], labels[split.train], penalties)
-        ]
-
-    guesses = np.hstack([guess(split) for split in inner])
-    truth = np.concatenate([labels[split.test] for split in inner])
-    if labels.dtype.kind == "f":
-        return np.asarray(((guesses - truth) ** 2).mean(axis=1))
-    classes = truth.astype(np.int64)
-    return np.average(guesses != classes, axis=1, weights=1 / np.bincount(classes)[classes])

@@ -1,6 +1,6 @@
 """The fits of a classifier on each layer, and of the linear probes that go with them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import torch
 
 from embstore.probes.design.folds import Split
 from embstore.probes.estimators.baselines.beside import Beside
+from embstore.probes.estimators.closed_form import Rows
 from embstore.probes.estimators.contract import Examples, Matrix
 from embstore.probes.estimators.gram import Gram
 from embstore.probes.fit.baselines import JOINT
@@ -44,8 +45,13 @@ class ByLayer:
             stacks = train.features.layer_groups()
         for layers in stacks:
             shown = [self._shown(layer, train, test, str(device)) for layer in layers]
-            for number, inputs in enumerate(zip(*shown, strict=True)):
-                yield self._job(number, dict(zip(layers, inputs, strict=True)), str(device))
+            jobs: Iterable[Job] = (
+                self._job(number, dict(zip(layers, inputs, strict=True)), str(device))
+                for number, inputs in enumerate(zip(*shown, strict=True))
+            )
+            if probe.classifier.SHOWN == "moments":
+                jobs = self._sharing(jobs, train.features.values(layers[0])[train.spans])
+            yield from jobs
 
     def jobs_on(self, vectors: Matrix) -> Iterator[Job]:
         """For a probe with one layer, whose vectors are at hand."""
@@ -69,6 +75,17 @@ class ByLayer:
             best=best_layer(alone, f"{probe.model}, chosen layer") if len(losses) > 1 else None,
             beside=best_layer(together, f"{probe.model} beside all baselines"),
         )
+
+    def _sharing(self, jobs: Iterable[Job], vectors: Matrix) -> Iterator[Job]:
+        """With the classifier's fits on one layer in a job of their own, to share its moments."""
+        shared = Job()
+        for job, split in zip(jobs, self.splits, strict=True):
+            key = next(key for key in job if key[0] == (self.probe, "alone"))
+            fit, rows = job.pop(key), Rows(vectors, np.flatnonzero(split.train))
+            inner = self.probe.design.shared_inner_splits(split, self.splits)
+            shared[key] = replace(fit, examples=replace(fit.examples, inputs=rows, inner=inner))
+            yield job
+        yield shared
 
     def _shown(
         self, layer: Layer, train: Vectors, test: Vectors, device: str

@@ -1,7 +1,7 @@
 """What a probe or a baseline predicted. Every score is computed from this alone."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,8 @@ from embstore.probes.design.experiments import Design
 from embstore.probes.design.folds import Split
 from embstore.schemas.grid import Integers
 from embstore.schemas.layers import Layer
+
+BY_TOKEN = ("predicted", "probability", "spreads")
 
 
 def spread(guesses: NDArray[np.floating], origin: float = 0) -> NDArray[np.float64]:
@@ -65,6 +67,13 @@ class Curve:
     picks: Sequence[Layer] = ()
     """On those two, the layer of each split."""
 
+    time_ms: float | None = None
+    """For a step of a time course, its centre."""
+    test_times_ms: Sequence[float] = ()
+    """If the step was tested at all of these, `predicted` has a row for each layer and each."""
+    frames: Integers | None = None
+    """With `each_frame`, how many columns of `predicted` each token has."""
+
     pooling: str = ""
     seeds: Sequence[int] = ()
     members: Sequence["Curve"] = ()
@@ -112,6 +121,9 @@ class Curve:
         """What names each row of `predicted` in a table."""
         layers = pl.DataFrame({"layer": self.rows}, {"layer": pl.String})
         keys = pl.DataFrame(self.key).join(layers, how="cross", maintain_order="right")
+        if self.test_times_ms:
+            times = pl.DataFrame({"test_time_ms": self.test_times_ms})
+            return keys.join(times, how="cross", maintain_order="left_right")
         return keys.with_columns(seed=pl.Series(self.seeds)) if self.seeds else keys
 
     @property
@@ -120,9 +132,22 @@ class Curve:
         return [*map(str, self.layers)] if self.by_layer else [None] * len(self.predicted)
 
     @property
-    def key(self) -> dict[str, str]:
+    def key(self) -> dict[str, Any]:
         key = {"experiment": self.design.name, "model": self.model, "window": self.window}
+        if self.time_ms is not None:
+            return key | {"time_ms": self.time_ms}
         return key | {"pooling": self.pooling} if self.pooling else key
+
+    @property
+    def owners(self) -> Integers:
+        """The token of each column of `predicted`."""
+        tokens = np.arange(self.design.tokens.height)
+        return tokens if self.frames is None else tokens.repeat(self.frames)
+
+    def for_each_frame(self, frames: Integers) -> "Curve":
+        """A baseline's, with each token's prediction for all its frames."""
+        own = {name: getattr(self, name).repeat(frames, axis=1) for name in BY_TOKEN}
+        return replace(self, frames=frames, **own)
 
     @cached_property
     def folds(self) -> Integers:
@@ -145,20 +170,40 @@ class Curve:
             origins[split.test] = self.design.origin(split)
         # A constant guess differs from the mean by rounding alone.
         units = np.where(self.spreads > 1e-10 * targets.std(), self.spreads, np.inf)
-        return targets - origins, (self.predicted - origins) / units
+        return (targets - origins)[self.owners], (self.predicted - origins[self.owners]) / units
 
     def predictions(self) -> pl.DataFrame:
-        tested, design = self.folds > 0, self.design
-        is_number, rows = design.label_type == "number", len(self.predicted)
+        """Its rows' tables share all their columns but the layer and the prediction."""
+        design, tested = self.design, (self.folds > 0)[self.owners]
+        is_number = design.label_type == "number"
         # Whole and fractional ratings share one column of floats.
         labels = pl.Series(design.targets) if is_number else design.labels
         tokens = design.tokens.select(
             pl.Series("fold", self.folds), "token", "speaker", label=labels
-        )
-        predicted = self.predicted[:, tested].ravel()
-        probability = np.broadcast_to(self.probability, self.predicted.shape)[:, tested].ravel()
-        table = self.row_keys.join(tokens.filter(tested), how="cross", maintain_order="left_right")
-        return table.with_columns(
-            predicted=predicted if is_number else design.classes.gather(predicted.astype(np.int64)),
-            probability=pl.Series(probability, nan_to_null=True),
-        ).hstack([each.gather(np.tile(np.flatnonzero(tested), rows)) for each in self.times])
+        )[self.owners]
+        if self.frames is not None:
+            before = (self.frames.cumsum() - self.frames)[self.owners]
+            tokens = tokens.with_columns(frame=np.arange(len(before)) - before)
+        tokens, times = tokens.filter(tested), self.times[self.owners[tested]]
+        keys, first = self.row_keys, np.zeros(tokens.height, np.int64)
+        shared = keys.select(*self.key)[first]
+        probabilities = np.broadcast_to(self.probability, self.predicted.shape)
+        tables = []
+        for row, predicted in enumerate(each[tested] for each in self.predicted):
+            guesses = predicted if is_number else design.classes.gather(predicted.astype(np.int64))
+            own = [
+                pl.Series("predicted", guesses),
+                pl.Series("probability", probabilities[row, tested], nan_to_null=True),
+            ]
+            named = keys.drop(*self.key)[first + row]
+            tables.append(pl.DataFrame([*shared, *named, *tokens, *own, *times]))
+        return pl.concat(tables)
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """One probe's time course. All its steps have the same tokens and folds."""
+
+    steps: list[Curve]
+    generalised: list[Curve]
+    """With `generalise`, each step's fits as tested at every step."""

@@ -1,6 +1,7 @@
 """The one loop that runs fits, or finds them done, and the predictions that it gathers."""
 
 import json
+import uuid
 from collections.abc import Hashable, Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
@@ -59,6 +60,15 @@ class Ledger:
                 self.new_fits += fit.counted
             progress(progress.left)
 
+    def enter(self, name: Hashable, row: int, outcomes: list[Outcome]) -> None:
+        """Each split's, of fits that were made outside the loop."""
+        for split, outcome in enumerate(outcomes):
+            key = uuid.uuid4().hex
+            self._keys.setdefault(name, {}).setdefault(row, {})[split] = key
+            self._done[key] = outcome
+        self.new_fits += len(outcomes)
+        self.advance(len(outcomes))
+
     def outcomes(self, name: Hashable) -> list[list[Outcome]]:
         """(row, split)"""
         rows = (row for _, row in sorted(self._keys[name].items()))
@@ -69,11 +79,14 @@ class Ledger:
     ) -> Curve:
         """`named` has the fields that tell whose curve it is."""
         table = self.outcomes(name)
+        tests = [split.test.repeat(named.get("frames", 1)) for split in splits]
         for array in ("predicted", "probability", "spreads"):
-            named[array] = np.full((len(table), design.tokens.height), np.nan)
-            for row, outcomes in zip(named[array], table, strict=True):
-                for split, outcome in zip(splits, outcomes, strict=True):
-                    row[split.test] = outcome.get(array, np.nan)
+            named[array] = np.broadcast_to(np.nan, (len(table), len(tests[0])))
+            if array in table[0][0]:
+                named[array] = named[array].copy()
+                for row, outcomes in zip(named[array], table, strict=True):
+                    for test, outcome in zip(tests, outcomes, strict=True):
+                        row[test] = outcome[array]
         for array in ("development_loss", "best_epoch", "converged"):
             named[array] = np.array([[each.get(array, 0) for each in row] for row in table])
         named["chosen"] = [

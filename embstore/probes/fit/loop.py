@@ -1,21 +1,25 @@
 """Running a plan: its poolings, its baselines, and then its classifiers."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 import torch
 
-from embstore.compute.lanes import fit_workers, within_memory
+from embstore.compute.lanes import fit_workers, one_blas_thread, within_memory
 from embstore.probes.design.experiments import Design, NotRun
 from embstore.probes.design.folds import TooLittleData
+from embstore.probes.design.window_pairs import WindowPair
 from embstore.probes.estimators.contract import Advance, Matrix
 from embstore.probes.fit.baselines import JOINT, baseline_curves, baseline_jobs
+from embstore.probes.fit.by_frame import ByFrame
 from embstore.probes.fit.by_layer import ByLayer
 from embstore.probes.fit.by_pooling import ByPooling
-from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.by_step import ByStep
+from embstore.probes.fit.curve import Course, Curve
+from embstore.probes.fit.frames import frame_counts
 from embstore.probes.fit.ledger import Job, Ledger
 from embstore.probes.fit.probes import Plan, Probe
 from embstore.probes.fit.vectors import VectorSource
@@ -29,6 +33,7 @@ class Run:
     not_run: list[NotRun]
     device: str
     new_fits: int
+    courses: Sequence[Course] = ()
 
     @property
     def designs(self) -> list[Design]:
@@ -39,12 +44,33 @@ class Run:
         return [curve for curve in self.curves if not curve.is_baseline]
 
     @property
+    def steps(self) -> list[Curve]:
+        return [step for course in self.courses for step in course.steps]
+
+    @property
+    def generalised(self) -> list[Curve]:
+        return [step for course in self.courses for step in course.generalised]
+
+    @property
+    def fitted(self) -> list[Curve]:
+        """All that a classifier learnt from a model: on whole windows, and on steps."""
+        return [*self.probed, *self.steps]
+
+    @property
+    def drawn(self) -> list[Curve]:
+        """All that a figure may show."""
+        return [*self.steps, *self.generalised, *self.curves]
+
+    @property
     def families(self) -> list[Curve]:
-        """The curves, with those that they were chosen from or that follow from them."""
-        return [each for curve in self.curves for each in curve.family]
+        """The steps, and the curves with any that belong to them."""
+        return [*self.steps, *(each for curve in self.curves for each in curve.family)]
 
     def probes_of(self, design: Design) -> list[Curve]:
         return [curve for curve in self.probed if curve.design is design]
+
+    def courses_of(self, design: Design) -> list[Course]:
+        return [course for course in self.courses if course.steps[0].design is design]
 
     def baselines(self, curve: Curve) -> list[Curve]:
         return [each for each in self.curves if each.is_baseline_of(curve)]
@@ -60,7 +86,13 @@ def run_plan(
     """Finished fits are kept in `cache`, if there is one."""
     ledger, not_run = Ledger(plan.store.utterances, cache, advance), list(plan.not_run)
     pooled, means = _learn_poolings(plan, ledger, device)
-    by_layer = [probe for probe in plan.probes if not probe.poolings]
+    by_layer = [probe for probe in plan.probes if not probe.poolings and not probe.takes_frames]
+    by_step = {probe: ByStep(probe, plan, ledger) for probe in plan.probes if probe.steps}
+    by_frame = {
+        probe: ByFrame(probe, plan, ledger)
+        for probe in plan.probes
+        if probe.design.experiment.each_frame
+    }
     source, started = VectorSource(plan.store, by_layer), dict[Probe, ByLayer]()
 
     def probe_jobs() -> Iterator[Job]:
@@ -83,17 +115,28 @@ def run_plan(
         ledger.run(jobs, pool, 4 * workers)
         largest = max(map(_kernel_bytes, by_layer), default=0)
         ledger.run(probe_jobs(), pool, within_memory(2 * workers, largest))
-    curves = {probe: started[probe].curve() for probe in plan.probes if probe in started}
-    if not curves:
+    if by_step or by_frame:
+        with fit_workers(device, share_memory=True) as (pool, workers), one_blas_thread():
+            for own in (*by_step.values(), *by_frame.values()):
+                ledger.run(own.jobs(device), pool, workers)
+    done = started | by_frame
+    curves = {probe: done[probe].curve() for probe in plan.probes if probe in done}
+    if not curves and not by_step:
         raise TooLittleData(not_run[-1].reason)
     baselines = []
     for probe, leader in pooled.items():
         mean, name = curves[probe], f"{probe.classifier.NAME} on {probe.model}"
         curves[probe] = replace(leader, beside=mean.beside)
         baselines.append(replace(mean, model=name, encoder=probe.model, layers=[], beside=None))
-    for design, pair in dict.fromkeys((probe.design, probe.pair) for probe in curves):
-        baselines += baseline_curves(design, pair, ledger)
-    return Run(plan, [*curves.values(), *baselines], not_run, str(device), ledger.new_fits)
+    leading: dict[tuple[Design, WindowPair], Probe] = {}
+    for probe in (each for each in plan.probes if each in curves or each in by_step):
+        leading.setdefault((probe.design, probe.pair), probe)
+    for place, probe in leading.items():
+        plain = baseline_curves(*place, ledger)
+        counts = frame_counts(probe) if probe in by_frame else None
+        baselines += plain if counts is None else [each.for_each_frame(counts) for each in plain]
+    courses = [each.course() for each in by_step.values()]
+    return Run(plan, [*curves.values(), *baselines], not_run, str(device), ledger.new_fits, courses)
 
 
 def _learn_poolings(

@@ -25,11 +25,16 @@ from embstore.probes.fit.features import lazy_arrays
 from embstore.probes.recipes.learned_pooling import Pooling
 from embstore.probes.recipes.recipe import EACH_MODEL, Experiment, Recipe
 from embstore.schemas.errors import InputError
+from embstore.schemas.grid import SAMPLE_RATE, FrameGrid
 from embstore.schemas.layers import Layer, format_layers
+from embstore.schemas.window import Window
 from embstore.store.read.reader import Store
 
 MAX_GRAM_TOKENS = 20_000
 MAX_FEATURES = 65_536
+MAX_STEPS = 250
+MAX_FRAME_VALUES = 2**28
+"""Of one layer, for a classifier that cannot stream its frames."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +51,13 @@ class Probe:
     frames: list[pl.DataFrame]
     """For each window of the pair, each token's `first_frame`, `frames` and `rule`."""
     min_max: bool
+    steps: dict[float, Window]
+    """Of a time course, by their centres in milliseconds."""
+
+    @property
+    def takes_frames(self) -> bool:
+        """Whether it is shown single frames, and not a statistic of them."""
+        return bool(self.steps) or self.design.experiment.each_frame
 
     @property
     def poolings(self) -> list[Pooling]:
@@ -55,7 +67,7 @@ class Probe:
     @property
     def fits(self) -> int:
         pooled = len(self.poolings) * self.design.experiment.training.seeds
-        return (pooled or len(self.layers)) * len(self.design.splits)
+        return (pooled or len(self.layers) * max(1, len(self.steps))) * len(self.design.splits)
 
 
 @dataclass(frozen=True)
@@ -129,10 +141,52 @@ def _add_probes(plan: Plan, design: Design) -> None:
             continue
         acoustic = any(is_acoustic(store, each) for each in members(store, name))
         min_max = experiment.scale == "min-max" or (acoustic and not experiment.scale)
-        plan.probes.extend(
-            Probe(design, classifier, name, encoder, pair, layers, taken, min_max)
-            for pair, taken in zip(pairs, frames, strict=True)
+        for pair, taken in zip(pairs, frames, strict=True):
+            steps = _steps(store, name, layers, pair) if experiment.time else {}
+            probe = Probe(design, classifier, name, encoder, pair, layers, taken, min_max, steps)
+            if probe.takes_frames:
+                _check_frames(store, probe)
+            plan.probes.append(probe)
+
+
+def grid_of(store: Store, model: str, layer: Layer) -> FrameGrid:
+    return next(each.grid for each in store.sets(model) if layer in each.layers)
+
+
+def _steps(store: Store, model: str, layers: list[Layer], pair: WindowPair) -> dict[float, Window]:
+    window, name = Window.parse(pair.test.window), members(store, model)[0]
+    if not hears_utterance(store, name):
+        raise InputError(f"{model} holds clips, and a time course needs whole utterances.")
+    assert window.reach
+    hop = grid_of(store, name, layers[0]).hop
+    count, length = (window.reach[1] - window.reach[0]) // hop, 1000 * hop / SAMPLE_RATE
+    if not 2 <= count <= MAX_STEPS:
+        raise InputError(
+            f"A time course takes 2 to {MAX_STEPS} steps, and {window} has {count:,} of "
+            f"{length:g} ms in {model}. Change the window's length."
         )
+    return window.steps(hop)
+
+
+def _check_frames(store: Store, probe: Probe) -> None:
+    model, windowed = probe.model, probe.pair.test
+    if members(store, model)[1:] or store.sets(model)[0].has_gaps:
+        raise InputError(
+            f"time and each_frame need one model with a value in every frame, which {model} is "
+            "not. Choose another with --model, or probe a window's mean."
+        )
+    # A scan refuses layers whose frames differ.
+    frames, _, features = store.scan(
+        model, windowed.spans, windowed.window, layers=probe.layers
+    ).shape
+    if probe.design.experiment.each_frame and probe.classifier.SHOWN != "moments":
+        _check_size(frames, features, probe.classifier, "frames")
+        if frames * features > MAX_FRAME_VALUES:
+            raise InputError(
+                f"The {probe.classifier.NAME} holds its frames in memory, and takes at most "
+                f"{MAX_FRAME_VALUES // features:,} of the {frames:,}. Take a sample with --cap, "
+                "or choose the classifier lda or ridge, which take any number."
+            )
 
 
 def _frames(
@@ -155,10 +209,12 @@ def _frames(
     return pl.DataFrame({c: last[c].values.tolist() for c in ("first_frame", "frames", "rule")})
 
 
-def _check_size(tokens: int, features: int, classifier: Estimator[Any]) -> None:
+def _check_size(
+    tokens: int, features: int, classifier: Estimator[Any], unit: str = "tokens"
+) -> None:
     if classifier.SHOWN == "gram" and tokens > MAX_GRAM_TOKENS:
         raise InputError(
-            f"The {classifier.NAME} takes at most {MAX_GRAM_TOKENS:,} tokens, and there are "
+            f"The {classifier.NAME} takes at most {MAX_GRAM_TOKENS:,} {unit}, and there are "
             f"{tokens:,}. Take a sample, or choose another classifier."
         )
     if classifier.SHOWN != "gram" and features > MAX_FEATURES:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from embstore.probes.fit.probes import Plan
-from embstore.probes.recipes.loading import check_recipe, load_recipe
+from embstore.probes.recipes.loading import check_recipe, inherited, load_recipe
 from embstore.probes.recipes.recipe import Figure, Recipe
 from embstore.schemas.errors import InputError, listing
 from embstore.tokens.finders import default_window
@@ -40,8 +40,11 @@ def probe_recipe(task: str, seed: int, **given: Any) -> Recipe:
     folds = {"count": changes.get("folds"), "by": changes.pop("folds_by", None)}
     asked = {key: each for key, each in folds.items() if each is not None}
     changes["folds"] = own.get("folds", {}) | asked | ({"given": False} if asked else {})
-    experiment = {key: value for key, value in (own | changes).items() if value is not None}
+    experiment = {key: value for key, value in inherited(own, changes).items() if value is not None}
     kinds = _POOLED_FIGURES if experiment.get("poolings") else {"accuracy_by_layer": "lines"}
+    if experiment.get("time"):
+        kinds = {"time_course": "time_course"}
+        kinds |= {"generalisation": "generalisation"} if experiment.get("generalise") else {}
     figures = [{"name": k, "kind": kind, "experiments": [own["name"]]} for k, kind in kinds.items()]
     table = {"name": own["name"], "seed": seed, "experiment": [experiment], "figure": figures}
     return check_recipe(table, "probe")
@@ -49,7 +52,7 @@ def probe_recipe(task: str, seed: int, **given: Any) -> Recipe:
 
 def with_confusion(plan: Plan) -> Plan:
     """Only the tokens tell whether the label has classes, and so a confusion matrix."""
-    if any(design.label_type == "number" for design in plan.designs):
+    if any(design.label_type == "number" or design.experiment.time for design in plan.designs):
         return plan
     figure = Figure(name="confusion", kind="confusion", experiments=((plan.recipe.name,),))
     recipe = plan.recipe.model_copy(update={"figure": (*plan.recipe.figure, figure)})

@@ -8,11 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.curve import BY_TOKEN, Curve
 
 BEST = "best on development"
 
-_BY_TOKEN = ("predicted", "probability", "spreads")
 _BY_SPLIT = ("development_loss", "best_epoch", "converged")
 
 
@@ -28,7 +27,7 @@ def best_of(members: Sequence[Curve]) -> Curve:
 
 def best_layer(curve: Curve, name: str) -> Curve:
     layers = [
-        replace(curve, **{each: getattr(curve, each)[[row]] for each in _BY_TOKEN + _BY_SPLIT})
+        replace(curve, **{each: getattr(curve, each)[row, None] for each in BY_TOKEN + _BY_SPLIT})
         for row in range(len(curve.layers))
     ]
     picks = [curve.layers[row] for row in curve.development_loss.argmin(axis=0)]
@@ -45,10 +44,10 @@ def _least_loss(curves: Sequence[Curve]) -> Curve:
     by_split = np.argmin([each.development_loss for each in curves], axis=0)
     by_token = np.zeros(curves[0].predicted.shape, np.int64)
     for split, choice in zip(curves[0].splits, by_split.T, strict=True):
-        by_token[:, split.test] = choice[:, None]
+        by_token[:, split.test[curves[0].owners]] = choice[:, None]
     taken = {
         name: np.take_along_axis(np.stack([getattr(c, name) for c in curves]), choice[None], 0)[0]
-        for names, choice in ((_BY_TOKEN, by_token), (_BY_SPLIT, by_split))
+        for names, choice in ((BY_TOKEN, by_token), (_BY_SPLIT, by_split))
         for name in names
     }
     return replace(curves[0], **taken)

@@ -11,7 +11,7 @@ from embstore.probes.design.labels import class_counts
 from embstore.probes.fit.probes import Plan
 from embstore.probes.output.report.findings import hearing_note, sentences
 from embstore.probes.output.report.methods import label_kind, sample_size, tested_on
-from embstore.probes.output.report.sections import overview_tables, score_table
+from embstore.probes.output.report.sections import overview_tables, score_table, time_table
 from embstore.probes.output.result_tables import SAME_FRAMES, frame_table
 from embstore.probes.output.text_table import Table
 
@@ -40,9 +40,10 @@ def probe_blocks(analysis: Analysis) -> Blocks:
             f"{design.unit}s."
         )
         yield from _by_model(analysis, design)
+        yield from (time_table(analysis, course) for course in run.courses_of(design))
         scores = score_table(analysis, [design])
         yield Table("", scores.header[1:], [row[1:] for row in scores.rows], 2)
-        if design.label_type == "classes":
+        if design.label_type == "classes" and not design.experiment.time:
             yield _recall(analysis, design)
         notes = [*sentences(analysis, design), design.sample.caveat, *cautions(analysis, design)]
         yield "\n".join(filter(None, [design.title, *notes]))
@@ -73,8 +74,11 @@ def _by_model(analysis: Analysis, design: Design) -> Iterator[Table]:
 def _recall(analysis: Analysis, design: Design) -> str | Table:
     curves = analysis.run.probes_of(design)
     title = "Recall by class in %" + ", in the chosen layer" * any(each.best for each in curves)
+    title += ", of frames" * design.experiment.each_frame
     title += ", for the first seed" * bool(design.experiment.poolings)
-    if len(design.classes) > _MOST_CLASSES:
+    if len(design.classes) > _MOST_CLASSES or any(
+        each.by_layer and each.layers[1:] and not each.best for each in curves
+    ):
         return f"{title}: see recall.csv."
     cells = (
         ([name], f"{c.model}, {c.window}", f"{100 * k / n:.1f} ({k:,} of {n:,})" if n else "–")

@@ -31,7 +31,7 @@ def result_tables(analysis: Analysis) -> dict[str, pl.DataFrame]:
     run = analysis.run
     confusions = confusion_table(each for each in run.families if not each.is_baseline)
     tables = {
-        "scores": pl.concat(map(score_table, run.families), how="diagonal"),
+        "scores": pl.concat(map(score_table, _scored(run)), how="diagonal"),
         "intervals": _table(
             curve.key | row
             for curve, metrics in analysis.scores.items()
@@ -55,7 +55,7 @@ def result_tables(analysis: Analysis) -> dict[str, pl.DataFrame]:
         "recall": recall_table(confusions),
         "folds": fold_table(run),
         "frames": frame_table(run.plan),
-        "settings": _table(curve.key | row for curve in run.probed for row in curve.chosen),
+        "settings": _table(curve.key | row for curve in run.fitted for row in curve.chosen),
         "chosen_layers": _table(
             curve.key | {"fold": split.fold, "layer": str(layer)}
             for curve in run.families
@@ -73,6 +73,12 @@ def result_tables(analysis: Analysis) -> dict[str, pl.DataFrame]:
         tables[f"counts_{spec.name}"] = count_table(spec, run.designs)
     tables |= {f"measure_{each.spec.name}": each.table() for each in analysis.measured}
     return {name: table for name, table in tables.items() if table.height}
+
+
+def _scored(run: Run) -> list[Curve]:
+    """A step that was tested at all steps has its own among them."""
+    once = (c for c in run.families if c.is_baseline or not c.design.experiment.generalise)
+    return [*run.generalised, *once]
 
 
 def fold_table(run: Run) -> pl.DataFrame:

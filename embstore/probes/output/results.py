@@ -53,8 +53,8 @@ def figures_of(analysis: Analysis) -> dict[str, Callable[[], Figure]]:
     """What draws each, by its name. The main one comes first."""
     run = analysis.run
     figures: dict[str, Callable[[], Figure]] = {
-        spec.name: partial(make_figure, spec, run.curves, analysis.scores)
-        for spec in drawn_figures(run.plan.recipe, run.curves)
+        spec.name: partial(make_figure, spec, run.drawn, analysis.scores)
+        for spec in drawn_figures(run.plan.recipe, run.drawn)
     }
     for each in analysis.measured:
         figures[each.spec.name] = partial(drawing, partial(draw_measured, measured=each))
@@ -79,7 +79,7 @@ def _predictions(run: Run) -> pl.DataFrame:
         tables = [
             each.with_columns(pl.col("label", "predicted").cast(pl.String)) for each in tables
         ]
-    numbered = all(isinstance(layer, int) for curve in run.curves for layer in curve.layers)
+    numbered = all(isinstance(layer, int) for curve in run.fitted for layer in curve.layers)
     joined = pl.concat(tables, how="diagonal")
     return joined.with_columns(pl.col("layer").cast(pl.Int64 if numbered else pl.String))
 
@@ -104,7 +104,7 @@ def record_of(analysis: Analysis) -> dict[str, Any]:
         "models": [
             store.sets(name)[0].model.model_dump(exclude={"origin"})
             for name in dict.fromkeys(
-                m for curve in run.probed for m in members(store, curve.model)
+                m for curve in run.fitted for m in members(store, curve.model)
             )
         ],
         "experiments": {
@@ -123,7 +123,7 @@ def record_of(analysis: Analysis) -> dict[str, Any]:
             curve.key
             | {"layers": curve.layers, "unconverged_fits": curve.unconverged}
             | {"undefined_tokens": curve.undefined}
-            for curve in run.probed
+            for curve in run.fitted
         ],
         "findings": _findings(analysis),
         "not_run": [vars(each) for each in run.not_run],

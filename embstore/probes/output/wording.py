@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from embstore.probes.design.experiments import Design
 from embstore.probes.fit.curve import Curve
 from embstore.schemas.errors import listing
+from embstore.schemas.window import Window
 
 
 def units_of(designs: Iterable[Design]) -> str:
@@ -28,6 +29,17 @@ def chosen(curve: Curve) -> str:
     poolings = [curve.members[int(n)].pooling for n in curve.choices.flat] if curve.members else []
     picks = Counter(poolings or (curve.best.picks if curve.best else curve.layers))
     return listing((each for each, _ in picks.most_common()), 4)
+
+
+def anchor(step: Curve) -> str:
+    """Such as "the start of the phone"."""
+    window = Window.parse(step.window)
+    point = {0: "the start", 1: "the end"}.get(window.low, f"{float(100 * window.low):g}%")
+    return f"{point} of the {window.part}"
+
+
+def time_title(step: Curve, lead: str = "Time") -> str:
+    return f"{lead} from {anchor(step)} (ms)"
 
 
 def probe_title(probe: Curve, among: Sequence[Curve]) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from embstore.inputs.text import read_text
-from embstore.probes.recipes.recipe import Recipe
+from embstore.probes.recipes.recipe import Recipe, takes_frames
 from embstore.schemas.errors import InputError, listing
 from embstore.tokens.finders import finders
 
@@ -98,6 +98,17 @@ def _depth(value: object) -> int:
     return 1 + max(map(_depth, inner), default=0) if isinstance(inner, list) else 0
 
 
+def inherited(
+    parent: dict[str, Any], own: dict[str, Any], never: tuple[str, ...] = ()
+) -> dict[str, Any]:
+    """A probe of single frames takes no classifier from one of whole windows, nor it their time."""
+    if takes_frames(own) and not takes_frames(parent):
+        never += ("classifier", "settings", "test_window")
+    if "windows" in own or own.get("each_frame"):
+        never += ("time", "generalise")
+    return {key: value for key, value in parent.items() if key not in never} | own
+
+
 def _inherit(table: dict[str, Any], place: str) -> dict[str, Any]:
     """Give each experiment the keys that it lacks from the earlier one that it is `like`."""
     entries = table.get("experiment")
@@ -112,7 +123,7 @@ def _inherit(table: dict[str, Any], place: str) -> dict[str, Any]:
                 f'{place}, experiment "{entry.get("name")}", like: '
                 f'No experiment above it is named "{like}".'
             )
-        complete.append({key: parent[key] for key in parent if key not in _NOT_INHERITED} | entry)
+        complete.append(inherited(parent, entry, _NOT_INHERITED))
     return table | {"experiment": complete}
 
 

@@ -44,6 +44,11 @@ def _rows(names: Any) -> Any:
     return [names] if flat else names
 
 
+def takes_frames(keys: Any) -> bool:
+    """Whether an experiment's keys ask for a probe of single frames."""
+    return isinstance(keys, dict) and bool(keys.get("time") or keys.get("each_frame"))
+
+
 _AS_TEXT = PlainSerializer(str, when_used="json")
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w-]{0,79}$")]
@@ -134,7 +139,11 @@ class Experiment(_Named, frozen=True):
     test: str | None = None
     folds: Folds = Folds()
 
-    windows: tuple[_Pair, ...] = Field(min_length=1)
+    windows: tuple[_Pair, ...] = ()
+    time: WindowText | None = None
+    """In place of `windows`: an anchored window, each step of which is probed."""
+    generalise: bool = False
+    each_frame: bool = False
     test_window: WindowText | None = None
     shifts_ms: tuple[int, ...] = Field((0,), min_length=1)
     models: Names = Field((EACH_MODEL,), min_length=1)
@@ -166,13 +175,35 @@ class Experiment(_Named, frozen=True):
     def named_windows(self) -> dict[str, tuple[str, str]]:
         """The windows to train and to test on, by a name that `windows` takes back."""
         named = {}
-        for text, shift_ms in product(self.windows, self.shifts_ms):
+        for text, shift_ms in product([self.time] if self.time else self.windows, self.shifts_ms):
             train, test = (each.moved(shift_ms) for each in parse_pair(text))
             if self.test_window and ">" not in text:
                 test = Window.parse(self.test_window).moved(train.shift_ms)
             unmoved = train.text.removesuffix(f"{train.shift_ms:+}ms")
             named[test.text if train == test else f"{unmoved}>{test}"] = train.text, test.text
         return named
+
+    @model_validator(mode="before")
+    @classmethod
+    def _closed_form_for_frames(cls, keys: Any) -> Any:
+        return {"classifier": "lda"} | keys if takes_frames(keys) else keys
+
+    @model_validator(mode="after")
+    def _has_one_use_for_frames(self) -> Self:
+        if not (self.windows or self.time):
+            raise ValueError("Give windows, or time")
+        if self.time and not Window.parse(self.time).reach:
+            raise ValueError("time takes an anchored window, such as phone@start:-200..200ms")
+        if self.generalise and not self.time:
+            raise ValueError("generalise needs time")
+        if self.time and self.each_frame:
+            raise ValueError("Give either time or each_frame")
+        if self.time or self.each_frame:
+            if any(train != test for train, test in self.named_windows.values()):
+                raise ValueError("time and each_frame train and test on one window")
+            if self.poolings or self.statistic != "mean":
+                raise ValueError("time and each_frame take no poolings or statistic")
+        return self
 
     @model_validator(mode="after")
     def _keys_go_together(self) -> Self:

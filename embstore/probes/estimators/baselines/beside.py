@@ -4,7 +4,7 @@ Both rest on linear probes, since trying the probe's own classifier on held-out 
 would double the cost of a run. Other folds' scores cannot serve: they were trained on this fold.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,10 @@ from embstore.probes.estimators.contract import (
     Prediction,
 )
 from embstore.probes.estimators.gram import Gram, as_gram
-from embstore.probes.estimators.linear import Basis, Linear, held_out_errors, solutions
+from embstore.probes.estimators.linear import Basis, Linear
+from embstore.probes.estimators.moments import Lesson, Moments, Penalties, sharing_cells
 
-SHRINKAGES = np.array([2000, 20, 2, 0.2, 0.02])
+SHRINKAGES = (2000, 20, 2, 0.2, 0.02)
 """Penalties for each training token. The first, which wins a tie, all but drops the features."""
 
 WithEvidence = tuple[Gram | Matrix, Floats]
@@ -62,14 +63,18 @@ class Beside(Estimator[WithEvidence]):
         basis, anchors = (
             _kernel_basis(shown) if self.as_kernel else (Basis.standardised(shown), None)
         )
-        penalties = np.outer(SHRINKAGES * len(labels), np.ones(basis.train.shape[1]))
-        alone = float(held_out_errors(basis.train, labels, inner, penalties).min())
+        train, width = np.hstack([basis.train, evidence]), basis.train.shape[1]
+        alone = Penalties(
+            "penalty per token", SHRINKAGES, width, width, standardise=False, equal_priors=True
+        )
         # The baseline's columns go unpenalised, or hundreds of features would drown them.
-        penalties = np.pad(penalties, ((0, 0), (0, evidence.shape[1])))
-        train = np.hstack([basis.train, evidence])
-        tried = held_out_errors(train, labels, inner, penalties)
-        linear = basis.on_inputs(*solutions(train, labels, penalties[[tried.argmin()]]))
-        return BesideModel(min_max, anchors, linear, alone, development_loss=float(tried.min()))
+        together, every = replace(alone, free=evidence.shape[1]), np.arange(len(labels))
+        [(cells, [lesson])] = sharing_cells([Lesson.of(every, inner, len(labels))])
+        moments = Moments(labels, cells, together, len(labels), examples.device)
+        moments.add(train, every)
+        linear = basis.on_inputs(moments.fit(lesson, together))
+        loss = float(moments.errors(inner, alone).min())
+        return BesideModel(min_max, anchors, linear, loss, development_loss=linear.development_loss)
 
 
 def _kernel_basis(shown: Gram | Matrix) -> tuple[Basis, Gram | None]:

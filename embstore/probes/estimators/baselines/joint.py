@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, product
+from itertools import combinations, product, zip_longest
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from embstore.probes.design.folds import Split, Targets
+from embstore.probes.estimators.baselines.multinomial import multinomial
 from embstore.probes.estimators.contract import (
     Estimator,
     Examples,
@@ -116,16 +117,16 @@ class Joint(Estimator[Covariates]):
         enough = 1 + int(np.searchsorted(tested, _ENOUGH_TO_TUNE))
         full = Terms.of(examples.inputs)
         for terms in [replace(full, repeated=[]), full] if full.repeated else [full]:
-            table, least = terms(examples.inputs), np.inf
+            table, least, fits = terms(examples.inputs), np.inf, list[Linear | None]()
             for penalty in _PENALTIES[labels.dtype.kind]:
                 held_out = np.tile(_prior(labels), (len(labels), 1))
-                _hold_out(table, labels, inner[:enough], penalty, held_out)
+                fits = _hold_out(table, labels, inner[:enough], penalty, held_out, fits)
                 if (loss := _loss(held_out, labels)) >= least:
                     break
-                tried.append((least := loss, terms, table, penalty, held_out))
-        _, terms, table, penalty, held_out = min(tried, key=lambda each: each[0])
+                tried.append((least := loss, terms, table, penalty, held_out, fits))
+        _, terms, table, penalty, held_out, fits = min(tried, key=lambda each: each[0])
         _hold_out(table, labels, inner[enough:], penalty, held_out)
-        linear = _regression(table, labels, penalty)
+        linear = _regression(table, labels, penalty, next(iter(fits), None))
         return JointModel(terms, linear, held_out, LabelScale.of(labels))
 
 
@@ -140,28 +141,38 @@ def _indicators(values: Integers, known: Integers) -> sparse.csr_array:
 
 
 def _hold_out(
-    table: sparse.csr_array, labels: Targets, inner: Sequence[Split], penalty: float, out: Floats
-) -> None:
-    for split in inner:
+    table: sparse.csr_array,
+    labels: Targets,
+    inner: Sequence[Split],
+    penalty: float,
+    out: Floats,
+    starts: Sequence[Linear | None] = (),
+) -> list[Linear | None]:
+    """Returns each split's fit, for that split alone to start from at another penalty."""
+    fits = []
+    for split, start in zip_longest(inner, starts):
         own = labels[split.train]
         present = np.unique(0 if labels.dtype.kind == "f" else own).astype(np.int64)
+        can_fit = labels.dtype.kind == "f" or len(present) > 1
+        fit = _regression(table[split.train], own, penalty, start) if can_fit else None
         out[split.test] = 0
-        out[np.ix_(split.test, present)] = (
-            _guess(_regression(table[split.train], own, penalty), table[split.test])
-            if labels.dtype.kind == "f" or len(present) > 1
-            else 1
-        )
+        out[np.ix_(split.test, present)] = _guess(fit, table[split.test]) if fit else 1
+        fits.append(fit)
+    return fits
 
 
-def _regression(table: sparse.csr_array, labels: Targets, penalty: float) -> Linear:
+def _regression(
+    table: sparse.csr_array, labels: Targets, penalty: float, start: Linear | None
+) -> Linear:
     """Classes are taken to be equally common."""
     with config_context(assume_finite=True, skip_parameter_validation=True):
         if labels.dtype.kind == "f":
             return Linear.of(Ridge(penalty, solver="lsqr").fit(table, labels))
-        # liblinear is several times as fast, but knows only two classes.
-        solver = "liblinear" if len(np.unique(labels)) == 2 else "newton-cg"
+        present, classes = np.unique(labels, return_inverse=True)
+        if len(present) > 2:
+            return multinomial(table, classes, penalty, start)
         model = LogisticRegression(
-            **penalised_by(1 / penalty), class_weight="balanced", solver=solver, tol=1e-3
+            **penalised_by(1 / penalty), class_weight="balanced", solver="liblinear", tol=1e-3
         )
         return Linear.of(model.fit(table, labels))
 

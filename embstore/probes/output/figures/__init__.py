@@ -2,7 +2,7 @@
 
 It draws the estimates that the text quotes, and names its label, classifier, sample and band.
 Its `LEGEND` says how to read it, after the recipe's caption. It draws curves by layer, unless
-it has `takes(curve)` to say which it draws.
+it has `takes(curve)` to say which it draws. Only a kind with `OVER_TIME` gets time courses.
 """
 
 from collections.abc import Callable
@@ -52,6 +52,8 @@ def _main_figure(curves: list[Curve]) -> recipe.Figure:
     """For a recipe that draws none: the first of the experiments among the findings."""
     first = max((curve.design.experiment for curve in curves), key=lambda each: each.headline)
     kind, name = ("poolings", "by_pooling") if first.poolings else ("lines", "by_layer")
+    if first.time:
+        kind, name = "time_course", "by_time"
     title = first.title or first.name
     return recipe.Figure(
         name=f"scores_{name}", kind=kind, title=title, experiments=((first.name,),)
@@ -82,8 +84,10 @@ def save_figure(figure: Figure, folder: Path, name: str) -> None:
 
 
 def _taken(spec: recipe.Figure, curves: list[Curve]) -> list[Curve]:
-    takes = getattr(figure_kind(spec.kind), "takes", lambda c: not c.design.experiment.poolings)
-    return list(filter(takes, curves))
+    own = getattr(figure_kind(spec.kind), "takes", None)
+    timed = getattr(figure_kind(spec.kind), "OVER_TIME", False)
+    takes = own or (lambda curve: not curve.design.experiment.poolings)
+    return [c for c in curves if bool(c.design.experiment.time) == timed and takes(c)]
 
 
 def _rows(names: tuple[str, ...], curves: list[Curve]) -> list[list[Curve]]:

@@ -67,6 +67,19 @@ def plotted(curve: Curve, metric: Metric, scores: Scores) -> Floats:
     return np.asarray(scale * np.array([(each.value, each.low, each.high) for each in shown]).T)
 
 
+def courses(curves: Sequence[Curve]) -> list[list[Curve]]:
+    """The steps among these, for each probe."""
+    steps: dict[object, list[Curve]] = {}
+    for curve in (each for each in curves if each.time_ms is not None):
+        steps.setdefault((curve.design, curve.model, curve.window), []).append(curve)
+    return list(steps.values())
+
+
+def step_edges(centres: Floats) -> Floats:
+    half = (centres[1] - centres[0]) / 2
+    return np.append(centres - half, centres[-1] + half)
+
+
 def summaries(curve: Curve) -> dict[str, Curve]:
     """What is drawn after a curve's layers."""
     return {name: each for name, each in {CHOSEN: curve.best, BESIDE: curve.beside}.items() if each}
@@ -133,6 +146,7 @@ def describe(figure: Figure, curves: Sequence[Curve], band: str = "", more: str 
         f"Features: {NORMALISED}." if normalised else "",
         f"Tested on {_span(list(map(len, tested)))} tokens from {_span(counts)} held-out "
         f"{units if max(counts) > 1 else units[:-1]}.",
+        "Each frame is an example." * any(curve.frames is not None for curve in probed),
         *(f"Scores generalise to {scope}." for scope in scopes),
         band and intervals,
         more,

@@ -32,7 +32,7 @@ def render_report(analysis: Analysis, folder: Path) -> str:
 
     figures = [
         shown(spec, figure_kind(spec.kind).LEGEND, findings.figure_notes(spec, run))
-        for spec in drawn_figures(run.plan.recipe, run.curves)
+        for spec in drawn_figures(run.plan.recipe, run.drawn)
     ]
     figures += [shown(each.spec, each.kind.DESCRIPTION, [each.basis]) for each in analysis.measured]
     pages = Environment(

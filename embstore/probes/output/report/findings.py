@@ -1,6 +1,7 @@
 """What a report says first. Every sentence is made from an estimate and its interval."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 import numpy as np
 import polars as pl
@@ -12,11 +13,11 @@ from embstore.probes.analysis.scores import METRIC_NAMES, METRICS, is_share, met
 from embstore.probes.design.experiments import Design
 from embstore.probes.design.studied_models import hears_utterance, is_acoustic, members
 from embstore.probes.fit.baselines import JOINT
-from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.curve import Course, Curve
 from embstore.probes.fit.loop import Run
 from embstore.probes.output.result_tables import SAME_FRAMES, frame_table
 from embstore.probes.output.text_table import Table
-from embstore.probes.output.wording import chosen
+from embstore.probes.output.wording import anchor, chosen
 from embstore.probes.recipes.recipe import Figure
 from embstore.schemas.errors import counted, listing
 from embstore.schemas.layers import format_layers
@@ -26,7 +27,9 @@ _NOTABLE = 0.02
 
 def sentences(analysis: Analysis, design: Design) -> list[str]:
     """A finding for each model and window, since any one window would be an arbitrary pick."""
-    return [" ".join(_finding(analysis, curve)) for curve in analysis.run.probes_of(design)]
+    findings = [_finding(analysis, curve) for curve in analysis.run.probes_of(design)]
+    findings += [_over_time(analysis, course) for course in analysis.run.courses_of(design)]
+    return [" ".join(each) for each in findings]
 
 
 def headline_table(analysis: Analysis, design: Design) -> Table:
@@ -44,7 +47,8 @@ def headline_table(analysis: Analysis, design: Design) -> Table:
 def control_notes(analysis: Analysis) -> Iterator[str]:
     """Whether probes learnt nothing from shuffled labels, as they should."""
     for design in (each for each in analysis.run.designs if each.experiment.scramble == "token"):
-        curves = analysis.run.probes_of(design)
+        if not (curves := analysis.run.probes_of(design)):
+            continue
         means = [analysis.main(curve).mean for curve in curves]
         chance = 1 / len(design.classes) if design.label_type == "classes" else 0
         scores = "; ".join(f"{c.model} {m.text()}" for c, m in zip(curves, means, strict=True))
@@ -60,7 +64,7 @@ def hearing_note(run: Run) -> str:
     store = run.plan.store
     models = dict.fromkeys(
         name
-        for curve in run.probed
+        for curve in run.fitted
         if any(isinstance(layer, int) for layer in curve.layers)
         for name in members(store, curve.model)
         if not is_acoustic(store, name) and hears_utterance(store, name)
@@ -91,12 +95,15 @@ def _finding(analysis: Analysis, curve: Curve) -> Iterator[str]:
         return shown(mean.value, mean.metric) + "%" * is_share(mean.metric)
 
     units, joint = f"{curve.design.unit}s", analysis.run.joint(curve)
-    yield f"On {curve.window}, {curve.model} scores {score(curve)}"
+    frames = "each frame of " * (curve.frames is not None)
+    yield f"On {frames}{curve.window}, {curve.model} scores {score(curve)}"
     if curve.best:
         layers = set(curve.best.picks)
         picks = f"{'by fold, from layers' if len(layers) > 1 else 'layer'} {format_layers(layers)}"
         yield f"averaged over layers, and {score(curve.best)} in the layer chosen on training"
         yield f"{units} ({picks})."
+    elif curve.by_layer and curve.layers[1:]:
+        yield "averaged over layers."
     elif curve.members[1:]:
         yield f"with the pooling that did best on development {units} ({chosen(curve)})."
     else:
@@ -124,6 +131,27 @@ def _finding(analysis: Analysis, curve: Curve) -> Iterator[str]:
     if len(curve.splits) == 1:
         yield f"This is one split, and other {units} may give other scores."
     yield from (_contrast(each) for each in analysis.contrasts if each.probe is curve)
+
+
+def _over_time(analysis: Analysis, course: Course) -> Iterator[str]:
+    steps, joint = course.steps, analysis.run.joint(course.steps[0])
+    peak = max(steps, key=lambda each: np.nan_to_num(analysis.main(each).mean.value, nan=-1))
+    top, floor = analysis.main(peak).mean, analysis.main(joint).mean
+    unit = "%" * is_share(top.metric)
+    layers = "Averaged over layers" if peak.layers[1:] else f"In layer {peak.layers[0]}"
+    yield (
+        f"{layers}, {peak.model} peaks at {shown(top.value, top.metric)}{unit}, "
+        f"{peak.time_ms:+g} ms from {anchor(peak)}; a peak is picked on the test tokens. "
+        f"{JOINT.capitalize()} score {shown(floor.value, floor.metric)}{unit}."
+    )
+    runs = groupby(steps, lambda step: bool((gap := analysis.margin(step)) and gap.low > 0))
+    better = [[step.time_ms for step in own] for is_better, own in runs if is_better]
+    spans = ", ".join(f"{own[0]:+g}" + f" to {own[-1]:+g}" * (len(own) > 1) for own in better)
+    yield (
+        f"The model is better at {spans} ms, with no correction for the {len(steps)} steps."
+        if better
+        else "The model is not clearly better at any step."
+    )
 
 
 def _verdict(gap: Estimate, above: str, below: str, unclear: str) -> str:

@@ -79,7 +79,7 @@ def _shared(run: Run) -> Iterator[str]:
     samples = [design.sample for design in run.designs]
     yield from dict.fromkeys(text for s in samples for text in (s.description, s.caveat) if text)
     yield f"Features came from {'; '.join(_models(run))}."
-    if any(curve.by_layer for curve in run.curves):
+    if any(curve.by_layer for curve in run.fitted):
         yield "A token's vector was the mean of the frames in its window, unless said below."
         yield "One probe was trained for each layer and fold."
     if poolings := {name for design in run.designs for name in design.experiment.poolings}:
@@ -131,9 +131,9 @@ def _shared(run: Run) -> Iterator[str]:
             f"Under cross-validation they were widened to {times} times the variance, "
             "since folds share training tokens."
         )
-    unconverged = sum(curve.unconverged for curve in run.probed)
+    unconverged = sum(curve.unconverged for curve in run.fitted)
     yield (
-        f"Of {sum(curve.fits for curve in run.probed):,} fits, {unconverged:,} "
+        f"Of {sum(curve.fits for curve in run.fitted):,} fits, {unconverged:,} "
         f"stopped before converging. The seed was {recipe.seed}, the device {run.device}, and the "
         f"software embstore {version('embstore')}."
     )
@@ -141,7 +141,7 @@ def _shared(run: Run) -> Iterator[str]:
 
 def _models(run: Run) -> Iterator[str]:
     store = run.plan.store
-    used = [(name, curve) for curve in run.probed for name in members(store, curve.model)]
+    used = [(name, curve) for curve in run.fitted for name in members(store, curve.model)]
     for name in dict.fromkeys(name for name, _ in used):
         model = store.sets(name)[0].model
         layers = {layer for each, curve in used if each == name for layer in curve.layers}
@@ -158,11 +158,20 @@ def _experiment(run: Run, design: Design) -> Iterator[str]:
     yield from (f"The column {name} was {sql}." for name, sql in experiment.columns.items())
     if experiment.metadata is not None:
         yield f"Further columns came from {PurePath(str(experiment.metadata)).name}."
+    classifier = classifier_name(next(each for each in run.curves if each.design is design))
+    windows = experiment.time or ", ".join(experiment.windows)
     yield (
-        f"The classifier, {classifier_name(run.probes_of(design)[0])}, predicted "
-        f"{experiment.label} ({label_kind(design)}) from {', '.join(experiment.windows)}. It was "
+        f"The classifier, {classifier}, predicted "
+        f"{experiment.label} ({label_kind(design)}) from {windows}. It was "
         f"tested on {tested_on(design)}, so its score generalises to {design.scope}."
     )
+    if experiment.time:
+        yield "Each step of one frame had its own probes, on the same tokens and folds."
+    if experiment.generalise:
+        yield "Each was also tested at every other step."
+    if experiment.each_frame:
+        yield "Every frame was an example with its token's label, and scores count frames."
+        yield "The baselines predicted tokens, and were scored on their frames."
     if experiment.poolings:
         yield from _training(design)
     yield f"Its baselines were {', '.join(['duration', *map(column_title, columns(design))])}."

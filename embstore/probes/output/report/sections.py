@@ -10,12 +10,19 @@ from embstore.probes.analysis.bootstrap import MIN_UNITS, Estimate
 from embstore.probes.analysis.estimates import MODELS, WINDOWS, Analysis, Difference
 from embstore.probes.analysis.scores import METRIC_NAMES, METRICS, by_fold, main_metric, shown
 from embstore.probes.design.experiments import Design
-from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.curve import Course, Curve
 from embstore.probes.fit.loop import Run
 from embstore.probes.fit.selection import leaders
 from embstore.probes.output.result_tables import count_table, fold_table, frame_table
 from embstore.probes.output.text_table import Table
-from embstore.probes.output.wording import chosen, curve_name, probe_title, units_of, variant
+from embstore.probes.output.wording import (
+    anchor,
+    chosen,
+    curve_name,
+    probe_title,
+    units_of,
+    variant,
+)
 from embstore.probes.recipes.learned_pooling import Pooling, middle_of
 from embstore.probes.recipes.recipe import Metric
 
@@ -37,6 +44,7 @@ def report_tables(analysis: Analysis) -> list[Table]:
         *overview_tables(analysis),
         _folds(run),
         score_table(analysis, run.designs),
+        *(time_table(analysis, course) for course in run.courses),
         _training(run),
         _settings(analysis),
         *(difference_table(analysis, [title], title) for title in (MODELS, WINDOWS)),
@@ -82,7 +90,7 @@ def _summary(analysis: Analysis) -> Table:
 def score_table(analysis: Analysis, designs: list[Design]) -> Table:
     """Both metrics of every probe and baseline."""
     places = list(dict.fromkeys((curve.design, curve.window) for curve in analysis.run.curves))
-    curves = (curve for curve in analysis.run.families if curve.design in designs)
+    curves = (c for c in analysis.run.families if c.design in designs and c.time_ms is None)
     cells = (
         ((c.design.name, c.window, curve_name(c)), METRIC_NAMES[metric], estimates.mean.text())
         for c in sorted(curves, key=lambda curve: places.index((curve.design, curve.window)))
@@ -90,6 +98,23 @@ def score_table(analysis: Analysis, designs: list[Design]) -> Table:
     )
     note = "Plain accuracy is flattered by a common class."
     return Table.crossed("All scores", ["experiment", "window", "from"], cells, note)
+
+
+def time_table(analysis: Analysis, course: Course) -> Table:
+    first = course.steps[0]
+    rows = [
+        [
+            f"{step.time_ms:+g}",
+            *(shown(each.value, each.metric) for each in own.layers if step.layers[1:]),
+            own.mean.text(),
+            _marked(margin) if (margin := analysis.margin(step)) else "",
+        ]
+        for step, own in ((step, analysis.main(step)) for step in course.steps)
+    ]
+    names = [*map(str, first.layers), "mean"] if first.layers[1:] else [f"layer {first.layers[0]}"]
+    title = f"{first.design.name}, {first.model}: layers by time from {anchor(first)}"
+    note = "* marks an interval without 0. intervals.csv has an interval for every layer and step."
+    return Table(title, ["ms", *names, "minus all baselines"], rows, 1, note)
 
 
 def difference_table(analysis: Analysis, comparisons: list[str], title: str = "") -> Table:
@@ -231,6 +256,7 @@ def _setting(items: Iterable[tuple[str, object]]) -> str:
 def _subgroups(analysis: Analysis) -> Iterator[Table]:
     headlines = analysis.headlines
     kept = [each for each in analysis.subgroups if each.curve.design in headlines]
+    kept = [each for each in kept if each.curve.time_ms is None]
     note = (
         "The same fits, scored on each group's test tokens. A group that lacks a class has no "
         "score, and a very small one no interval."
