@@ -18,6 +18,7 @@ from torch import Tensor
 
 from embstore.compute.lanes import lane_count, lanes
 from embstore.compute.threads import map_ahead
+from embstore.compute.transfers import to_device
 from embstore.probes.estimators.attentive.batch import Batch, global_context
 from embstore.probes.recipes.learned_pooling import LONGEST_STEP, Reduction, middle_of, step_frames
 from embstore.schemas.errors import InputError
@@ -52,10 +53,10 @@ class Sequences:
 
     def __setitem__(self, token: int, sequence: Tensor) -> None:
         values, start = sequence.half().contiguous(), self._starts[token]
-        self.context[token] = global_context(values.float())
+        self.context[token] = to_device(global_context(values.float()), self.device)
         self._digests[token] = hashlib.sha256(values.numpy().data).digest()
         if self._file is None:
-            self._values[start : start + len(values)] = values
+            self._values[start : start + len(values)] = to_device(values, self.device)
         else:
             self._file.seek(2 * self.features * start)
             self._file.write(values.numpy().data)
@@ -77,8 +78,8 @@ class Sequences:
         """Places in `tokens`, and their batch. Only the order within a batch is changed."""
         for first in range(0, len(tokens), size):
             places = first + np.argsort(self.lengths[tokens[first : first + size]], kind="stable")
-            members = tokens[places].tolist()
-            yield places, Batch.of([self[token] for token in members], self.context[members])
+            context = self.context[to_device(tokens[places], self.device)]
+            yield places, Batch.of([self[token] for token in tokens[places].tolist()], context)
 
 
 @dataclass(frozen=True)
