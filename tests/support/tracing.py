@@ -34,7 +34,7 @@ class Trace(TorchDispatchMode):
         self.convolutions, self.attention = set(), Counter()
         self.unordered_sums = []
         """The sizes of the indices of sums that a GPU makes in no fixed order."""
-        self._calls, self._fused = _Calls(self), False
+        self._calls, self._fused, self._results = _Calls(self), False, {}
 
     def __enter__(self):
         self._calls.__enter__()
@@ -45,7 +45,7 @@ class Trace(TorchDispatchMode):
         self._calls.__exit__(*error)
 
     def __torch_dispatch__(self, operator, types, arguments=(), named=None):
-        result = operator(*arguments, **(named or {}))
+        result = self._apply(operator, arguments, named or {})
         inputs, outputs = _tensors((arguments, named)), _tensors(result)
         if not any(each.is_meta for each in inputs + outputs) or self._fused:
             return result
@@ -63,6 +63,18 @@ class Trace(TorchDispatchMode):
         if operator.overloadpacket in _UNORDERED:
             self.unordered_sums.append(inputs[1].numel())
         return result
+
+    def _apply(self, operator, arguments, named):
+        """The meta device works out shapes in Python, which is slow, so each is done once."""
+        leaves = tree_leaves((arguments, named))
+        tensors = _tensors(leaves)
+        is_pure = not (operator.is_view or operator._schema.is_mutable or torch.is_grad_enabled())
+        if not (is_pure and tensors and all(each.is_meta for each in tensors)):
+            return operator(*arguments, **named)
+        key = operator, *named, *map(_described, leaves)
+        if key not in self._results:
+            self._results[key] = operator(*arguments, **named)
+        return self._results[key]
 
 
 class _Calls(TorchFunctionMode):
@@ -89,6 +101,11 @@ class _Calls(TorchFunctionMode):
             return function(*arguments, **named)
         finally:
             trace._fused = False
+
+
+def _described(value):
+    is_tensor = isinstance(value, torch.Tensor)
+    return (value.shape, value.stride(), value.dtype) if is_tensor else repr(value)
 
 
 def _tensors(nested):
