@@ -12,10 +12,12 @@ from embstore.ingest.execute.runner import Runner, half_precision_ladder
 from tests.support.tracing import META, conversational_seconds, gpu_batches, padded_share, traced
 
 HOURS, CLIP_SECONDS, CLIPS = 10, 0.125, 2000
+TRACED_EVERY = {"wav2vec2-base": 1, "wavlm-large": 11, "w2v-bert": 11, "whisper-small": 11}
+"""One batch in this many, since tracing is slow. All count towards the padding."""
 
 
 def run(device: torch.device) -> None:
-    for name in ("wav2vec2-base", "wavlm-large", "w2v-bert", "whisper-small"):
+    for name in TRACED_EVERY:
         with tempfile.TemporaryDirectory() as temporary, exact_float32():
             _trace(save_model(Path(temporary) / name, weights=False))
 
@@ -26,9 +28,8 @@ def _trace(model: Path) -> None:
         module = encoder.load().to(META)
     half = half_precision_ladder(encoder.depth)[0]
     batches = gpu_batches(encoder, conversational_seconds(HOURS))
-    # Every block has the shapes of the first, and audio that is padded has one for each count.
-    unlike = {len(each): each for each in batches}.values() if encoder.pads else batches
-    trace = traced(Runner(encoder, module, [1], half), unlike)
+    first_block = Runner(encoder, module, [1], half)  # The others have the same shapes.
+    trace = traced(first_block, batches[:: TRACED_EVERY[model.name]])
     padded, shapes = padded_share(encoder, batches), len(trace.convolutions)
     plans = trace.attention["cuDNN"]
     print(
