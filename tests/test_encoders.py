@@ -1,22 +1,23 @@
 """One contract for every encoder family."""
 
-import json
 import shutil
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
 
+import embstore
 from embstore import InputError
 from embstore.compute.lanes import lanes
 from embstore.compute.onednn import has_onednn
 from embstore.ingest.encoders import find_encoder
-from embstore.ingest.encoders.kernels import OneDnnKernels
-from embstore.ingest.execute import calibration
+from embstore.ingest.encoders.kernels import FUSED_ATTENTION_FRAMES, Kernels, OneDnnKernels
+from embstore.ingest.execute import calibration, pipeline
 from embstore.ingest.execute.runner import FLOAT32, Arithmetic, Runner, half_precision_ladder
-from tests.support.corpora import noise
+from tests.support.corpora import noise, write_audio
 from tests.support.models import TINY_MODELS, PlainModel, worst_error
 
 CPU = torch.device("cpu")
@@ -107,6 +108,39 @@ def test_calibration_raises_precision_until_the_bound_holds(tiny_model, monkeypa
         calibrate(tiny_model(), ladder)
 
 
+@pytest.mark.parametrize("fault", ["errs", "raises"])
+@pytest.mark.parametrize(
+    ("kind", "path"), [("group-norm", "plain"), ("stable-norm", "plain, in batches")]
+)
+def test_a_fast_path_that_fails_falls_back_to_the_plain_one(
+    tiny_model, monkeypatch, kind, path, fault
+):
+    attend = Kernels.attend
+    faulty = (lambda *given: 2 * attend(*given)) if fault == "errs" else None
+    monkeypatch.setattr(Kernels, "attend", faulty)
+    runner, check = calibrate(tiny_model(kind), [FLOAT32])
+    assert check.arithmetic == f"float32 ({path})"
+    for states, plain in zip(runner.encode(WAVES), plain_states(tiny_model(kind)), strict=True):
+        assert worst_error(states.transpose(1, 0, 2), plain) < 1e-3
+
+
+@needs_onednn
+def test_the_check_runs_the_attention_of_long_utterances(tiny_model, cli, monkeypatch):
+    attend = OneDnnKernels.attend
+
+    def faulty(self, query, key, value, queries, keys, *rest):
+        is_long = max(keys.lengths) >= FUSED_ATTENTION_FRAMES
+        return (1 + is_long) * attend(self, query, key, value, queries, keys, *rest)
+
+    monkeypatch.setattr(OneDnnKernels, "attend", faulty)
+    monkeypatch.setattr(pipeline, "arithmetics", lambda device, depth: [ONEDNN, FLOAT32])
+    for number, seconds in enumerate([0.5] * 8 + [3.3]):
+        write_audio(Path(f"corpus/{number}.wav"), noise(seconds, number))
+    cli("ingest", "corpus", "--model", tiny_model())
+    (stored,) = embstore.open("store").manifest.sets
+    assert [check.arithmetic for check in stored.checks] == ["float32"]
+
+
 def test_a_product_that_overflows_float16_is_redone_in_float32(tiny_model, tmp_path):
     name = "wav2vec2.encoder.layers.1.feed_forward.output_dense.weight"
     folder = altered(tiny_model(), tmp_path / "loud", lambda weights: weights[name].mul_(1e6))
@@ -145,9 +179,3 @@ def test_weights_may_be_a_bin_file_but_its_code_is_never_run(tiny_model, tmp_pat
     with pytest.raises(InputError, match="do not load"):
         make_runner(folder)
     assert not (tmp_path / "ran").exists()
-
-
-def test_another_architecture_is_refused_by_name(tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": "bert"}))
-    with pytest.raises(InputError, match='architecture "bert"'):
-        find_encoder(str(tmp_path))

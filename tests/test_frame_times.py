@@ -1,12 +1,16 @@
 """An impulse at a known time lands in the frames that each grid predicts."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
 
+from embstore.ingest.audio import length_at
 from embstore.ingest.encoders import find_encoder
+from embstore.ingest.encoders.plain import Plain
 from embstore.ingest.execute.runner import FLOAT32, Runner
-from tests.support.models import TINY_MODELS
+from tests.support.models import ALL_MODELS
 
 SAMPLES = 16_000
 
@@ -19,23 +23,50 @@ def response(encoder, layer, sample):
             # Positions spread an impulse over its neighbours, or make each frame differ anyway.
             if "embed_positions" in name or ("pos_conv_embed" in name and "original1" not in name):
                 parameter.zero_()
-    period = np.random.default_rng(0).standard_normal(min(160, encoder.grid.hop))
-    background = np.resize(0.01 * period, SAMPLES).astype(np.float32)
+        for name, buffer in module.named_buffers():
+            if "positional_embedding" in name:
+                buffer.zero_()
+    hop = length_at(encoder.rate, encoder.grid.hop)
+    period = np.random.default_rng(0).standard_normal(math.gcd(160, hop))
+    background = np.resize(0.01 * period, max(SAMPLES, 50 * hop)).astype(np.float32)
     wave = background.copy()
     wave[sample] += 0.5
-    (states,) = Runner(encoder, module, [layer], FLOAT32).encode([wave])
+    path = encoder if encoder.has_fast_path else Plain(encoder)
+    (states,) = Runner(path, module, [layer], FLOAT32).encode([wave])
     frames = states[:, 0].astype(np.float32)
     moved = np.linalg.norm(frames - np.median(frames, axis=0), axis=1)
     moved[:2] = moved[-2:] = 0  # Padding at the edges moves these too.
     return moved
 
 
-@pytest.mark.parametrize("kind", [*TINY_MODELS, "logmel", "mfcc"])
+@pytest.mark.parametrize(
+    "kind", [*(each for each in ALL_MODELS if each != "mimi"), "logmel", "mfcc"]
+)
 def test_an_impulse_at_a_frames_centre_moves_that_frame_most(tiny_model, kind):
-    encoder = find_encoder(kind if kind not in TINY_MODELS else str(tiny_model(kind)))
+    encoder = find_encoder(kind if kind not in ALL_MODELS else str(tiny_model(kind)))
     for frame in (7, 31):
         centre = round(encoder.grid.times(0, 50)[frame] * 16_000)
         assert response(encoder, 0, centre).argmax() == frame
+
+
+@pytest.mark.parametrize("kind", ["parakeet", "moonshine"])
+def test_a_long_frame_lies_within_a_quarter_of_a_hop_of_its_time(tiny_model, kind):
+    encoder = find_encoder(str(tiny_model(kind)))
+    centre = round(encoder.grid.times(0, 50)[20] * 16_000)
+    for offset in (-encoder.grid.hop // 4, encoder.grid.hop // 4):
+        assert response(encoder, 0, centre + offset).argmax() == 20
+
+
+def test_a_causal_frame_is_the_first_to_hear_the_hop_around_its_time(tiny_model):
+    encoder = find_encoder(str(tiny_model("mimi")))
+    module, quiet = encoder.load(), np.zeros(24_000, np.float32)
+    still = encoder.reference(module, quiet)[3]
+    centre = round(encoder.grid.times(0, 50)[10] * 24_000)
+    for offset, first in [(-481, 9), (-480, 10), (479, 10), (480, 11)]:
+        wave = quiet.copy()
+        wave[centre + offset] = 100
+        moved = (encoder.reference(module, wave)[3] != still).any(1)
+        assert moved.nonzero()[0] == first
 
 
 @pytest.mark.parametrize("kind", ["stable-norm", "group-norm"])

@@ -1,8 +1,7 @@
 import polars as pl
 
 from embstore.api._errors import our_errors
-
-_FRAMES_PER_HOUR = 180_000
+from embstore.schemas.grid import SAMPLE_RATE
 
 
 @our_errors()
@@ -10,23 +9,25 @@ def list_models() -> pl.DataFrame:
     """Examples of the supported encoders: `family, model, layers, features, gb_an_hour`."""
     from embstore.ingest.encoders import ACOUSTIC, FAMILIES
 
+    first_names = {encoder: family for family, encoder in reversed(FAMILIES.items())}
     rows = [
-        (family, example, f"0-{depth}", width, gigabytes_an_hour((depth + 1) * width))
-        for family, encoder in FAMILIES.items()
-        for example, depth, width in encoder.examples
+        (
+            family,
+            model,
+            f"0-{depth}",
+            width,
+            gigabytes_an_hour((depth + 1) * width, each.example_hop),
+        )
+        for family, each in FAMILIES.items()
+        if first_names[each] == family
+        for model, depth, width in each.examples
     ]
     rows += [
-        (
-            "acoustic",
-            name,
-            "0",
-            each.features,
-            gigabytes_an_hour(each.features * 320 // each.grid.hop),
-        )
+        ("acoustic", name, "0", each.features, gigabytes_an_hour(each.features, each.grid.hop))
         for name, each in ACOUSTIC.items()
     ]
     return pl.DataFrame(rows, ["family", "model", "layers", "features", "gb_an_hour"], orient="row")
 
 
-def gigabytes_an_hour(values_per_20_ms: int) -> float:
-    return values_per_20_ms * 2 * _FRAMES_PER_HOUR / 1e9
+def gigabytes_an_hour(values_a_frame: int, hop: int) -> float:
+    return values_a_frame * 2 * (3600 * SAMPLE_RATE / hop) / 1e9

@@ -13,9 +13,10 @@ def models() -> None:
     print_table(
         ["family", "--model, for example", "layers", "features", "GB an hour"], rows, left=3
     )
-    convolutions = gigabytes_an_hour(512 * (2**7 - 1))
+    convolutions = gigabytes_an_hour(512 * (2**7 - 1), 320)
     click.echo(
         "\nAny checkpoint of these families works, from the hub or a folder.\n"
+        "Another audio encoder of transformers does if its frame times can be measured.\n"
         "For a variant, add :untrained, :clips, :cutoff or, for MMS, :lang-CODE to its id.\n"
-        f"The first four families also have layers conv0-conv6, of {convolutions:.3g} GB an hour."
+        f"The first five families also have layers conv0-conv6, of {convolutions:.3g} GB an hour."
     )

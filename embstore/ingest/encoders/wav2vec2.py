@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from embstore.ingest.audio import Wave
@@ -15,7 +14,7 @@ from embstore.ingest.encoders.packing import Packing
 from embstore.ingest.encoders.shapes import OverTime, over_time
 from embstore.ingest.encoders.transformer import Block, run_blocks
 from embstore.ingest.encoders.waves import Waves
-from embstore.schemas.grid import SAMPLE_RATE, FrameGrid
+from embstore.schemas.grid import FrameGrid
 
 
 class Wav2Vec2(Pretrained):
@@ -26,7 +25,6 @@ class Wav2Vec2(Pretrained):
         ("facebook/mms-1b-all", 48, 1280),
     )
     architecture = "Wav2Vec2Model"
-    attention = "sdpa"
     block = Block
 
     def __init__(self, checkpoint: Checkpoint) -> None:
@@ -35,14 +33,6 @@ class Wav2Vec2(Pretrained):
         self.grid = convolution_grid(config["conv_kernel"], config["conv_stride"])
         self.depth = config["num_hidden_layers"]
         self.features = config["hidden_size"]
-
-    def load(self) -> Any:
-        import transformers
-
-        return self.checkpoint.load(getattr(transformers, self.architecture), self.attention)
-
-    def reference(self, module: Any, wave: Wave) -> dict[int, Tensor]:
-        return self.plain_layers(module, wave, input_values=self.plain_inputs(wave))
 
     def convolutions(self) -> Sequence[Encoder]:
         count = len(self.checkpoint.config["conv_dim"])
@@ -90,18 +80,9 @@ class Wav2Vec2(Pretrained):
         """From waves to the output of the first `count` convolutions."""
         layers = module.feature_extractor.conv_layers[:count]
         convolve = Convolutions(layers, module.config.feat_extract_activation, grid, kernels)
-        if not self._extractor().do_normalize:
+        if not self.extractor.do_normalize:
             return lambda waves: convolve(Waves.of(waves))
         return lambda waves: convolve(Waves.of(waves).standardised())
-
-    def plain_inputs(self, wave: Wave) -> Tensor:
-        inputs = self._extractor()(wave, sampling_rate=SAMPLE_RATE, return_tensors="np")
-        return torch.from_numpy(inputs.input_values)
-
-    def _extractor(self) -> Any:
-        from transformers import Wav2Vec2FeatureExtractor
-
-        return Wav2Vec2FeatureExtractor.from_dict(dict(self.checkpoint.preprocessing))
 
 
 class Hubert(Wav2Vec2):
@@ -124,7 +105,7 @@ class ConvolutionLayer(Encoder):
         return self._whole.load()
 
     def reference(self, module: Any, wave: Wave) -> dict[int, Tensor]:
-        outputs = self._whole.plain_inputs(wave)[:, None].to(module.device)
+        outputs = self._whole.inputs(wave)["input_values"][:, None].to(module.device)
         for layer in module.feature_extractor.conv_layers[: self._number + 1]:
             outputs = layer(outputs)
         return {self._number: outputs[0].T}

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from embstore.compute.transfers import to_device
-from embstore.ingest.audio import Wave
 from embstore.ingest.encoders.checkpoint import Checkpoint
 from embstore.ingest.encoders.encoder import Network, Outputs, Pretrained
 from embstore.ingest.encoders.kernels import Kernels
@@ -16,7 +15,7 @@ from embstore.ingest.encoders.packing import Packing
 from embstore.ingest.encoders.shapes import in_fixed_sizes, over_time
 from embstore.ingest.encoders.transformer import bias_of
 from embstore.ingest.encoders.waves import Waves
-from embstore.schemas.grid import SAMPLE_RATE, FrameGrid
+from embstore.schemas.grid import FrameGrid
 
 # Fixed in transformers' feature extractor.
 _WINDOW, _HOP, _FFT = 400, 160, 512
@@ -28,6 +27,8 @@ _FRAMES_AT_ONCE = (4096, 512)
 
 class Wav2Vec2Bert(Pretrained):
     examples = (("facebook/w2v-bert-2.0", 24, 1024),)
+    architecture = "Wav2Vec2BertModel"
+    attention = "eager"
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)
@@ -37,18 +38,9 @@ class Wav2Vec2Bert(Pretrained):
         self.depth = checkpoint.config["num_hidden_layers"]
         self.features = checkpoint.config["hidden_size"]
 
-    def load(self) -> Any:
-        from transformers import Wav2Vec2BertModel
-
-        return self.checkpoint.load(Wav2Vec2BertModel, "eager")
-
-    def reference(self, module: Any, wave: Wave) -> dict[int, Tensor]:
-        inputs = self._extractor()(wave, sampling_rate=SAMPLE_RATE, return_tensors="pt")
-        return self.plain_layers(module, wave, **inputs)
-
     def network(self, module: Any, front: Kernels, blocks: Sequence[Kernels]) -> Network:
         """A mask keeps padding out of these blocks, so they are transformers' own."""
-        extractor, encoder = self._extractor(), module.encoder
+        extractor, encoder = self.extractor, module.encoder
         window, filters = (
             torch.from_numpy(each).to(module.device, torch.float64)
             for each in (extractor.window, extractor.mel_filters)
@@ -66,20 +58,13 @@ class Wav2Vec2Bert(Pretrained):
             if packing.mask is not None:
                 settings["attention_mask"] = packing.mask[:, None, None].float().log()
             if encoder.embed_positions is not None:
-                # A copy, because the module caches by length, which lanes would race for.
-                positions = copy.copy(encoder.embed_positions)(states)
-                settings["relative_position_embeddings"] = positions
+                settings["relative_position_embeddings"] = encoder.embed_positions(states)
             yield 0, packing.unpad(states)
             for number, block in enumerate(stack[:last_layer], 1):
                 states = block(states, **settings)
                 yield number, packing.unpad(states)
 
         return run
-
-    def _extractor(self) -> Any:
-        from transformers import SeamlessM4TFeatureExtractor
-
-        return SeamlessM4TFeatureExtractor.from_dict(dict(self.checkpoint.preprocessing))
 
 
 class _Linear(nn.Module):

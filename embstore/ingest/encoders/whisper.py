@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from embstore.ingest.audio import Wave
 from embstore.ingest.encoders.checkpoint import Checkpoint
 from embstore.ingest.encoders.encoder import Network, Outputs, Pretrained
 from embstore.ingest.encoders.kernels import Kernels
@@ -16,7 +15,7 @@ from embstore.ingest.encoders.packing import Packing
 from embstore.ingest.encoders.shapes import in_fixed_sizes
 from embstore.ingest.encoders.transformer import Block, run_blocks
 from embstore.ingest.encoders.waves import Waves
-from embstore.schemas.grid import SAMPLE_RATE, FrameGrid
+from embstore.schemas.grid import FrameGrid
 
 
 class Whisper(Pretrained):
@@ -27,6 +26,8 @@ class Whisper(Pretrained):
         ("openai/whisper-medium", 24, 1024),
         ("openai/whisper-large-v3", 32, 1280),
     )
+    architecture = "whisper.WhisperEncoder"
+    prefix = r"(model\.)?encoder\."
     pads = True
 
     def __init__(self, checkpoint: Checkpoint) -> None:
@@ -39,19 +40,8 @@ class Whisper(Pretrained):
         self.features = config["d_model"]
         self.max_samples = config["max_source_positions"] * hop
 
-    def load(self) -> Any:
-        from transformers.models.whisper.modeling_whisper import WhisperEncoder
-
-        return self.checkpoint.load(
-            WhisperEncoder, "sdpa", key_mapping={r"^(model\.)?encoder\.": ""}
-        )
-
-    def reference(self, module: Any, wave: Wave) -> dict[int, Tensor]:
-        inputs = self._extractor()(wave, sampling_rate=SAMPLE_RATE, return_tensors="pt")
-        return self.plain_layers(module, wave, input_features=inputs.input_features)
-
     def network(self, module: Any, front: Kernels, blocks: Sequence[Kernels]) -> Network:
-        extractor, device = self._extractor(), module.device
+        extractor, device = self.extractor, module.device
         window = torch.hann_window(extractor.n_fft, device=device)
         filters = torch.from_numpy(extractor.mel_filters).to(device, torch.float32)
         first, second = front.convolution(module.conv1), front.convolution(module.conv2)
@@ -81,11 +71,6 @@ class Whisper(Pretrained):
             )
 
         return run
-
-    def _extractor(self) -> Any:
-        from transformers import WhisperFeatureExtractor
-
-        return WhisperFeatureExtractor.from_dict(self.checkpoint.preprocessing | {"dither": 0.0})
 
 
 def _log_mel(waves: Tensor, window: Tensor, hop: int, filters: Tensor) -> Tensor:

@@ -1,7 +1,9 @@
 """The check of the fast path against plain transformers, on the corpus at hand."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,12 +11,15 @@ import torch
 
 from embstore.compute.shortage import with_room
 from embstore.ingest.audio import Wave
+from embstore.ingest.encoders.checkpoint import blaming
 from embstore.ingest.encoders.encoder import Encoder
+from embstore.ingest.encoders.plain import Plain, batches_exactly
 from embstore.ingest.execute.parcels import Piece
-from embstore.ingest.execute.runner import Arithmetic, Runner
+from embstore.ingest.execute.runner import FLOAT32, Arithmetic, Runner
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer, layer_number
 from embstore.schemas.manifest import AccuracyCheck
+from embstore.store.format.precision import States
 
 ERROR_BOUNDS = {"cpu": 1e-3, "cuda": 5e-3}
 """The most that a stored layer of an utterance may differ from float32, as relative L2 error."""
@@ -26,6 +31,8 @@ _HEADROOM = 0.7
 _SAMPLE_SECONDS = {"cpu": (1, 1, 2, 4), "cuda": (30,) * 12}
 _PADDED_SAMPLES = {"cpu": 1, "cuda": 6}
 """How many of those, if each costs as much as the longest. A CPU takes such audio singly."""
+_PLAIN = replace(FLOAT32, name="float32 (plain)")
+_PLAIN_BATCHES = replace(FLOAT32, name="float32 (plain, in batches)")
 
 
 def sample_waves(pieces: Sequence[Piece], encoder: Encoder, device: torch.device) -> list[Wave]:
@@ -53,43 +60,64 @@ def calibrate(
     candidates: Sequence[Arithmetic],
     lanes: Executor,
 ) -> tuple[Runner, AccuracyCheck]:
-    """Load the encoder, and take the first arithmetic that is well within the error bound."""
+    """Load the encoder, and take the first way to run it that is well within the error bound.
+
+    Those are its fast path in each of `candidates`, and then the plain path.
+    """
     module = encoder.load().to(device)
     name, bound = encoder.model.name, ERROR_BOUNDS[device.type]
     numbers = [layer_number(layer) for layer in layers]
+    cannot_run = partial(blaming, f"{name} cannot run with its configuration")
 
     def defined(states: torch.Tensor) -> torch.Tensor:
         return states.nan_to_num(0) if encoder.has_gaps else states
 
     def reference(wave: Wave) -> torch.Tensor:
-        outputs = encoder.reference(module, wave)
+        with cannot_run():
+            outputs = encoder.reference(module, wave)
         return defined(torch.stack([outputs[number] for number in numbers], dim=1).cpu())
 
-    # These run while the fast path is built and tried.
-    pending = lanes.map(lambda wave: with_room(device, partial(reference, wave)), waves)
-    references: list[torch.Tensor] = []
-    for arithmetic in candidates:
-        runner = lanes.submit(Runner, encoder, module, numbers, arithmetic).result()
+    def tried(path: Encoder, arithmetic: Arithmetic) -> tuple[Runner, list[States]]:
+        runner = lanes.submit(Runner, path, module, numbers, arithmetic).result()
         # Two batches, so that the check covers batching and has work for more than one lane.
         middle = (len(waves) + 1) // 2
         batches = lanes.map(runner.encode, filter(None, (waves[:middle], waves[middle:])))
+        return runner, [states for batch in batches for states in batch]
+
+    def trials() -> Iterator[tuple[Runner, list[States], float]]:
+        """Each with the error that it may have."""
+        for arithmetic in candidates if encoder.has_fast_path else ():
+            # A configuration that the fast path was not written for may also make it raise.
+            with suppress(InputError), cannot_run():
+                share = 1 if arithmetic is candidates[-1] else _HEADROOM
+                yield *tried(encoder, arithmetic), share * bound
+        # On a CPU, a batch gains nothing if each wave takes 30 s.
+        if device.type == "cuda" or not encoder.pads:
+            with suppress(InputError, torch.OutOfMemoryError), cannot_run():
+                if lanes.submit(batches_exactly, encoder, module, waves[-1]).result():
+                    yield *tried(Plain(encoder, batched=True), _PLAIN_BATCHES), bound
+        with cannot_run():
+            yield *tried(Plain(encoder), _PLAIN), bound
+
+    # These run while the first way is built and tried.
+    pending = lanes.map(lambda wave: with_room(device, partial(reference, wave)), waves)
+    references: list[torch.Tensor] = []
+    for runner, states, allowed in trials():
         references += pending
-        storable = [bool(each.half().isfinite().all()) for each in references]
-        if not any(storable):
+        errors = [
+            _relative_error(defined(torch.from_numpy(fast)), plain)
+            for fast, plain in zip(states, references, strict=True)
+            if plain.half().isfinite().all()
+        ]
+        if not errors:
             raise InputError(
                 f"{name} gives values that are not finite in float16, which cannot be stored."
             )
-        states = [defined(torch.from_numpy(each)) for batch in batches for each in batch]
-        errors = [
-            _relative_error(fast, plain)
-            for fast, plain, usable in zip(states, references, storable, strict=True)
-            if usable
-        ]
         error = float(torch.stack(errors).max())
-        if error <= bound * (1 if arithmetic is candidates[-1] else _HEADROOM):
+        if error <= allowed:
             return runner, AccuracyCheck(
                 device=device.type,
-                arithmetic=arithmetic.name,
+                arithmetic=runner.arithmetic.name,
                 error=error,
                 bound=bound,
                 utterances=len(errors),

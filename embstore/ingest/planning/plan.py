@@ -95,6 +95,8 @@ def plan_ingest(
         raise InputError(
             f"Two models have the name {listing(repeated)}. Name one with --model NAME=MODEL."
         )
+    for demand in demands:
+        demand.encoder.recognise([each.model for each in store.manifest.sets])
     notes = update.notes + _superseded(store, update) + _elsewhere(needed, tables, update)
     notes += [note for demand in demands for note in _check_name(store, demand.encoder)]
 
