@@ -65,10 +65,11 @@ def test_folds_share_one_pass_and_learn_what_they_would_alone(estimator, monkeyp
         inner = [Split(k, folds[rows] != k, folds[rows] == k) for k in range(4) if k != fold]
         lessons.append(Examples(Rows(vectors, rows), labels[rows], SPEAKERS[rows], inner))
     alone = [estimator.fit(replace(each, inputs=vectors[each.inputs.places])) for each in lessons]
-    squared, square = [], moments._square
-    monkeypatch.setattr(moments, "_square", lambda rows: squared.append(len(rows)) or square(rows))
+    squared, add = [], moments._add_square
+    monkeypatch.setattr(moments, "_BLOCK_ROWS", 25)
+    monkeypatch.setattr(moments, "_add_square", lambda to, x: squared.append(len(x)) or add(to, x))
     together = estimator.fit_together([(estimator, each) for each in lessons])
-    assert squared == [40] * 4
+    assert squared == [25, 15] * 4
     for first, second in zip(alone, together, strict=True):
         assert first.model.chosen == second.model.chosen
         np.testing.assert_allclose(first.model.weights, second.model.weights, atol=1e-4)

@@ -75,7 +75,7 @@ class ClosedForm(Estimator[Rows | Matrix]):
             inner = each.inner or inner_splits(each.units, each.labels)
             lessons.append(Lesson.of(rows.places, inner, len(vectors)))
         for cells, sharing in sharing_cells(lessons):
-            moments = Moments(labels, cells, penalties, int((cells >= 0).sum()), first.device)
+            moments = Moments(labels, cells, penalties, first.device)
             moments.add(vectors, np.arange(len(vectors)))
             models += [moments.fit(each, penalties) for each in sharing]
         return [basis.on_inputs(each) if basis else each for each in models]

@@ -23,7 +23,7 @@ TUNED_ON = 10_000
 
 _MAX_CELLS = 16
 """Each takes a matrix of products."""
-_BLOCK_ROWS = 4096
+_BLOCK_ROWS = 2048
 _CONSTANT = 1e-6
 """A variance below this share of the mean square is rounding."""
 _FREE = 1e-4
@@ -97,11 +97,12 @@ class Moments:
         labels: Targets,
         cells: Integers,
         penalties: Penalties,
-        examples: int,
         device: str = "cpu",
+        counts: Integers | None = None,
     ) -> None:
+        """`counts` has each token's examples, by default one. All must be added before a fit."""
         self._is_number, self._cells, self._dtype = labels.dtype.kind == "f", cells, penalties.dtype
-        self._labels, self._device = torch.tensor(labels, device=device), device
+        self._labels, self._device = labels, device
         self._outputs = 2 if self._is_number else max(2, int(labels.max()) + 1)
         count, width = int(cells.max()) + 1, penalties.columns + penalties.free
         self._totals, self._sums, self._products = (
@@ -109,18 +110,30 @@ class Moments:
             for shape in ([self._outputs], [self._outputs, width], [width, width])
         )
         self._origin: Tensor | None = None
-        self._stride = -(-examples // TUNED_ON) if len(penalties.values) > 1 else 0
-        self._kept: list[list[tuple[Tensor, Tensor]]] = [[] for _ in range(count)]
+        sizes = np.bincount(cells + 1, counts)[1:].astype(np.int64).tolist()
+        self._stride = -(-sum(sizes) // TUNED_ON) if len(penalties.values) > 1 else 0
+        # Made once, since many arrays that come and go would leave the heap full of holes.
+        self._sizes, self._added = sizes, [0] * count
+        self._waiting = [self._room(min(size, _BLOCK_ROWS), width, "cpu") for size in sizes]
+        kept = (-(-size // self._stride) if self._stride else 0 for size in sizes)
+        self._kept = [self._room(size, width, device) for size in kept]
         self._solved: dict[tuple[bytes, Penalties], tuple[Tensor, Tensor]] = {}
 
     def add(self, vectors: NDArray[np.floating], tokens: Integers) -> None:
         cells = self._cells[tokens]
         for cell in np.unique(cells[cells >= 0]):
             own = np.flatnonzero(cells == cell)
-            for rows in np.array_split(own, -(-len(own) // _BLOCK_ROWS)):
+            block, labels = self._waiting[cell]
+            while len(own):
                 stop_if_abandoned()
-                block = torch.from_numpy(vectors[rows]).to(self._device, self._dtype)
-                self._add(cell, block, self._labels[torch.from_numpy(tokens[rows])])
+                first = self._added[cell] % len(block)
+                rows, own = np.split(own, [len(block) - first])
+                stop = first + len(rows)
+                block.numpy()[first:stop] = vectors[rows]
+                labels.numpy()[first:stop] = self._labels[tokens[rows]]
+                self._added[cell] += len(rows)
+                if stop == len(block) or self._added[cell] == self._sizes[cell]:
+                    self._add(cell, block[:stop].to(self._device), labels[:stop].to(self._device))
 
     def fit(self, lesson: Lesson, penalties: Penalties) -> Linear:
         """With the penalty that does best in the inner splits."""
@@ -132,8 +145,9 @@ class Moments:
         return replace(linear, chosen={penalties.kind: best}, development_loss=float(errors.min()))
 
     def _solution(self, train: Mask, penalties: Penalties, value: float) -> Linear:
-        [weights], [bias] = self._solve(self._within(train), penalties, [value], torch.float64)
+        [weights], [bias] = self._solve(self._within(train), penalties, [value])
         assert self._origin is not None
+        weights = weights.double()
         bias = bias - self._origin[: len(weights)].double() @ weights
         return Linear(weights.contiguous().cpu().numpy(), bias.cpu().numpy())
 
@@ -147,6 +161,13 @@ class Moments:
             return np.asarray(((guesses.T - truth) ** 2).mean(axis=1))
         return np.average(truth != guesses.T, axis=1, weights=1 / np.bincount(truth)[truth])
 
+    def _room(self, examples: int, width: int, device: str) -> tuple[Tensor, Tensor]:
+        kind = torch.float64 if self._is_number else torch.int64
+        return (
+            torch.empty(examples, width, dtype=self._dtype, device=device),
+            torch.empty(examples, dtype=kind, device=device),
+        )
+
     def _add(self, cell: int, block: Tensor, labels: Tensor) -> None:
         if self._origin is None:
             # Products about a point near the mean keep their digits when the mean is taken off.
@@ -158,9 +179,12 @@ class Moments:
             targets = torch.nn.functional.one_hot(labels, self._outputs)
         self._totals[cell] += targets.sum(0)
         self._sums[cell] += targets.T.to(block.dtype) @ block
-        self._products[cell] += _square(block)
+        _add_square(self._products[cell], block)
         if self._stride:
-            self._kept[cell].append((block[:: self._stride].contiguous(), labels[:: self._stride]))
+            before = self._added[cell] - len(block)
+            for kept, new in zip(self._kept[cell], (block, labels), strict=True):
+                taken = new[-before % self._stride :: self._stride]
+                kept[-(-before // self._stride) :][: len(taken)] = taken
 
     def _within(self, rows: Mask) -> Integers:
         return np.unique(self._cells[rows])
@@ -169,15 +193,15 @@ class Moments:
         """(example, penalty), with the labels."""
         cells = self._within(split.train)
         if (key := (cells.tobytes(), penalties)) not in self._solved:
-            weights, bias = self._solve(cells, penalties, penalties.values, self._dtype)
+            weights, bias = self._solve(cells, penalties, penalties.values)
             self._solved[key] = weights.permute(1, 0, 2).flatten(1), bias
         weights, bias = self._solved[key]
-        for block, labels in (e for cell in self._within(split.test) for e in self._kept[cell]):
+        for block, labels in (self._kept[cell] for cell in self._within(split.test)):
             outputs = (block[:, : len(weights)] @ weights).unflatten(1, bias.shape) + bias
             yield outputs[..., 0] if self._is_number else outputs.argmax(2), labels
 
     def _solve(
-        self, cells: Integers, penalties: Penalties, values: Sequence[float], dtype: torch.dtype
+        self, cells: Integers, penalties: Penalties, values: Sequence[float]
     ) -> tuple[Tensor, Tensor]:
         """(penalty, column, output) and (penalty, output), about the origin."""
         used, own = slice(penalties.columns + penalties.free), slice(penalties.columns)
@@ -185,7 +209,7 @@ class Moments:
         scatter = self._products[cells[0], used, used].clone()
         for cell in cells[1:]:
             scatter += self._products[cell, used, used]
-        groups = slice(1 if self._is_number else None)
+        dtype, groups = self._dtype, slice(1 if self._is_number else None)
         count, means = totals[groups].sum(), sums[groups] / totals[groups, None].clamp(min=1)
         centre, squares = sums[groups].sum(0) / count, scatter.diagonal() / count
         variance = squares - centre**2
@@ -214,11 +238,11 @@ class Moments:
         return weights.to(dtype), (bias - centre @ weights).to(dtype)
 
 
-def _square(block: Tensor) -> Tensor:
-    """NumPy works out only half of a symmetric product."""
-    if block.device.type != "cpu":
-        return block.T @ block
-    return torch.from_numpy(block.numpy().T @ block.numpy())
+def _add_square(products: Tensor, block: Tensor) -> None:
+    if block.device.type == "cpu":  # NumPy works out only half of a symmetric product.
+        products.numpy()[:] += block.numpy().T @ block.numpy()
+    else:
+        products += block.T @ block
 
 
 def _solved(matrix: Tensor, wanted: Tensor) -> Tensor:

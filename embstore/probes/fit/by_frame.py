@@ -91,8 +91,7 @@ class ByFrame:
             for split, inner in zip(design.splits, self._inner, strict=True)
         ]
         for cells, sharing in sharing_cells(lessons):
-            examples = int(self._counts[cells >= 0].sum())
-            layers = [Moments(design.targets, cells, penalties, examples, device) for _ in rows]
+            layers = [Moments(design.targets, cells, penalties, device, self._counts) for _ in rows]
             for values, tokens, _ in source:
                 for column, moments in enumerate(layers):
                     moments.add(values[:, column], tokens)

@@ -16,8 +16,11 @@ from embstore.probes.fit.fits import Fit, Outcome
 _LIBRARIES = ("embstore", "numpy", "scikit-learn", "scipy", "torch")
 
 
-def fit_keys(fits: Sequence[Fit]) -> list[str]:
-    """An array that several of them share is read once."""
+def fit_keys(fits: Sequence[Fit], kept: bool = True) -> list[str]:
+    """An array that several of them share is read once.
+
+    Unless fits are `kept`, a name only saves a repeat, which for a closed form is not worth it.
+    """
     arrays: dict[int, str] = {}
 
     def named(value: object) -> object:
@@ -33,7 +36,7 @@ def fit_keys(fits: Sequence[Fit]) -> list[str]:
 
     return [
         hashlib.sha256(_code() + repr(named(fit)).encode()).hexdigest()[:32]
-        if fit.estimator.CACHED
+        if fit.estimator.CACHED and (kept or fit.estimator.SHOWN != "moments")
         else uuid.uuid4().hex
         for fit in fits
     ]

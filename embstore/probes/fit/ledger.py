@@ -103,7 +103,7 @@ class Ledger:
         for job in jobs:
             fits = {}
             for ((name, row, split), fit), key in zip(
-                job.items(), fit_keys([*job.values()]), strict=True
+                job.items(), fit_keys([*job.values()], kept=bool(self.cache)), strict=True
             ):
                 self._keys.setdefault(name, {}).setdefault(row, {})[split] = key
                 if key not in self._done:

@@ -70,7 +70,7 @@ class Beside(Estimator[WithEvidence]):
         # The baseline's columns go unpenalised, or hundreds of features would drown them.
         together, every = replace(alone, free=evidence.shape[1]), np.arange(len(labels))
         [(cells, [lesson])] = sharing_cells([Lesson.of(every, inner, len(labels))])
-        moments = Moments(labels, cells, together, len(labels), examples.device)
+        moments = Moments(labels, cells, together, examples.device)
         moments.add(train, every)
         linear = basis.on_inputs(moments.fit(lesson, together))
         loss = float(moments.errors(inner, alone).min())

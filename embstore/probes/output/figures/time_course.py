@@ -23,7 +23,7 @@ LEGEND = (
 )
 OVER_TIME = True
 
-_DASHES = (":", "-.", (0, (1, 3)), (0, (6, 2, 1, 2, 1, 2)), (0, (3, 4)))
+_DASHES = (":", (0, (9, 2)), (0, (1, 4)), "-.", (0, (3, 5)), (0, (6, 2, 1, 2, 1, 2)))
 _LEGEND_ROWS = 18
 
 
@@ -63,7 +63,7 @@ def draw(
 
 
 def _draw_lines(axes: Axes, times: Floats, values: Floats, step: Curve) -> None:
-    colours = colormaps["viridis"](np.linspace(0.92, 0, len(step.layers))[::-1])
+    colours = colormaps["viridis"](np.linspace(0, 0.92, len(step.layers)))
     lines = zip(step.layers, colours, *values, strict=True)
     for layer, colour, score, low, high in lines:
         axes.plot(times, score, color=colour, lw=1.2, marker="o", ms=1.8, label=f"layer {layer}")
