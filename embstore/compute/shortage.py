@@ -1,13 +1,17 @@
 """Recovering when a GPU runs out of memory."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from threading import Condition, Lock
 from typing import TypeVar
 
 import torch
 
+from embstore.schemas.errors import EmbstoreError
+
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
@@ -52,3 +56,20 @@ def with_room(device: torch.device, task: Callable[[], _Result]) -> _Result:
     with turns.alone():
         torch.cuda.empty_cache()
         return task()
+
+
+def in_halves(
+    device: torch.device, fit: Callable[[Sequence[_Item]], list[_Result]], items: Sequence[_Item]
+) -> list[_Result]:
+    """Fits that have no room together are halved."""
+    try:
+        return with_room(device, partial(fit, items))
+    except torch.OutOfMemoryError as error:
+        if len(items) == 1:
+            raise EmbstoreError(
+                f"{device} has too little free memory, even for one fit at a time. Free some, "
+                "or use --device cpu, and run the same command again."
+            ) from error
+    # Outside the handler, whose traceback would keep the failed attempt's tensors alive.
+    middle = len(items) // 2
+    return in_halves(device, fit, items[:middle]) + in_halves(device, fit, items[middle:])

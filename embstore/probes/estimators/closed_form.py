@@ -37,6 +37,7 @@ _Shown = Examples[Rows | Matrix]
 
 class ClosedForm(Estimator[Rows | Matrix]):
     SHOWN = "moments"
+    ON_GPU = True
 
     def penalties(self, features: int) -> Penalties:
         raise NotImplementedError

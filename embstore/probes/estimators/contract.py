@@ -131,6 +131,8 @@ class Estimator(Generic[_Inputs]):
     SHOWN: Literal["vectors", "gram", "moments", "sequences", "covariates"] = "vectors"
     """One that is shown a Gram matrix or moments takes vectors too."""
     CACHED = True
+    ON_GPU = False
+    """Whether it trains on a GPU if there is one. The others keep the cores."""
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -39,7 +39,11 @@ class Gram(Saved):
         tokens, features = vectors.shape
         if 8 * tokens**2 > _SMALL_BYTES and _NARROW * features <= tokens:
             return cls.on_demand(vectors)
-        matrix, sums = _matrix(vectors, device), vectors.sum(axis=1, dtype=np.float64)
+        try:
+            matrix = _matrix(vectors, device)
+        except torch.OutOfMemoryError:
+            matrix = _matrix(vectors, "cpu")
+        sums = vectors.sum(axis=1, dtype=np.float64)
         return cls(matrix, vectors, matrix.diagonal().copy(), sums, features, np.arange(tokens))
 
     @classmethod

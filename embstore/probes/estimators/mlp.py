@@ -55,6 +55,7 @@ class Perceptron(Model):
 @dataclass(frozen=True)
 class MLP(Estimator[Matrix]):
     NAME = "MLP"
+    ON_GPU = True
     DESCRIPTION = (
         "a multi-layer perceptron with 200 rectified hidden units, trained on unscaled vectors as "
         "scikit-learn trains it by default, for at most 1,000 epochs"

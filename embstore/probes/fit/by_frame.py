@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from embstore.compute.devices import local_device
 from embstore.compute.lanes import lane_count, lanes, one_blas_thread
 from embstore.compute.stopping import stop_if_abandoned
+from embstore.compute.shortage import in_halves
 from embstore.compute.threads import map_as_ended
 from embstore.probes.design.folds import Split
 from embstore.probes.estimators.closed_form import ClosedForm
@@ -41,7 +43,7 @@ class ByFrame:
     def jobs(self, device: torch.device) -> Iterator[Job]:
         probe, design, counts = self._probe, self._probe.design, self._counts
         if isinstance(probe.classifier, ClosedForm):
-            self._stream(probe.classifier, device)
+            self._stream(probe.classifier, local_device(device))
             return
         for row, layer in enumerate(probe.layers):
             source = FrameSource(self._plan.store, probe, [layer])
@@ -74,7 +76,7 @@ class ByFrame:
         size = max(1, min(_FEATURES_AT_ONCE // features, len(probe.layers) // workers))
         stacks = [range(len(probe.layers))[n : n + size] for n in range(0, len(probe.layers), size)]
         with lanes(device) as pool, one_blas_thread():
-            work = partial(self._outcomes, estimator, str(device))
+            work = partial(in_halves, device, partial(self._outcomes, estimator, str(device)))
             for rows, outcomes in map_as_ended(pool, work, stacks, workers):
                 for row, own in zip(rows, outcomes, strict=True):
                     self._ledger.enter(probe, row, own)

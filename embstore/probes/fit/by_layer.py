@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from embstore.compute.devices import local_device
 from embstore.probes.design.folds import Split
 from embstore.probes.estimators.baselines.beside import Beside
 from embstore.probes.estimators.closed_form import Rows
@@ -41,10 +42,10 @@ class ByLayer:
         # A GPU takes all layers of a fold at once. A core takes one, which fits its cache.
         together = device.type == "cuda" and probe.design.experiment.statistic != "frames"
         stacks = [[layer] for layer in probe.layers]
-        if together and probe.classifier.SHOWN == "vectors":
+        if together and probe.classifier.ON_GPU and probe.classifier.SHOWN == "vectors":
             stacks = train.features.layer_groups()
         for layers in stacks:
-            shown = [self._shown(layer, train, test, str(device)) for layer in layers]
+            shown = [self._shown(layer, train, test, str(local_device(device))) for layer in layers]
             jobs: Iterable[Job] = (
                 self._job(number, dict(zip(layers, inputs, strict=True)), str(device))
                 for number, inputs in enumerate(zip(*shown, strict=True))

@@ -10,7 +10,7 @@ from itertools import product
 import polars as pl
 import torch
 
-from embstore.compute.devices import current_client
+from embstore.compute.devices import current_client, local_device
 from embstore.probes.design.folds import Mask
 from embstore.probes.design.window_pairs import distinct_spans, span_rows
 from embstore.probes.estimators.attentive.sequences import Excerpt, Sequences, read_sequences
@@ -40,7 +40,7 @@ class ByPooling:
         self._rows = {probe: span_rows(probe.pair.test, spans) for probe in probes}
         self._plan, self._ledger, self._device = plan, ledger, device
         kinds = {each.kind.reduction for probe in probes for each in probe.poolings}
-        here = torch.device("cpu") if current_client() else device
+        here = local_device(device)
         self._kept = read_sequences(self._selection, kinds | {"mean"}, here, ledger.cache)
         self._read: Callable[[Reduction], Sequences] = self._kept.__getitem__
         if current_client():

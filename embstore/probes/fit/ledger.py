@@ -18,27 +18,12 @@ from embstore.probes.design.window_pairs import Windowed, WindowPair
 from embstore.probes.estimators.contract import Advance
 from embstore.probes.fit.cache import fit_keys, load_outcome, save_outcome
 from embstore.probes.fit.curve import Curve
-from embstore.probes.fit.fits import Fit, Outcome, perform
+from embstore.probes.fit.errands import Errand, errands
+from embstore.probes.fit.fits import Fit, Outcome
 from embstore.schemas.window import Window
 
 Job = dict[tuple[Hashable, int, int], Fit]
 """Fits that go to a worker together, by their curve's name, their row and their split's number."""
-
-
-@dataclass
-class _Progress:
-    """A job's. From another process, nothing is heard until the job ends."""
-
-    advance: Advance | None = None
-    left: float = 0
-
-    def __call__(self, fits: float) -> None:
-        self.left -= fits
-        if self.advance:
-            self.advance(fits)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Progress, ()
 
 
 @dataclass
@@ -52,13 +37,13 @@ class Ledger:
     """None for a fit that is under way."""
 
     def run(self, jobs: Iterable[Job], pool: Executor, ahead: int) -> None:
-        for (fits, progress), outcomes in map_as_ended(pool, _perform, self._undone(jobs), ahead):
-            for (key, fit), outcome in zip(fits.items(), outcomes, strict=True):
+        for errand, outcomes in map_as_ended(pool, Errand.run, self._undone(jobs), ahead):
+            for (key, fit), outcome in zip(errand.fits.items(), outcomes, strict=True):
                 if self.cache and fit.estimator.CACHED:
                     save_outcome(self.cache, key, outcome)
                 self._done[key] = outcome
                 self.new_fits += fit.counted
-            progress(progress.left)
+            errand.progress(errand.progress.left)
 
     def enter(self, name: Hashable, row: int, outcomes: list[Outcome]) -> None:
         """Each split's, of fits that were made outside the loop."""
@@ -99,7 +84,7 @@ class Ledger:
         times = part_times(design, pair.test, self.utterances)
         return Curve(design, window=pair.name, splits=splits, times=times, **named)
 
-    def _undone(self, jobs: Iterable[Job]) -> Iterator[tuple[dict[str, Fit], _Progress]]:
+    def _undone(self, jobs: Iterable[Job]) -> Iterator[Errand]:
         for job in jobs:
             fits = {}
             for ((name, row, split), fit), key in zip(
@@ -112,12 +97,7 @@ class Ledger:
                         fits[key] = fit
                         continue
                 self.advance(int(fit.counted))
-            if fits:
-                yield fits, _Progress(self.advance, sum(fit.counted for fit in fits.values()))
-
-
-def _perform(job: tuple[dict[str, Fit], _Progress]) -> list[Outcome]:
-    return perform([*job[0].values()], job[1])
+            yield from errands(fits, self.advance)
 
 
 def part_times(design: Design, windowed: Windowed, utterances: pl.DataFrame) -> pl.DataFrame:

@@ -69,6 +69,7 @@ class LearnedPooling(Estimator[Excerpt]):
     pooling: Pooling
     training: Training
     SHOWN = "sequences"
+    ON_GPU = True
 
     def label_scale(self, labels: Targets) -> LabelScale:
         scale = LabelScale.of(labels)
