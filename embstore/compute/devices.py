@@ -67,9 +67,13 @@ def cores() -> int:
     return int(joblib.cpu_count(only_physical_cores=True))
 
 
-def release_memory() -> None:
-    """Hand back what a finished model held, which allocators would keep beside the next one."""
-    gc.collect()
+def release_memory(collect: bool = True) -> None:
+    """Hand back what a finished model held, which allocators would keep beside the next one.
+
+    To `collect` what only refers to itself takes a quarter of a second.
+    """
+    if collect:
+        gc.collect()
     torch.cuda.empty_cache()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -21,7 +22,7 @@ def onednn_linear(
 ) -> Tensor:
     """`F.linear` and then "relu", "gelu" or "none", in float32 on oneDNN.
 
-    torch's own product goes to MKL, which runs at half this speed on AMD processors.
+    torch's own product goes to MKL, which runs at half this speed on some AMD processors.
     """
     exact_gelu = "none" if activation == "gelu" else ""
     result: Tensor = torch.ops.mkldnn._linear_pointwise(
@@ -47,19 +48,28 @@ def keep_few_kernels() -> None:
 
 @cache
 def onednn_is_faster() -> bool:
-    """Time both libraries, since the processor's name does not settle it."""
+    """Time a feed-forward step in both libraries, since the processor's name does not settle it.
+
+    On one thread and by its own clock, so that a busy machine makes the same choice.
+    """
     if not has_onednn():
         return False
-    inputs, weight = torch.ones(256, 768), torch.ones(768, 768)
+    rows, weight = torch.full((192, 768), 0.1), torch.full((768, 768), 0.01)
     packed = pack_for_onednn(weight)
-    onednn = _best_time(lambda: onednn_linear(inputs, packed))
-    return onednn < _best_time(lambda: torch.nn.functional.linear(inputs, weight))
+    ways = (
+        lambda: onednn_linear(onednn_linear(rows, packed, None, "gelu"), packed),
+        lambda: F.linear(F.gelu(F.linear(rows, weight)), weight),
+    )
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        onednn, plain = zip(*([_seconds(way) for way in ways] for _ in range(4)), strict=True)
+    finally:
+        torch.set_num_threads(threads)
+    return bool(min(onednn) < min(plain))
 
 
-def _best_time(function: Callable[[], object]) -> float:
-    times = []
-    for _ in range(6):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def _seconds(function: Callable[[], object]) -> float:
+    start = time.thread_time()
+    function()
+    return time.thread_time() - start

@@ -87,14 +87,8 @@ class Kernels:
 
 
 @dataclass(frozen=True)
-class OneDnnKernels(Kernels):
-    """float32 on a CPU through oneDNN."""
-
-    def linear(self, weight: Tensor, bias: Tensor, activation: str = "none") -> Operation:
-        packed = pack_for_onednn(weight)
-        fused = "gelu" if activation == "gelu" else "none"
-        activate = activation_function("none" if activation == fused else activation)
-        return lambda rows: activate(onednn_linear(rows, packed, bias, fused))
+class CpuKernels(Kernels):
+    """Attention takes one sequence at a time, since on a CPU calls cost less than padding."""
 
     def attend(
         self,
@@ -109,14 +103,35 @@ class OneDnnKernels(Kernels):
         for asking, heard in zip(queries.slices(), keys.slices(), strict=True):
             q, k, v = query[asking], key[heard], value[heard]
             own = bias and AttentionBias(bias.gate[asking], bias.table[:, : len(q), : len(k)])
-            if len(k) < FUSED_ATTENTION_FRAMES:
-                alone = Packing([len(q)], q.device), Packing([len(k)], k.device)
-                attended[asking] = super().attend(q, k, v, *alone, own)
-                continue
-            for head in range(q.shape[1]):
-                scores = onednn_linear(q[:, head].contiguous(), k[:, head].contiguous())
-                if own is not None:
-                    scores.addcmul_(own.gate[:, head, None], own.table[head])
-                torch.softmax(scores, -1, out=scores)
-                attended[asking, head] = onednn_linear(scores, v[:, head].contiguous().T)
+            self._attend_alone(q, k, v, own, attended[asking])
         return attended
+
+    def _attend_alone(
+        self, q: Tensor, k: Tensor, v: Tensor, bias: AttentionBias | None, out: Tensor
+    ) -> None:
+        alone = Packing([len(q)], q.device), Packing([len(k)], k.device)
+        out.copy_(super().attend(q, k, v, *alone, bias))
+
+
+@dataclass(frozen=True)
+class OneDnnKernels(CpuKernels):
+    """float32 through oneDNN."""
+
+    def linear(self, weight: Tensor, bias: Tensor, activation: str = "none") -> Operation:
+        packed = pack_for_onednn(weight)
+        fused = "gelu" if activation == "gelu" else "none"
+        activate = activation_function("none" if activation == fused else activation)
+        return lambda rows: activate(onednn_linear(rows, packed, bias, fused))
+
+    def _attend_alone(
+        self, q: Tensor, k: Tensor, v: Tensor, bias: AttentionBias | None, out: Tensor
+    ) -> None:
+        if len(k) < FUSED_ATTENTION_FRAMES:
+            super()._attend_alone(q, k, v, bias, out)
+            return
+        for head in range(q.shape[1]):
+            scores = onednn_linear(q[:, head].contiguous(), k[:, head].contiguous())
+            if bias is not None:
+                scores.addcmul_(bias.gate[:, head, None], bias.table[head])
+            torch.softmax(scores, -1, out=scores)
+            out[:, head] = onednn_linear(scores, v[:, head].contiguous().T)

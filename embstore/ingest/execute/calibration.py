@@ -17,6 +17,7 @@ from embstore.ingest.encoders.plain import Plain, batches_exactly
 from embstore.ingest.execute.parcels import Piece
 from embstore.ingest.execute.runner import FLOAT32, Arithmetic, Runner
 from embstore.schemas.errors import InputError
+from embstore.schemas.grid import SAMPLE_RATE
 from embstore.schemas.layers import Layer, layer_number
 from embstore.schemas.manifest import AccuracyCheck
 from embstore.store.format.precision import States
@@ -30,14 +31,16 @@ _HEADROOM = 0.7
 # On a CPU, they lie on both sides of `FUSED_ATTENTION_FRAMES`.
 _SAMPLE_SECONDS = {"cpu": (1, 1, 2, 4), "cuda": (30,) * 12}
 _PADDED_SAMPLES = {"cpu": 1, "cuda": 6}
-"""How many of those, if each costs as much as the longest. A CPU takes such audio singly."""
+"""How many whole ones, if each costs as much as the longest. A CPU takes such audio singly."""
 _PLAIN = replace(FLOAT32, name="float32 (plain)")
 _PLAIN_BATCHES = replace(FLOAT32, name="float32 (plain, in batches)")
 
 
 def sample_waves(pieces: Sequence[Piece], encoder: Encoder, device: torch.device) -> list[Wave]:
     """A few pieces, from the shortest to the longest."""
-    limits = _SAMPLE_SECONDS[device.type][-_PADDED_SAMPLES[device.type] if encoder.pads else 0 :]
+    limits = _SAMPLE_SECONDS[device.type]
+    if encoder.pads:
+        limits = (encoder.max_samples // SAMPLE_RATE + 1,) * _PADDED_SAMPLES[device.type]
     by_length = sorted(pieces, key=lambda piece: piece.samples)
     groups = np.array_split(np.arange(len(pieces)), min(len(limits), len(pieces)) or 1)
     waves = []
@@ -115,6 +118,7 @@ def calibrate(
             )
         error = float(torch.stack(errors).max())
         if error <= allowed:
+            runner.known = (waves[-1], states[-1])
             return runner, AccuracyCheck(
                 device=device.type,
                 arithmetic=runner.arithmetic.name,

@@ -70,7 +70,7 @@ def run_ingest(
                 writer.relink(sources)  # Utterances with the same audio share what was encoded.
                 commit()
             if job.todo.height and job.feature_set.model.kind != "acoustic":
-                release_memory()
+                release_memory(collect=job is not plan.jobs[-1] or devices[0].type != "cpu")
     return _each_once(plan.failures, failures).drop("corpus")
 
 

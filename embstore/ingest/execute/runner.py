@@ -15,7 +15,7 @@ from embstore.compute.shortage import with_room
 from embstore.compute.transfers import to_device, to_host, wait_for
 from embstore.ingest.audio import Wave
 from embstore.ingest.encoders.encoder import Encoder, Network
-from embstore.ingest.encoders.kernels import Kernels, OneDnnKernels
+from embstore.ingest.encoders.kernels import CpuKernels, Kernels, OneDnnKernels
 from embstore.schemas.grid import Integers
 from embstore.store.format.precision import States
 
@@ -41,7 +41,8 @@ def arithmetics(device: torch.device, depth: int) -> list[Arithmetic]:
         return [FLOAT32]
     if device.type == "cuda":
         return half_precision_ladder(depth)
-    return [Arithmetic("float32 (oneDNN)", OneDnnKernels()), FLOAT32][not onednn_is_faster() :]
+    both = [Arithmetic("float32 (oneDNN)", OneDnnKernels()), Arithmetic("float32", CpuKernels())]
+    return both[not onednn_is_faster() :]
 
 
 def half_precision_ladder(depth: int) -> list[Arithmetic]:
@@ -67,9 +68,13 @@ class Runner:
         self._layers = list(layers)
         self._network = self._build(arithmetic)
         self._too_costly, self._cramped_until = 0, 0.0
+        self.known: tuple[Wave, States] | None = None
+        """A wave that was encoded for the check, and need not be again."""
 
     def encode(self, waves: Sequence[Wave]) -> list[States]:
         """Each wave's states. Batches that do not fit in memory are halved, for a while."""
+        if self.known and len(waves) == 1 and np.array_equal(waves[0], self.known[0]):
+            return [self.known[1]]
         cost = len(waves) * self.encoder.cost(max(map(len, waves)))
         if len(waves) == 1 or cost < self._too_costly or time.monotonic() > self._cramped_until:
             try:
