@@ -44,6 +44,13 @@ def one_thread():
     torch.set_num_threads(before)
 
 
+def assert_plain(store, model, bound):
+    plain = PlainModel(model)
+    paths = Path("corpus").rglob("*.wav")
+    pairs = [(store.hidden(model.name, path.stem), soundfile.read(path)[0]) for path in paths]
+    assert max(worst_error(stored, plain(wave)) for stored, wave in pairs) < bound
+
+
 def make_runner(folder, device=CPU, arithmetic=FLOAT32):
     encoder = find_encoder(str(folder))
     return Runner(encoder, encoder.load().to(device), range(4), arithmetic)
@@ -167,6 +174,17 @@ def test_the_last_task_takes_the_cores_of_idle_lanes(monkeypatch):
         done.set()
 
 
+def test_the_wave_of_whispers_check_is_not_encoded_again(tiny_model, monkeypatch):
+    launch, sizes = Runner.launch, []
+    monkeypatch.setattr(
+        Runner, "launch", lambda *given: sizes.append(len(given[1])) or launch(*given)
+    )
+    corpus = write_speakers(Path("corpus"), takes=1)
+    store = embstore.ingest_corpus(corpus, models=[str(tiny_model("whisper"))], device="cpu")
+    assert sizes == [1, 1, 1]
+    assert_plain(store, tiny_model("whisper"), 1e-3)
+
+
 @pytest.mark.parametrize(
     ("cards", "chosen"),
     [([(7, 0)], "cpu"), ([(7, 0), (8, 9)], "cuda:1"), ([(10, 0)], "cpu"), ([(13, 0)], "cuda:0")],
@@ -190,12 +208,10 @@ def test_a_download_outlives_the_next_one():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("kind", KINDS)
-def test_an_ingest_on_a_gpu_stores_plain_transformers_values(tiny_model, kind, tmp_path):
-    write_speakers(tmp_path / "corpus")
+def test_an_ingest_on_a_gpu_stores_plain_transformers_values(tiny_model, kind):
+    write_speakers(Path("corpus"))
     store = embstore.ingest_corpus("corpus", models=[str(tiny_model(kind)), "mfcc"], device="cuda")
-    plain = PlainModel(tiny_model(kind))
-    for path in (tmp_path / "corpus").rglob("*.wav"):
-        assert worst_error(store.hidden(kind, path.stem), plain(soundfile.read(path)[0])) < 5e-3
+    assert_plain(store, tiny_model(kind), 5e-3)
 
 
 def test_the_gpu_check_writes_one_file_whatever_happens(monkeypatch, capsys):

@@ -14,7 +14,12 @@ from embstore import InputError
 from embstore.compute.lanes import lanes
 from embstore.compute.onednn import has_onednn
 from embstore.ingest.encoders import find_encoder
-from embstore.ingest.encoders.kernels import FUSED_ATTENTION_FRAMES, Kernels, OneDnnKernels
+from embstore.ingest.encoders.kernels import (
+    FUSED_ATTENTION_FRAMES,
+    CpuKernels,
+    Kernels,
+    OneDnnKernels,
+)
 from embstore.ingest.execute import calibration, pipeline
 from embstore.ingest.execute.runner import FLOAT32, Arithmetic, Runner, half_precision_ladder
 from tests.support.corpora import noise, write_audio
@@ -41,7 +46,7 @@ def make_runner(folder, arithmetic=FLOAT32, layers=range(4), device="cpu"):
 @pytest.mark.parametrize(
     ("arithmetic", "device", "bound"),
     [
-        pytest.param(FLOAT32, "cpu", 1e-3, id="float32"),
+        pytest.param(Arithmetic("float32", CpuKernels()), "cpu", 1e-3, id="float32"),
         pytest.param(ONEDNN, "cpu", 1e-3, id="onednn", marks=needs_onednn),
         pytest.param(half_precision_ladder(3)[0], "cpu", 5e-3, id="float16"),
         pytest.param(half_precision_ladder(3)[0], "cuda", 5e-3, id="cuda", marks=pytest.mark.gpu),

@@ -7,7 +7,7 @@ import polars as pl
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from embstore.ingest.execute.parcels import plan_parcels
 from embstore.store.format.layout import new_feature_set
@@ -74,7 +74,7 @@ class Trace(TorchDispatchMode):
         key = operator, *named, *map(_described, leaves)
         if key not in self._results:
             self._results[key] = operator(*arguments, **named)
-        return self._results[key]
+        return tree_map_only(torch.Tensor, aten.alias, self._results[key])
 
 
 class _Calls(TorchFunctionMode):

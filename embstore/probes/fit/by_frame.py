@@ -15,8 +15,8 @@ import torch
 
 from embstore.compute.devices import local_device
 from embstore.compute.lanes import lane_count, lanes, one_blas_thread
-from embstore.compute.stopping import stop_if_abandoned
 from embstore.compute.shortage import in_halves
+from embstore.compute.stopping import stop_if_abandoned
 from embstore.compute.threads import map_as_ended
 from embstore.probes.design.folds import Split
 from embstore.probes.estimators.closed_form import ClosedForm
