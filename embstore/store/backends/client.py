@@ -1,6 +1,7 @@
 """Requests to an HTTP server, which may or may not be `embstore serve`."""
 
 import io
+import os
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
@@ -96,7 +97,7 @@ class Server:
     reraise=True,
 )
 def _request(method: str, url: str, **settings: Any) -> httpx.Response:
-    answer = _session().request(method, url, **settings)
+    answer = _session(os.getpid()).request(method, url, **settings)
     return answer.raise_for_status() if answer.status_code in _TRANSIENT else answer
 
 
@@ -106,6 +107,7 @@ def _without_token(text: str) -> str:
 
 
 @cache
-def _session() -> httpx.Client:
+def _session(process: int) -> httpx.Client:
+    """A fork that shared its parent's connections could be given another's answer."""
     # httpx drops the Authorization header when a redirect leads to another origin.
     return httpx.Client(follow_redirects=True, headers={"Accept-Encoding": "identity"})

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import tensorstore as ts
 
+from embstore.compute.forks import never_in_a_fork
 from embstore.schemas.errors import InputError, StoreError
 from embstore.store.backends.client import Server
 from embstore.store.backends.storage import Ranges, Storage
@@ -99,6 +100,7 @@ class RemoteFiles(Storage):
             "Check the address and the connection, and try again."
         )
 
+    @never_in_a_fork
     def _fetch(self, requests: Sequence[tuple[str, slice | None]]) -> list[bytes | None]:
         try:
             root = _open(json.dumps(self._spec()))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
+from embstore.compute.forks import never_in_a_fork
 from embstore.schemas.errors import StoreError
 from embstore.schemas.manifest import MANIFEST, Manifest, TableFile
 
@@ -52,6 +53,7 @@ class Storage(ABC):
         data = self.read(MANIFEST)
         return None if data is None else Manifest.from_json(data, self.describe(MANIFEST))
 
+    @never_in_a_fork
     def read_table(self, files: Sequence[TableFile], schema: pl.Schema) -> pl.DataFrame:
         """The rows of several files, each checked against its digest."""
         tables = []

@@ -26,7 +26,7 @@ _SCALES = np.exp2(
 ).astype(np.float32)
 """By a scale's byte, read as unsigned."""
 
-_CACHED_BYTES = 2**16
+_CACHED_BYTES = 2**17
 """Rows are encoded this many bytes at a time, so that every step finds them in the cache."""
 _SUBNORMAL = np.float32(1e-40)
 _INFINITY, _SIGN = 0x7C00, 0x8000
@@ -91,11 +91,11 @@ def _quantise(states: States, rows: Rows) -> tuple[Floats, Floats]:
 
 
 def _peaks(magnitudes: NDArray[np.int16]) -> NDArray[np.int16]:
-    """The greatest of each block. numpy is slow to reduce short rows, and quick on long ones."""
-    peaks = magnitudes.ravel()
-    for doubling in range(INT8_BLOCK.bit_length() - 1):
-        peaks = np.maximum(peaks[: -(2**doubling)], peaks[2**doubling :])
-    return peaks[::INT8_BLOCK]
+    """The greatest of each block. numpy reduces short rows slowly, so they are turned on end."""
+    fours = magnitudes.reshape(-1, INT8_BLOCK).view(np.int64).T.copy()
+    rest = fours.view(np.int16).max(axis=0).reshape(-1, 4).T.copy()
+    peaks: NDArray[np.int16] = rest.max(axis=0)
+    return peaks
 
 
 @cache

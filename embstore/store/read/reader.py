@@ -13,7 +13,7 @@ from embstore.schemas.layers import Layer, Layers, parse_layers
 from embstore.schemas.tables import among
 from embstore.schemas.window import Window
 from embstore.store.format.statistics import parse_statistic
-from embstore.store.read.snapshot import Snapshot
+from embstore.store.read.snapshot import Snapshot, fork_safe
 from embstore.store.read.spans import locate
 from embstore.store.read.summary import as_html, summarise
 
@@ -30,6 +30,7 @@ class Store(Snapshot):
     def _repr_html_(self) -> str:
         return as_html(summarise(self))
 
+    @fork_safe
     def hidden(self, model: str, utterance: str, *, layers: Layers | None = None) -> xr.DataArray:
         """An utterance's states as a lazy float32 (layer, time, feature) array."""
         from embstore.store.read.placement import find_placements
@@ -42,6 +43,7 @@ class Store(Snapshot):
         placements = find_placements(self, model, chosen, span, whole)
         return hidden_view(placements, span, chosen)
 
+    @fork_safe
     def pool(
         self,
         model: str,
@@ -59,6 +61,7 @@ class Store(Snapshot):
         """
         return self.select(model, tokens, window, layers=layers, statistic=statistic).labelled()
 
+    @fork_safe
     def scan(
         self,
         model: str,
@@ -88,6 +91,7 @@ class Store(Snapshot):
         require_one_grid(placements, chosen)
         return Scan.of(placements, spans, parsed, chosen, batch_frames)
 
+    @fork_safe
     def distances(
         self,
         model: str,

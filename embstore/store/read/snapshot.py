@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import pickle
 import re
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache, wraps
 from os import PathLike
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import polars as pl
 
+from embstore.compute.forks import is_fork, never_in_a_fork
 from embstore.schemas.errors import InputError, StoreError, listing
 from embstore.schemas.layers import Layer, Layers, format_layers, parse_layers, sort_layers
 from embstore.schemas.manifest import MANIFEST, FeatureSet, Manifest, TableFile
@@ -21,6 +24,22 @@ from embstore.store.read.model_names import stored_name
 
 if TYPE_CHECKING:
     from embstore.store.read.array import HiddenArray
+
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def fork_safe(method: _Method) -> _Method:
+    """For a method that queries tables: as `never_in_a_fork`, without sending them each time."""
+
+    @wraps(method)
+    def call(store: Snapshot, *arguments: Any, **named: Any) -> Any:
+        if not is_fork():
+            return method(store, *arguments, **named)
+        opening = pickle.dumps((type(store), store.files, store.manifest))
+        return _call_reopened(opening, method.__name__, arguments, named)
+
+    return cast(_Method, call)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,6 +103,7 @@ class Snapshot:
     def layers(self, model: str) -> list[Layer]:
         return sort_layers(layer for each in self.sets(model) for layer in each.layers)
 
+    @fork_safe
     def encoded(self, model: str | None = None) -> pl.DataFrame:
         """`model, utterance, layers`: what is stored of each utterance, or of clips of it."""
         sets = self.sets(model) if model else [s for name in self.models for s in self.sets(name)]
@@ -143,6 +163,17 @@ class Snapshot:
         if files not in self._tables:
             self._tables[files] = self.files.read_table(files, schema)
         return self._tables[files].clone()
+
+
+@never_in_a_fork
+def _call_reopened(opening: bytes, name: str, arguments: Any, named: Any) -> Any:
+    return getattr(_reopened(opening), name)(*arguments, **named)
+
+
+@lru_cache(8)
+def _reopened(opening: bytes) -> Any:
+    kind, files, manifest = pickle.loads(opening)
+    return kind(files, manifest)
 
 
 def _require_manifest(files: Storage) -> Manifest:

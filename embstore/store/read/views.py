@@ -88,18 +88,19 @@ class Selection:
         """The lazy result for some of the tokens, which costs nothing for the others."""
         parts = [pooling.take(rows) for pooling in self.poolings]
         frame = ["frame"] if self.statistic == "frames" else []
-        return xr.DataArray(
+        view = xr.DataArray(
             lazy(Layered.of(parts, self.placements, self.layers)),
             dims=("token", "layer", *frame, "feature"),
             coords={
                 "token": self.tokens["token"][rows].to_numpy(),
                 "layer": _labels(self.layers),
-                **_frame_coordinates(self.placements, self.layers, rows),
                 **_feature_coordinate(self.placements),
             },
             name=self.model,
             attrs={"window": self.window.text, "statistic": self.statistic},
         )
+        # The constructor would copy each token's rule, one by one.
+        return view.assign_coords(_frame_coordinates(self.placements, self.layers, rows))
 
 
 def require_one_grid(placements: Sequence[Placement], layers: list[Layer]) -> None:

@@ -18,7 +18,7 @@ from embstore.store.format.chunks import empty_chunks, packed, rows_in, with_crc
 from embstore.store.format.precision import Rows, States, are_finite, encode
 from embstore.store.write.durable import sync
 
-_BLOCKS_AT_ONCE = 8
+_BLOCKS_AT_ONCE = 32
 """Few enough that checksums, digest and write all find them in the processor's cache."""
 
 
