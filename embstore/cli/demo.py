@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 
 import click
@@ -24,3 +25,6 @@ def demo(out: Path, model: str, device: str) -> None:
         )
     )
     click.echo(f"\nTry another window: embstore probe --store {out / 'store'} --window C1:30ms")
+    folders = {"--store": "store", "--audio": "corpus", "--results": "results"}
+    words = [word for option, name in folders.items() for word in (option, str(out / name))]
+    click.echo(f"See and hear the tokens: embstore explore {shlex.join(words)}")

@@ -2,7 +2,7 @@
 
 import secrets
 import socket
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from typing import Self
@@ -69,11 +69,13 @@ class Guard:
 
     app: ASGIApp
     access: Access
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """For every answer, beside the service's own."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_ON_EVERY_ANSWER)
+                MutableHeaders(scope=message).update({**_ON_EVERY_ANSWER, **self.headers})
             await send(message)
 
         refusal = None if scope["type"] == "lifespan" else self.access.refusal(Headers(scope=scope))

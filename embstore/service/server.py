@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from embstore.schemas.errors import InputError
 from embstore.service.app import create_app
@@ -30,9 +31,21 @@ def run_service(
     """Serve until interrupted. `announce` is given the URL once it takes connections."""
     if not Path("/dev/fd").is_dir():  # Files are sent through their descriptors.
         raise InputError("Serving a store needs Linux or macOS. On Windows, use WSL.")
+    app = create_app(root, Access.for_address(host, other_names))
+    run_app(app, host, port, announce, certificate, key)
+
+
+def run_app(
+    app: ASGIApp,
+    host: str,
+    port: int,
+    announce: Callable[[str], None],
+    certificate: Path | None = None,
+    key: Path | None = None,
+) -> None:
     _share_heaps()
     config = uvicorn.Config(
-        create_app(root, Access.for_address(host, other_names)),
+        app,
         ssl_certfile=certificate,
         ssl_keyfile=key,
         log_level="warning",

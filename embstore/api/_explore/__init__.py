@@ -1,0 +1,1 @@
+"""What the page of `embstore explore` shows and does. `explorer.py` puts it together."""

@@ -1,0 +1,100 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from embstore.api._arguments import (
+    Location,
+    Names,
+    StoreLike,
+    Table,
+    existing,
+    names,
+    path_of,
+    store_of,
+    table_of,
+    tokens_where,
+)
+from embstore.api._errors import UsageError, our_errors
+from embstore.inputs.sheets import Sheet
+from embstore.inputs.sql import holds
+from embstore.inputs.text import assumed_encoding
+from embstore.inputs.tokens import require_part
+from embstore.schemas.errors import InputError
+from embstore.schemas.tables import among
+from embstore.schemas.window import Window
+from embstore.store.read.reader import Store
+from embstore.tokens.finders import default_window
+
+if TYPE_CHECKING:
+    from embstore.api._explore.explorer import Explorer
+
+MOST_TOKENS = 500_000
+
+
+@our_errors()
+def explore(
+    store: StoreLike = None,
+    tokens: Table | None = None,
+    *,
+    window: str | None = None,
+    audio: Location | None = None,
+    results: Location | None = None,
+    codes: Location | None = None,
+    label: str | None = None,
+    classes: Names = (),
+    find: Mapping[str, object] | None = None,
+    all_speakers: bool = False,
+    where: str | None = None,
+    encoding: str | None = None,
+) -> Explorer:
+    """Return what the page of `embstore explore` asks for its maps, sounds and tokens to code.
+
+    The tokens are by default those of the `results`, else the store's phones, words or utterances.
+    """
+    from embstore.api._explore.explorer import Explorer
+    from embstore.api._explore.probe_errors import ProbeErrors
+    from embstore.api._explore.recordings import Recordings
+
+    if (codes is None) != (label is None) or (classes and not label):
+        raise UsageError("Coding needs both --codes FILE and --label COLUMN.")
+    if codes and tokens is None and results is None:
+        raise UsageError("Say which tokens to code with --tokens, as for embstore code.")
+    opened, loaded = store_of(store), None
+    if not opened.models:
+        raise InputError(f"The store has no vectors. Add some: {opened.command('ingest', 'CORPUS')}")
+    if results is not None:
+        from embstore.api.load_results import load_results
+
+        loaded = load_results(results)
+    source: str | Sheet = _finest(opened) if tokens is None else table_of(tokens, "tokens")
+    with assumed_encoding(encoding):
+        if loaded and tokens is None:
+            table = loaded.tables["tokens"].unique("token", keep="first", maintain_order=True)
+            table = table.filter(among("utterance", opened.utterances["utterance"]))
+            table = table.filter(holds(table, where)).drop("experiment")
+        else:
+            table = tokens_where(opened, source, find, None, all_speakers, where).tokens
+        if not 0 < table.height <= MOST_TOKENS:
+            raise InputError(
+                f"There are {table.height:,} such tokens in the store, and a map takes 1 to "
+                f"{MOST_TOKENS:,}. Choose others with --tokens, --find or --where."
+            )
+        errors = ProbeErrors(loaded, table) if loaded else None
+        probed = errors and errors.probes[0]["window"].rpartition(">")[2]
+        window = window or probed or default_window(source)
+    require_part(table, Window.parse(window).part)
+    coder = None
+    if codes and label:
+        from embstore.api._explore.coder import Coder
+
+        sheet = path_of(codes).resolve()
+        if isinstance(source, str) and path_of(source).resolve() == sheet:
+            table = table.drop(label, strict=False)  # They are the person's, and no aligner's.
+        coder = Coder(opened, table, window, sheet, label, names(classes), encoding)
+    recordings = None if audio is None else Recordings(existing(audio), opened)
+    return Explorer(opened, table, window, recordings, errors, coder)
+
+
+def _finest(store: Store) -> str:
+    return next((tier for tier in ("phones", "words") if store.table(tier).height), "utterances")

@@ -1,0 +1,1 @@
+"""The page of `embstore explore`, and its server. See docs/explore.md."""
