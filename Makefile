@@ -23,6 +23,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	if command -v tsc >/dev/null; then tsc --project embstore/service/explore/page/jsconfig.json; fi
 
 # These two variables hold OpenBLAS to an old kernel, which would slow the baselines.
 TIMING := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python

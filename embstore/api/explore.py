@@ -62,7 +62,9 @@ def explore(
         raise UsageError("Say which tokens to code with --tokens, as for embstore code.")
     opened, loaded = store_of(store), None
     if not opened.models:
-        raise InputError(f"The store has no vectors. Add some: {opened.command('ingest', 'CORPUS')}")
+        raise InputError(
+            f"The store has no vectors. Add some: {opened.command('ingest', 'CORPUS')}"
+        )
     if results is not None:
         from embstore.api.load_results import load_results
 
@@ -72,9 +74,10 @@ def explore(
         if loaded and tokens is None:
             table = loaded.tables["tokens"].unique("token", keep="first", maintain_order=True)
             table = table.filter(among("utterance", opened.utterances["utterance"]))
-            table = table.filter(holds(table, where)).drop("experiment")
+            table = table.drop("experiment")
         else:
-            table = tokens_where(opened, source, find, None, all_speakers, where).tokens
+            table = tokens_where(opened, source, find, None, all_speakers, None).tokens
+        candidates, table = table, table.filter(holds(table, where))
         if not 0 < table.height <= MOST_TOKENS:
             raise InputError(
                 f"There are {table.height:,} such tokens in the store, and a map takes 1 to "
@@ -91,7 +94,7 @@ def explore(
         sheet = path_of(codes).resolve()
         if isinstance(source, str) and path_of(source).resolve() == sheet:
             table = table.drop(label, strict=False)  # They are the person's, and no aligner's.
-        coder = Coder(opened, table, window, sheet, label, names(classes), encoding)
+        coder = Coder(opened, table, candidates, window, sheet, label, names(classes), encoding)
     recordings = None if audio is None else Recordings(existing(audio), opened)
     return Explorer(opened, table, window, recordings, errors, coder)
 

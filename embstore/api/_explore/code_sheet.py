@@ -112,10 +112,16 @@ class State:
 
 class CodeSheet:
     def __init__(
-        self, path: Path, label: str, encoding: str | None, read: Callable[[Sheet | None], pl.DataFrame]
+        self,
+        path: Path,
+        label: str,
+        encoding: str | None,
+        read: Callable[[Sheet | None], pl.DataFrame],
     ) -> None:
         if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
-            raise InputError(f"Codes are written as CSV. Save {path.name} as that, and name it .csv.")
+            raise InputError(
+                f"Codes are written as CSV. Save {path.name} as that, and name it .csv."
+            )
         require_outside_stores(path.parent)
         self.path, self._label, self._encoding, self._read = path, label, encoding, read
         self._journal = path.with_name(f".{path.name}.journal")
@@ -135,7 +141,9 @@ class CodeSheet:
                 return self._seen[1]
             return self._open()[1]
 
-    def record(self, token: pl.DataFrame, code: str, drawn: str, check: Callable[[State], None]) -> int:
+    def record(
+        self, token: pl.DataFrame, code: str, drawn: str, check: Callable[[State], None]
+    ) -> int:
         """The answer's number, once it is on disk. An empty code is a skip."""
         name = token["token"][0]
         with self._turn():

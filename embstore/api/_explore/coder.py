@@ -48,15 +48,17 @@ class Coder:
         self,
         store: Store,
         tokens: pl.DataFrame,
+        candidates: pl.DataFrame,
         window: str,
         path: Path,
         label: str,
         classes: tuple[str, ...],
         encoding: str | None,
     ) -> None:
+        """The sheet may code any of the `candidates`, of which `tokens` are those in question."""
         if label in ("token", "utterance", "recording", "speaker", DRAWN):
             raise InputError(f"A label cannot be called {label}. Choose another --label.")
-        self.label, self._classes = label, classes
+        self.label, self._classes, self._candidates = label, classes, candidates
         self._store, self._latest, self._tokens = store, store, tokens
         self._views = Views.of(store, None, [window])
         self._sheet = CodeSheet(path, label, encoding, self._read)
@@ -140,12 +142,15 @@ class Coder:
     @cached_property
     def _usual_classes(self) -> list[str]:
         found = self._tokens.get_column(self.label, default=pl.Series([])).drop_nulls().unique()
-        return [*self._classes] or (list(found.sort().cast(pl.String)) if len(found) <= _KEYS else [])
+        return [*self._classes] or (
+            list(found.sort().cast(pl.String)) if len(found) <= _KEYS else []
+        )
 
     def _read(self, sheet: Sheet | None) -> pl.DataFrame:
         if sheet is None:
             return no_codes(self._tokens)
-        return read_codes(sheet, self._tokens, self.label, self._store.utterances)
+        codes = read_codes(sheet, self._candidates, self.label, self._store.utterances)
+        return codes.filter(self._candidates["token"].is_in(self._tokens["token"].implode()))
 
     def _upcoming(self, state: State) -> list[str]:
         """First the rows that wait in the sheet, since a rate needs all that were drawn."""
@@ -182,7 +187,9 @@ class Coder:
     def _fitted(self, codes: pl.DataFrame) -> _Fit:
         require_enough(codes["code"].drop_nulls(), None)
         coded = np.flatnonzero(codes["code"].is_not_null())
-        training = train(self._tokens, codes, self._vectors_of(coded), features=self._views.features)
+        training = train(
+            self._tokens, codes, self._vectors_of(coded), features=self._views.features
+        )
         guesses = training.guess(*self._pool)
         training = training.deciding_as(guesses)
         rates = estimate_rates(self._tokens, codes, guesses)

@@ -124,11 +124,15 @@ class Explorer:
         """The tokens that pass the filters and lie in the lasso, in the table's order."""
         table, _ = self._table(view)
         kept = columns.shown(table, view) & self._present()
-        table = table.filter(kept & pl.Series(self._maps.inside(view.lasso)) if view.lasso else kept)
+        table = table.filter(
+            kept & pl.Series(self._maps.inside(view.lasso)) if view.lasso else kept
+        )
         if view.sort is None:
             return worst_first(table) if self._errors else table
         require_columns(table, [view.sort], "The token table")
-        return table.sort(view.sort, descending=view.descending, nulls_last=True, maintain_order=True)
+        return table.sort(
+            view.sort, descending=view.descending, nulls_last=True, maintain_order=True
+        )
 
     def rows(self, view: View, page: int = 0) -> Answer:
         table = self.selection(view)
@@ -173,7 +177,9 @@ class Explorer:
             "word": own["word"][0] if "word" in own else None,
             "speaker": own["speaker"][0],
             "recording": own["recording"][0],
-            "stretches": {name: np.divide(each, SAMPLE_RATE).tolist() for name, each in stretches.items()},
+            "stretches": {
+                name: np.divide(each, SAMPLE_RATE).tolist() for name, each in stretches.items()
+            },
             "shown": [start / SAMPLE_RATE, stop / SAMPLE_RATE],
             "columns": {} if blind else _plain(own).row(0, named=True),
             "frames": self._frames(own, plane),
@@ -210,7 +216,9 @@ class Explorer:
         ]
 
     def _brief(self, row: int) -> Answer:
-        own = self.tokens.slice(row, 1).select("token", cs.by_name(_USUAL_LABELS, require_all=False))
+        own = self.tokens.slice(row, 1).select(
+            "token", cs.by_name(_USUAL_LABELS, require_all=False)
+        )
         return own.row(0, named=True) | {"row": row}
 
     def _table(self, view: View) -> tuple[pl.DataFrame, str | None]:
@@ -260,7 +268,10 @@ class Explorer:
         }
         starts = {name: min(max(first, each[0]), last - 1) for name, each in found.items()}
         return {
-            name: (span["origin"] + start, span["origin"] + max(start + 1, min(found[name][1], last)))
+            name: (
+                span["origin"] + start,
+                span["origin"] + max(start + 1, min(found[name][1], last)),
+            )
             for name, start in starts.items()
         }
 

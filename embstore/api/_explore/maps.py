@@ -7,7 +7,6 @@ from threading import Lock
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy import linalg
 
 from embstore.api._explore.view import Lasso, Plane
 from embstore.inputs.sheets import require_columns
@@ -136,10 +135,12 @@ def _discriminant(vectors: Floats, labels: pl.Series, speakers: pl.Series) -> Ma
     width = seen.shape[1]
     shrinkage = max(_LEAST_SHRINKAGE, width / (width + len(seen)))
     within = (1 - shrinkage) * seen.T @ seen / len(seen) + shrinkage * np.eye(width)
-    axes = linalg.eigh(means.T * sizes @ means, within)[1][:, ::-1][:, :2]
+    weighted = means.T * np.sqrt(sizes)
+    towards = np.linalg.solve(within, weighted)
+    ratios, mixes = np.linalg.eigh(weighted.T @ towards)
+    axes = (towards @ mixes / np.sqrt(ratios.clip(1e-12)))[:, ::-1][:, :2]
     axes = axes * np.sign(means[0] @ axes + 1e-12) / spread[:, None]
-    points = np.zeros((len(vectors), 2), np.float32)
-    points[:, : axes.shape[1]] = vectors @ axes.astype(np.float32) - centre @ axes
+    points = (vectors @ axes.astype(np.float32) - centre @ axes).astype(np.float32)
     caption = "Discriminant axes"
     if len(sizes) == 2:  # Two classes have one such axis.
         other = project(vectors).points[:, 0]

@@ -13,7 +13,7 @@ BANDS = 129
 _WINDOW = np.exp(-48 * np.linspace(-0.5, 0.5, 161) ** 2)
 """Praat's Gaussian for a window length of 5 ms, which gives a bandwidth of 260 Hz."""
 _PRE_EMPHASIS = 0.97
-_RANGE_DB = 55
+_RANGE_DB = 50
 _GRAIN, _LEEWAY = 480, 128  # Samples: 30 ms, and half the period of a low voice.
 
 

@@ -25,7 +25,12 @@ from embstore.service.guard import Access, Guard
 
 _PAGE = Path(__file__).parent / "page"
 # Python would ask Windows, where .js can be text/plain.
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
 _READS = "overview map marks values rows sheet token_at token sound neighbours".split()
 
 

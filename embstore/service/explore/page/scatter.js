@@ -62,7 +62,7 @@ export function drawPoints() {
   const image = pen.createImageData(width, height), pixels = image.data.fill(255);
   const { points, shades, selected, colours } = scene, { scale, left, top } = camera();
   const room = Math.sqrt((width * height) / ratio ** 2 / (scene.shown + 1)) * state.zoom[0] ** 0.7;
-  const radius = ratio * Math.min(4, Math.max(1, 0.6 + room / 4)), reach = Math.ceil(radius);
+  const radius = ratio * Math.min(4, Math.max(0.8, 0.35 + room / 4.5)), reach = Math.ceil(radius);
   /** @type {number[]} Offsets of a disc's pixels, and their opacities. */
   const disc = [], cover = /** @type {number[]} */ ([]);
   for (let y = -reach; y <= reach; y++) {
