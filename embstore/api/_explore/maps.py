@@ -99,7 +99,7 @@ class Maps:
         if tokens.is_empty():
             raise InputError(f"{plane.model} has no vector of the {part} of any of these tokens.")
         selection = store.select(plane.model, tokens, plane.window, layers=[plane.layer])
-        pooled: Floats = selection.view().to_numpy()[:, 0]
+        pooled = selection.poolings[0].compute()[:, 0]
         if plane.centred:
             whole = tokens.select("speaker").with_row_index().filter(~np.isnan(pooled.sum(axis=1)))
             for rows in whole.group_by("speaker").agg("index")["index"]:

@@ -142,6 +142,7 @@ function followPointer(overview) {
     drawOverlay();
   };
   canvas.onpointerup = ({ offsetX: x, offsetY: y }) => {
+    leave();
     const ended = drag, row = rowAt(x, y);
     drag = null;
     if (ended && ended.travelled < 4 && row >= 0) {

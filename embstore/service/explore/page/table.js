@@ -30,6 +30,7 @@ export function startTable() {
 /** @param {Rows} page */
 function show({ columns, rows, first, total }) {
   const kinds = columns.map((_, i) => (rows.some((row) => typeof row[i] === "number") ? "number" : ""));
+  const isFractional = columns.map((_, i) => rows.some((row) => kinds[i] && Number(row[i]) % 1));
   const headers = columns.map((sort, i) => {
     const isSorted = sort === state.sort, order = state.descending ? "descending" : "ascending";
     // Up, down, and as it was.
@@ -40,7 +41,7 @@ function show({ columns, rows, first, total }) {
   tokens = rows.map((row) => String(row[columns.indexOf("token")]));
   fill(head, [make("tr", {}, ...headers)]);
   fill(body, rows.map((row, number) => {
-    const cells = row.map((cell, i) => make("td", { className: kinds[i] }, text(cell)));
+    const cells = row.map((cell, i) => make("td", { className: kinds[i] }, isFractional[i] && cell === Math.round(Number(cell)) ? cell.toFixed(3) : text(cell)));
     return make("tr", { onclick: () => choose(tokens[number]) }, ...cells);
   }));
   $("count").textContent = counted(total, "token") + (state.lasso ? " selected" : "");
