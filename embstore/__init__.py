@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from embstore.api.checking_sheet import checking_sheet as checking_sheet
     from embstore.api.demo import demo as demo
     from embstore.api.demo_corpus import demo_corpus as demo_corpus
+    from embstore.api.distance import distance as distance
     from embstore.api.export import export as export
     from embstore.api.find_tokens import find_tokens as find_tokens
     from embstore.api.ingest_corpus import ingest_corpus as ingest_corpus
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from embstore.api.probe import probe as probe
     from embstore.api.remove import remove as remove
     from embstore.api.results import Results as Results
+    from embstore.api.similar import similar as similar
     from embstore.api.study import study as study
     from embstore.api.verify import verify as verify
 else:

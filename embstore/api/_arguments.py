@@ -36,6 +36,13 @@ def store_of(store: StoreLike) -> Store:
     return store
 
 
+def model_of(store: Store, given: str | None) -> str:
+    """By default the first trained encoder."""
+    if not (model := given or next(iter(store.trained_models or store.models), None)):
+        raise InputError("The store has no features yet. Add some with: embstore ingest CORPUS")
+    return model
+
+
 def root_of(store: StoreLike) -> Path:
     """For writing."""
     return folder_of(location_of(store))

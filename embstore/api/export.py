@@ -9,6 +9,7 @@ from embstore.api._arguments import (
     StoreLike,
     Table,
     files_among,
+    model_of,
     optional_table,
     path_of,
     store_of,
@@ -52,9 +53,7 @@ def export(
     the tokens are returned.
     """
     store = store_of(store)
-    model = model or next(iter(store.trained_models or store.models), None)
-    if model is None:
-        raise InputError("The store has no features yet. Add some with: embstore ingest CORPUS")
+    model = model_of(store, model)
     source, sheet = table_of(tokens, "tokens"), optional_table(corrections, "corrections")
     with assumed_encoding(encoding):
         found = tokens_where(store, source, find, sheet, all_speakers, where)

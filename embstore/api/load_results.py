@@ -41,7 +41,7 @@ class _Loaded(Results):
             if not inside or Path(file).is_absolute() or ".." in Path(file).parts:
                 raise ValueError(f"{file} lies outside them")
             self._files[file] = (folder / file).read_bytes()
-        self.command = "study" if REPORT in self._files else "probe"
+        self.command = self.record.get("command", "study" if REPORT in self._files else "probe")
         self.tables  # noqa: B018  Damage shows here, and not at some later use.
 
     @property

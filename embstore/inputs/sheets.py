@@ -125,6 +125,9 @@ def open_sheet(source: str | Path | Sheet) -> Sheet:
         raise InputError(f"{path.name} is in a format that is not read. Save it as .xlsx or CSV.")
     if suffix == ".xlsx":
         return Sheet(path.name, _under_header(grids.workbook_grid(path), path.name))
+    if suffix == ".item":  # ZeroSpeech's, whose cells stand between spaces.
+        lines = ("\t".join(line.split()) for line in read_text(path).splitlines())
+        return parse_sheet("\n".join(lines), path.name)
     if suffix not in (".parquet", ".jsonl"):
         return parse_sheet(read_text(path), path.name)
     table = read_parquet(path) if suffix == ".parquet" else _read_json_lines(path)
@@ -195,6 +198,17 @@ def flattened(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(
         map(_text_of, table.select(cs.nested() | cs.duration() | cs.binary()))
     )
+
+
+def beside(ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame:
+    """A user's column that has a name of ours gets `own_`."""
+    columns = {each.name: each for each in ours}
+    for column in theirs:
+        name = column.name
+        while name in columns or (name != column.name and name in theirs):
+            name = f"own_{name}"
+        columns[name] = column
+    return pl.DataFrame(columns)
 
 
 def write_csv(table: pl.DataFrame, out: Path | IO[bytes], *, header: bool = True) -> None:

@@ -55,7 +55,7 @@ class Triples:
         seed: int = 0,
     ) -> None:
         random = np.random.default_rng(seed)
-        # ZeroSpeech's order: the mean over contexts, then over speakers, then over pairs of classes.
+        # As in ZeroSpeech, means are taken over contexts, then speakers, then pairs of classes.
         has_context = bool({*by} - {"speaker"})
         outer = [name for name in (*by, *across) if name == "speaker" or name in across]
         table = tokens.select(

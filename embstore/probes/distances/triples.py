@@ -107,6 +107,7 @@ def _count_nearer(near: Floats, far: Floats, halves: NDArray[np.int32]) -> None:
             for place in range(len(far)):
                 halves[place] += np.int32(each < far[place]) + np.int32(each <= far[place])
         return
+    most = 0
     # All binary searches take each step together, and none branches.
     while size > 1:
         step = size // 2
@@ -114,7 +115,9 @@ def _count_nearer(near: Floats, far: Floats, halves: NDArray[np.int32]) -> None:
             halves[place] += step * (near[np.uint64(halves[place] + step - 1)] < far[place])
         size -= step
     for place in range(len(far)):
-        less = most = halves[place] + (near[halves[place]] < far[place])
+        less = halves[place] + (near[halves[place]] < far[place])
+        if place == 0 or far[place] != far[place - 1]:
+            most = less
         while most < len(near) and near[most] == far[place]:
             most += 1
         halves[place] = less + most

@@ -1,0 +1,127 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from embstore.api._arguments import (
+    Case,
+    Location,
+    Names,
+    StoreLike,
+    Table,
+    names,
+    optional_table,
+    require_choice,
+    store_of,
+    table_of,
+)
+from embstore.api._errors import UsageError, our_errors
+from embstore.api._progress import progress, say
+from embstore.api._tabled import Tabled, kept, provenance
+from embstore.inputs.text import assumed_encoding
+from embstore.probes.distances.sample import Sample
+from embstore.probes.distances.speakers import BASELINE, Comparison
+from embstore.probes.output.distance_summary import distance_findings, distance_table
+from embstore.probes.recipes.recipe import Experiment, Recipe
+from embstore.schemas.errors import InputError
+from embstore.schemas.layers import Layers, parse_layers
+from embstore.store.read.distances import Metric
+from embstore.tokens.finders import default_window
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@our_errors()
+def distance(
+    store: StoreLike,
+    tokens: Table,
+    match: Names,
+    reference: str,
+    *,
+    label: str | None = None,
+    window: str | None = None,
+    models: Names = (),
+    layers: Layers | None = None,
+    metric: Metric = "dtw",
+    find: Mapping[str, object] | None = None,
+    metadata: Table | None = None,
+    corrections: Table | None = None,
+    all_speakers: bool = False,
+    where: str | None = None,
+    label_case: Case | None = None,
+    speaker_case: Case | None = None,
+    encoding: str | None = None,
+    out: Location | bool | None = None,
+) -> Tabled:
+    """Measure how far each token and speaker is from the reference speakers, in every layer.
+
+    `reference` is SQL, and tokens are compared where they agree in the columns `match`. The
+    results' tables are "speakers", "distances", "tokens" and, with a `label`, "correlations".
+    """
+    require_choice("metric", metric, Metric)
+    require_choice("label_case", label_case, Case)
+    require_choice("speaker_case", speaker_case, Case)
+    if not (match := list(dict.fromkeys(names(match)))) or "speaker" in match or not reference:
+        raise UsageError("Give --reference, and with --match a column other than speaker.")
+    store, table = store_of(store), table_of(tokens, "tokens")
+    with assumed_encoding(encoding):
+        source = Experiment.model_construct(
+            name="distance",
+            tokens=table,
+            find=dict(find or {}),
+            metadata=optional_table(metadata, "metadata"),
+            corrections=optional_table(corrections, "corrections"),
+            all_speakers=all_speakers,
+            where=where,
+            labels=tuple(match),
+            label_type="classes",
+            label_case=label_case,
+            speaker_case=speaker_case,
+            windows=(window or default_window(table),),
+            layers=None if layers is None else parse_layers(layers),
+        )
+        sample = Sample.of(store, source, names(models) or store.trained_models or store.models)
+    comparison = _with_baseline(Comparison.of(sample, match, reference, label, metric))
+
+    def compute() -> Tabled:
+        total = len(comparison.sample.places)
+        with progress(" layers/s") as advance:
+            advance("distance", 0, total)
+            tables = comparison.tables(lambda: advance("distance", 1, total))
+
+        def draw(figure: Figure) -> None:
+            from embstore.probes.output.figures.speaker_distances import draw_distances
+
+            draw_distances(figure, comparison, tables)
+
+        asked = {"match": match, "reference": reference, "label": label, "metric": metric}
+        taken = {"name", "tokens", "find", "metadata", "corrections", "all_speakers", "where"}
+        findings = distance_findings(comparison, tables)
+        record = {
+            "recipe": source.model_dump(mode="json", include=taken) | asked,
+            "window": sample.window,
+            **provenance(sample.store, comparison.sample.models),
+            "dropped": comparison.matched.found.dropped,
+            "findings": findings,
+        }
+        return Tabled(
+            "distance", record, [distance_table(tables), *findings], tables, {"distance": draw}
+        )
+
+    recipe = Recipe.model_construct(name="distance", experiment=(source,))
+    return kept(compute, "distance", recipe, out)
+
+
+def _with_baseline(comparison: Comparison) -> Comparison:
+    sample = comparison.sample
+    if not comparison.label:
+        return comparison
+    with suppress(InputError):
+        sample.store.select(BASELINE, comparison.matched.found.tokens, sample.window)
+        return replace(comparison, sample=replace(sample, models=sample.models | {BASELINE: [0]}))
+    command = sample.store.command("ingest", "CORPUS", "--model", BASELINE)
+    say(f"There is no baseline, since not all tokens have MFCCs. Add them with: {command}")
+    return comparison

@@ -1,0 +1,64 @@
+"""What is compared: some tokens, in the layers of some models."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Self
+
+import polars as pl
+
+from embstore.probes.design import sampling
+from embstore.probes.design.experiments import selected
+from embstore.probes.design.labels import settled
+from embstore.probes.design.studied_corpus import StudiedCorpus
+from embstore.probes.design.studied_models import probed_layers, stored_name
+from embstore.probes.distances.reading import model_values
+from embstore.probes.recipes.recipe import EACH_MODEL, Experiment
+from embstore.schemas.errors import InputError, listing
+from embstore.schemas.layers import Layer
+from embstore.store.read.compared import Values
+from embstore.store.read.distances import Metric
+from embstore.store.read.reader import Store
+from embstore.tokens.found import Found
+
+Place = tuple[str, Layer]
+"""A model and one of its layers."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    store: Store
+    found: Found
+    window: str
+    models: dict[str, list[Layer]]
+
+    @classmethod
+    def of(cls, store: Store, source: Experiment, encoders: Sequence[str], seed: int = 0) -> Self:
+        """The tokens, window and models of an experiment that has no labels to learn."""
+        corpus = StudiedCorpus(store, source.metadata)
+        found = selected(settled(corpus.candidates(source), source, corpus), source)
+        for step in source.sample:
+            found = sampling.take_step(found, step, seed)
+        if found.tokens.is_empty():
+            dropped = listing((f"{why} ({count:,})" for why, count in found.dropped.items()), 20)
+            raise InputError(f"There are no tokens. Left out: {dropped or 'none'}.")
+        names = (
+            stored_name(store, template.replace(EACH_MODEL, encoder))
+            for template in source.models
+            for encoder in (encoders if EACH_MODEL in template else [""])
+        )
+        if not (models := {name: probed_layers(store, name, source.layers) for name in names}):
+            raise InputError("The store has no trained encoder. Name a model with --model.")
+        return cls(store, found, source.windows[0], models)
+
+    @property
+    def places(self) -> list[Place]:
+        return [(model, layer) for model, layers in self.models.items() for layer in layers]
+
+    def values(
+        self, tokens: pl.DataFrame, metric: Metric = "cosine"
+    ) -> Iterator[tuple[str, Layer, Values]]:
+        """Of some of the tokens, in each place."""
+        for model, layers in self.models.items():
+            read = model_values(self.store, model, tokens, self.window, layers, metric)
+            yield from zip(repeat(model), layers, read, strict=False)

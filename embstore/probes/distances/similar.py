@@ -1,0 +1,91 @@
+"""Searching a store for the tokens most like some given ones."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from embstore.probes.design.studied_models import select_vectors
+from embstore.probes.distances.neighbours import Neighbours
+from embstore.probes.distances.reading import model_values
+from embstore.schemas.grid import Integers
+from embstore.schemas.layers import Layer
+from embstore.store.format.statistics import Floats
+from embstore.store.read.array import read_ahead
+from embstore.store.read.compared import frame_counts, require_warpable
+from embstore.store.read.distances import Metric, Points
+from embstore.store.read.reader import Store
+from embstore.store.read.views import Selection
+
+_BATCH_VALUES = 2**22
+_Batch = tuple[Integers, Floats, Integers | None]
+"""Rows of the table, their (vector, layer, feature), and each one's frames unless pooled."""
+
+
+def find_similar(
+    store: Store,
+    model: str,
+    given: pl.DataFrame,
+    tokens: pl.DataFrame,
+    window: str,
+    layers: Sequence[Layer],
+    metric: Metric,
+    *,
+    top: int,
+    apart: str = "token",
+) -> pl.DataFrame:
+    """`to, layer, rank, distance` and the `row` of `tokens`. Neighbours differ in `apart`."""
+    selection = select_vectors(store, model, tokens, window, layers, "mean")
+    queries = [
+        each.points(metric) for each in model_values(store, model, given, window, layers, metric)
+    ]
+    own = given[apart].unique(maintain_order=True)
+    mine, theirs = (
+        each[apart].replace_strict(own, range(len(own)), default=-1).to_numpy()
+        for each in (given, tokens)
+    )
+    # Both the batch and its distances stay within the bound.
+    size = max(1, _BATCH_VALUES // max(len(layers) * len(selection.feature_names), given.height))
+    found = [Neighbours(given.height, top) for _ in layers]
+    batches = _frames(store, selection, size) if metric == "dtw" else _means(selection, size)
+    for rows, values, counts in batches:
+        is_excluded = mine[:, None] == theirs[rows]
+        for query, vectors, nearest in zip(queries, values.swapaxes(0, 1), found, strict=True):
+            distances = query.to(Points.of(vectors, metric, counts, beside=query))
+            nearest.add(rows, np.where(is_excluded, np.inf, distances))
+    return _table(given["token"], layers, found)
+
+
+def _means(selection: Selection, size: int) -> Iterator[_Batch]:
+    rows = np.arange(selection.tokens.height)
+    parts = [slice(start, start + size) for start in range(0, len(rows), size)]
+    return read_ahead(lambda part: (rows[part], selection.view(part).to_numpy(), None), parts)
+
+
+def _frames(store: Store, selection: Selection, size: int) -> Iterator[_Batch]:
+    require_warpable(selection)
+    scan = store.scan(
+        selection.model,
+        selection.tokens,
+        selection.window.text,
+        layers=selection.layers,
+        batch_frames=int(frame_counts(selection).max(initial=size)),  # So no window is divided.
+    )
+    for batch in scan:
+        rows = batch.row[batch.frame == 0]
+        yield rows, batch.values, scan.counts[rows]
+
+
+def _table(given: pl.Series, layers: Sequence[Layer], found: list[Neighbours]) -> pl.DataFrame:
+    distances = np.stack([each.distances for each in found], axis=1)
+    rows = np.stack([each.rows for each in found], axis=1)
+    query, layer, rank = places = np.nonzero(np.isfinite(distances))
+    return pl.DataFrame(
+        {
+            "to": given.gather(query),
+            "layer": pl.Series(layers, strict=False).gather(layer),
+            "rank": rank + 1,
+            "distance": distances[places],
+            "row": rows[places],
+        }
+    )
