@@ -1,4 +1,4 @@
-"""Times fastabx on saved frames. It needs Python 3.12, so this runs in an environment of its own."""
+"""Times fastabx on saved frames. It needs Python 3.12, and so an environment of its own."""
 
 import json
 import sys
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import torch
 
-folder, conditions = Path(sys.argv[1]), json.loads(sys.argv[2])
+folder, (by, across) = Path(sys.argv[1]), json.loads(sys.argv[2])
 tokens = pl.read_parquet(folder / "tokens.parquet")
 frames = torch.from_numpy(np.load(folder / "frames.npy"))
 spans = dict(enumerate(tokens.select("first", "end").rows()))
@@ -18,11 +18,11 @@ dataset = fastabx.Dataset(
     tokens.drop("first", "end"), fastabx.InMemoryAccessor(spans, frames, torch.device("cpu"))
 )
 dataset.normalize_()
-for by, across in conditions:
-    start, processor = time.perf_counter(), time.process_time()
-    task = fastabx.Task(dataset, on="phone", by=by or None, across=across or None)
-    context = tuple(name for name in by if name != "speaker")
-    levels = [context, "speaker"] if context else ["speaker"]
-    error = fastabx.Score(task, "angular", progress=False).collapse(levels=levels)
-    times = [time.perf_counter() - start, time.process_time() - processor]
-    print(json.dumps([*times, 1 - error]), flush=True)
+
+start, processor = time.perf_counter(), time.process_time()
+task = fastabx.Task(dataset, on="phone", by=by or None, across=across or None)
+context = tuple(name for name in by if name != "speaker")
+levels = [context, "speaker"] if context else ["speaker"]
+error = fastabx.Score(task, "angular", progress=False).collapse(levels=levels)
+times = [time.perf_counter() - start, time.process_time() - processor]
+print(json.dumps([*times, 1 - error]))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from embstore.api.ingest_corpus import ingest_corpus as ingest_corpus
     from embstore.api.list_models import list_models as list_models
     from embstore.api.load_results import load_results as load_results
+    from embstore.api.measure import measure as measure
     from embstore.api.open import open as open
     from embstore.api.probe import probe as probe
     from embstore.api.remove import remove as remove

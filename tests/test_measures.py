@@ -1,19 +1,23 @@
-from collections import defaultdict
-from itertools import product
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 import scipy.linalg
-from sklearn.metrics.pairwise import cosine_distances
+from sklearn.decomposition import PCA
 
+import embstore
 from embstore import InputError
-from embstore.probes.analysis.measures import abx, cca, cka, mutual_information
+from embstore.probes.analysis.measures import cca, cka, mutual_information
 from embstore.probes.analysis.measures.layer_vectors import Layers
+from embstore.probes.design.needs import study_needs
+from tests.support.distances import plain_abx, plain_distances
+from tests.support.shared_store import plain_means, plain_windows, write_shared_store
 
 
-def layers_of(*vectors, labels=None, speakers=None):
+def layers_of(*vectors):
     vectors = [each.astype(np.float32) for each in vectors]
-    return Layers(vectors, vectors, labels, speakers, seed=0)
+    return Layers(vectors, vectors, seed=0)
 
 
 @pytest.fixture
@@ -55,26 +59,67 @@ def test_mutual_information_is_that_of_two_gaussians():
     np.testing.assert_allclose(information[0, 1:], [-0.5 * np.log(1 - 0.8**2), 0], atol=0.03)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_abx_equals_a_loop_over_every_triple(seed):
-    random = np.random.default_rng(seed)
-    labels, speakers = random.integers(3, size=30), random.integers(4, size=30)
-    vectors = (random.standard_normal((30, 3)) + np.eye(3)[labels]).astype(np.float32)
-    vectors[1:4] = vectors[0]  # For ties.
-    distance = cosine_distances(vectors.astype(np.float64)).round(9)
-    cells = defaultdict(lambda: defaultdict(list))
-    for a, b, x in product(range(30), repeat=3):
-        if a != x and labels[a] == labels[x] != labels[b] and speakers[a] == speakers[b]:
-            pair = speakers[a] != speakers[x], labels[a], labels[b]
-            cells[pair][speakers[a], speakers[x]].append(
-                (1 + np.sign(distance[x, b] - distance[x, a])) / 2
-            )
-    by_pair = {
-        pair: np.mean([np.mean(each) for each in cell.values()]) for pair, cell in cells.items()
-    }
-    expected = [
-        np.mean([v for pair, v in by_pair.items() if pair[0] == across]) for across in (0, 1)
+RECIPE = """name = "mine"
+[[measure]]
+name = "vowels"
+kind = "abx"
+tokens = "triphones.item"
+on = "#phone"
+by = ["prev-phone"]
+across = "speaker"
+metric = "dtw"
+"""
+
+
+@pytest.fixture
+def phones():
+    """Some of those in ./store, which a ZeroSpeech item file lists."""
+    write_shared_store(Path("store"))
+    tokens = embstore.find_tokens("store", "phones", where="speaker < 'voice03'")[::3]
+    columns = ["recording", "phone_start", "phone_end", "phone", "previous", "following", "speaker"]
+    lines = [" ".join(map(str, row)) for row in tokens.select(columns).rows()]
+    header = "#file onset offset #phone prev-phone next-phone speaker"
+    Path("triphones.item").write_text("\n".join([header, *lines]) + "\n")
+    return tokens.with_columns(start="phone_start", end="phone_end")
+
+
+def test_a_recipe_of_measures_alone_takes_an_item_file(cli, phones):
+    Path("mine.toml").write_text(RECIPE)
+    assert "by prev-phone; across speaker" in cli("study", "mine.toml", "--layers", 2).stdout
+    frames = [each[:, 2] for each in plain_windows(phones)]
+    distances = plain_distances(frames, frames, "dtw")
+    expected = plain_abx(distances, phones, "phone", ["previous"], ["speaker"])
+    tables = embstore.load_results("results/mine").tables
+    pairs = tables["measure_vowels.pairs"].select("a", "b", "abx").rows()
+    assert {(a, b): score for a, b, score in pairs} == pytest.approx(expected)
+    assert tables["measure_vowels"]["abx"].item() == pytest.approx(np.mean([*expected.values()]))
+    ((model, tokens),) = [
+        (e.model, e.tokens) for e in study_needs(embstore.open("store"), "mine.toml", ["m"])
     ]
-    np.testing.assert_allclose(
-        abx.measure(layers_of(vectors, labels=labels, speakers=speakers))[0], expected
-    )
+    assert (model, tokens.height) == ("m", phones.height)
+
+
+def test_the_projection_is_of_the_chosen_tokens_means(cli, phones):
+    where = "speaker = 'voice01'"
+    cli("measure", "projection", "--tokens", "triphones.item", "--where", where, "--out", "out")
+    points = pl.read_csv("out/measure_projection.tokens.csv").filter(layer=1)
+    own = phones.filter(speaker="voice01").sort("token")
+    assert points["label"].equals(own["phone"]) and Path("out/projection.png").exists()
+    expected = PCA(2).fit_transform(plain_means(own)[:, 1])
+    np.testing.assert_allclose(points.select("x", "y"), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "kind, keys, message",
+    [
+        ("cka", {"by": "speaker"}, "cka takes no key by"),
+        ("abx", {"by": "speaker", "across": "speaker"}, "only once in label, by and across"),
+        ("abx", {"on": "vowel"}, "has no column vowel"),
+        ("abx", {"where": "phone = 'T'"}, "no triple within speakers or across speakers"),
+        ("abx", {"where": "phone = 'x'"}, "There are no tokens"),
+        ("abx", {"cap": 0}, "cap: Input should be greater"),
+    ],
+)
+def test_a_measure_that_cannot_be_taken_says_why(phones, kind, keys, message):
+    with pytest.raises(InputError, match=message):
+        embstore.measure("store", kind, "phones", **keys)

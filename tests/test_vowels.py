@@ -5,14 +5,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.metrics.pairwise import cosine_distances
 from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
 import embstore
-from embstore.probes.analysis.measures import abx, cka
+from embstore.probes.analysis.measures import cka
 from embstore.probes.analysis.measures.layer_vectors import Layers
 from tests.support.corpora import noise, write_aligned, write_audio
+from tests.support.distances import plain_abx
 
 VOWELS = {"IY1": (300, 2300), "EH1": (550, 1800), "AA1": (700, 1200), "UW1": (350, 1000)}
 SHORTER = {
@@ -121,11 +123,16 @@ def test_measures_are_taken_on_the_experiments_mean_vectors(cli, folder):
     tokens = tokens_of(folder)
     pooled = embstore.open(folder / "store").pool("group-norm:clips2000", tokens, "phone")
     vectors = list(pooled.values.swapaxes(0, 1))
-    ranks = (tokens[c].rank("dense").cast(int).to_numpy() - 1 for c in ("backness", "speaker"))
-    layers = Layers(vectors, vectors, *ranks, seed=0)
-    for name, kind in {"cka": cka, "abx": abx}.items():
-        table = pl.read_csv(f"mine/measure_{name}.csv")
-        np.testing.assert_allclose(table[name], kind.measure(layers).ravel(), rtol=1e-6)
+    expected = {
+        "cka": cka.measure(Layers(vectors, vectors, seed=0)).ravel(),
+        "abx": [
+            np.mean([*plain_abx(cosine_distances(each), tokens, "backness", *columns).values()])
+            for each in vectors
+            for columns in ((["speaker"], []), ([], ["speaker"]))
+        ],
+    }
+    for name, values in expected.items():
+        np.testing.assert_allclose(pl.read_csv(f"mine/measure_{name}.csv")[name], values, rtol=1e-6)
     assert Path("mine/report.html").read_text().count("<img") == 6
 
 

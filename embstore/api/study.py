@@ -12,6 +12,7 @@ from embstore.schemas.layers import Layers, parse_layers
 
 if TYPE_CHECKING:
     from embstore.api._running import Computed
+    from embstore.api._tabled import Tabled
 
 
 @our_errors()
@@ -27,7 +28,7 @@ def study(
     device: str = "auto",
     scheduler: str | None = None,
     out: Location | bool | None = None,
-) -> Computed:
+) -> Computed | Tabled:
     """Run every experiment of a built-in study, such as "ccr", or of the recipe at a path.
 
     Nothing is written without `out`: a folder, or True for a new one under ./results.
@@ -36,6 +37,12 @@ def study(
     if labels := names(labels):
         recipe = with_labels(recipe, labels)
     recipe = recipe.with_settings(layers=None if layers is None else parse_layers(layers))
+
+    if not recipe.experiment:
+        from embstore.api._measuring import run_measures
+
+        with assumed_encoding(encoding):
+            return run_measures(store_of(store), recipe, names(models), "study", out)
 
     from embstore.api._running import run
     from embstore.probes.fit.probes import plan_study

@@ -35,6 +35,13 @@ def study(name: str, location: str, show: bool, out: Path | None, **keywords: An
         return
     results = embstore.study(location, name, out=out or True, **keywords)
 
+    from embstore.api._tabled import Tabled
+
+    if isinstance(results, Tabled):
+        print_blocks(results.blocks)
+        click.echo(f"Results: {results.folder}")
+        return
+
     from embstore.probes.output.printout import study_blocks
 
     print_blocks(study_blocks(results.analysis))

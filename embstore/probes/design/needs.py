@@ -29,6 +29,10 @@ def study_needs(annotations: Annotations, study: str, models: Sequence[str]) -> 
     Optional experiments are left out, except for a model that they name, such as `logmel`.
     """
     recipe = load_recipe(study)
+    # As with an experiment that has `labels`, a measure needs all of its own tokens.
+    own = (each.source() for each in recipe.measure if each.experiment is None)
+    measured = tuple(each.model_copy(update={"labels": ("token",)}) for each in own)
+    recipe = recipe.model_copy(update={"experiment": recipe.experiment + measured})
     windows: dict[tuple[str, tuple[Layer, ...] | None, str], list[Windowed]] = defaultdict(list)
     for experiment, windowed in _windows(annotations, recipe, study):
         for model in _models_to_encode(recipe, experiment, models or recipe.encode):

@@ -1,7 +1,7 @@
 """What is compared: some tokens, in the layers of some models."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import Self
 
@@ -11,8 +11,8 @@ from embstore.probes.design import sampling
 from embstore.probes.design.experiments import selected
 from embstore.probes.design.labels import settled
 from embstore.probes.design.studied_corpus import StudiedCorpus
-from embstore.probes.design.studied_models import probed_layers, stored_name
-from embstore.probes.distances.reading import model_values
+from embstore.probes.design.studied_models import probed_layers, select_vectors, stored_name
+from embstore.probes.distances.reading import defined, model_values
 from embstore.probes.recipes.recipe import EACH_MODEL, Experiment
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.layers import Layer
@@ -54,6 +54,15 @@ class Sample:
     @property
     def places(self) -> list[Place]:
         return [(model, layer) for model, layers in self.models.items() for layer in layers]
+
+    def where_defined(self, metric: Metric) -> Self:
+        """Without the tokens that some model has no value for. This also checks the window."""
+        found = self.found
+        for model, layers in self.models.items():
+            select_vectors(self.store, model, found.tokens, self.window, layers[-1:], "mean")
+            known = defined(self.store, model, found.tokens, self.window, metric)
+            found = found.narrowed(found.tokens.filter(known), f"no value in {model}")
+        return replace(self, found=found)
 
     def values(
         self, tokens: pl.DataFrame, metric: Metric = "cosine"

@@ -11,7 +11,6 @@ from embstore.inputs.sql import holds
 from embstore.probes.design.labels import is_missing, type_of
 from embstore.probes.design.studied_models import is_acoustic, members
 from embstore.probes.distances.correlation import MIN_SPEAKERS, correlations
-from embstore.probes.distances.reading import defined
 from embstore.probes.distances.reference import Matched, by_speaker, with_relative
 from embstore.probes.distances.sample import Sample
 from embstore.schemas.errors import InputError, counted
@@ -37,13 +36,10 @@ class Comparison:
     def of(
         cls, sample: Sample, match: list[str], reference: str, label: str | None, metric: Metric
     ) -> "Comparison":
-        found = sample.found
+        found = sample.where_defined(metric).found
         require_columns(found.tokens, [*match, *filter(None, [label])], "The token table")
         for name in match:
             found = found.without(is_missing(found.tokens[name]), f"no {name}")
-        for model in sample.models:
-            known = defined(sample.store, model, found.tokens, sample.window, metric)
-            found = found.narrowed(found.tokens.filter(known), f"no value in {model}")
         is_reference = holds(found.tokens, reference)
         if not is_reference.any():
             raise InputError(

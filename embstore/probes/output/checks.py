@@ -1,15 +1,11 @@
 """Refusing, before any fit, a table, figure or measure that could not be made after them."""
 
 from embstore.inputs.sheets import require_columns
-from embstore.probes.analysis.measures import measure_kind
+from embstore.probes.analysis.measuring import prepare_measures
 from embstore.probes.analysis.scores import METRICS
-from embstore.probes.design.experiments import Design
-from embstore.probes.design.studied_models import stored_name
 from embstore.probes.fit.probes import Plan
 from embstore.probes.output.figures import figure_kind
-from embstore.probes.recipes.recipe import Measure
 from embstore.schemas.errors import InputError
-from embstore.store.read.reader import Store
 
 
 def check_outputs(plan: Plan) -> None:
@@ -19,6 +15,7 @@ def check_outputs(plan: Plan) -> None:
             raise InputError(
                 f'figure "{figure.name}": Classes and numbers share no colour scale. Draw two.'
             )
+    list(prepare_measures(plan))
     for design in plan.designs:
         name = design.experiment.name
         require_columns(design.tokens, plan.recipe.by or (), "by: The token table")
@@ -27,8 +24,6 @@ def check_outputs(plan: Plan) -> None:
             require_columns(design.tokens, counts.by + counts.means, f"{place}: The token table")
             if text := [c for c in counts.means if not design.tokens[c].dtype.is_numeric()]:
                 raise InputError(f'{place}, means: "{text[0]}" is not a number.')
-        for measure in (each for each in plan.recipe.measure if each.experiment == name):
-            _check_measure(plan.store, measure, design)
         for figure in (each for each in plan.recipe.figure if name in each.names):
             if design.label_type not in getattr(figure_kind(figure.kind), "LABEL_TYPES", METRICS):
                 raise InputError(f'figure "{figure.name}": The label of "{name}" is a number.')
@@ -37,13 +32,3 @@ def check_outputs(plan: Plan) -> None:
                     f'figure "{figure.name}", metric: "{name}" has no {figure.metric}. '
                     f"Choose {' or '.join(METRICS[design.label_type])}."
                 )
-
-
-def _check_measure(store: Store, measure: Measure, design: Design) -> None:
-    place, is_pairwise = f'measure "{measure.name}"', measure_kind(measure.kind).PAIRWISE
-    if design.variants:
-        raise InputError(f"{place} needs an experiment without the keys each and labels.")
-    if not is_pairwise and (measure.against or design.label_type != "classes"):
-        raise InputError(f"{place} needs a label with classes, and takes no key against.")
-    for model in measure.against:
-        stored_name(store, model)

@@ -49,9 +49,8 @@ def drafting(folder: Path, command: str, sheets: Iterable[str] = ()) -> Iterator
 
 
 def sheets_of(recipe: Recipe) -> list[str]:
-    tables = (
-        t for each in recipe.experiment for t in (each.tokens, each.corrections, each.metadata)
-    )
+    sources = (*recipe.experiment, *recipe.measure)
+    tables = (t for each in sources for t in (each.tokens, each.corrections, each.metadata))
     return [each for each in tables if isinstance(each, str)]
 
 

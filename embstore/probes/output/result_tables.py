@@ -71,7 +71,8 @@ def result_tables(analysis: Analysis) -> dict[str, pl.DataFrame]:
     }
     for spec in run.plan.recipe.counts:
         tables[f"counts_{spec.name}"] = count_table(spec, run.designs)
-    tables |= {f"measure_{each.spec.name}": each.table() for each in analysis.measured}
+    for measured in analysis.measured:
+        tables |= measured.tables()
     return {name: table for name, table in tables.items() if table.height}
 
 

@@ -111,9 +111,12 @@ def inherited(
 
 def _inherit(table: dict[str, Any], place: str) -> dict[str, Any]:
     """Give each experiment the keys that it lacks from the earlier one that it is `like`."""
-    entries = table.get("experiment")
-    if not isinstance(entries, list) or not all(isinstance(each, dict) for each in entries):
-        raise InputError(f"{place} needs one or more sections headed [[experiment]].")
+    entries = table.get("experiment", [])
+    are_sections = isinstance(entries, list) and all(isinstance(each, dict) for each in entries)
+    if not are_sections or not (entries or table.get("measure")):
+        raise InputError(
+            f"{place} needs one or more sections headed [[experiment]] or [[measure]]."
+        )
     complete: list[dict[str, Any]] = []
     for entry in entries:
         like = entry.pop("like", None)
@@ -158,7 +161,7 @@ def _check_names(recipe: Recipe, place: str) -> None:
         *((f'comparison "{e.title}"', (e.experiment, e.minus)) for e in recipe.comparison),
     ]
     for key, mentioned in mentions:
-        if unknown := [name for name in mentioned if name not in known]:
+        if unknown := [name for name in mentioned if name not in (None, *known)]:
             raise InputError(
                 f'{place}, {key}: No experiment is named "{unknown[0]}". '
                 f"There are {listing(known, 40)}."
@@ -168,7 +171,8 @@ def _check_names(recipe: Recipe, place: str) -> None:
 def _with_files_beside(recipe: Recipe, folder: Path) -> Recipe:
     """A recipe's file names count from its own folder."""
     table = recipe.model_dump()
-    for own, key in product(table["experiment"], ("tokens", "corrections", "metadata")):
+    sources = table["experiment"] + table["measure"]
+    for own, key in product(sources, ("tokens", "corrections", "metadata")):
         if own[key] and not (key == "tokens" and own[key] in finders()):
             own[key] = str(folder / own[key])
     return Recipe.model_validate(table)

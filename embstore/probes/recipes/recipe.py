@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    AliasChoices,
     BaseModel,
     BeforeValidator,
     Field,
@@ -18,6 +19,7 @@ from embstore.probes.recipes.learned_pooling import Contrast, PoolingText, Train
 from embstore.schemas.errors import as_invalid_value
 from embstore.schemas.layers import Layer, parse_layers
 from embstore.schemas.window import Window, parse_pair
+from embstore.tokens.finders import default_window
 
 EACH_MODEL = "{model}"
 """In an experiment's `models`, this stands for each model that is studied."""
@@ -254,15 +256,66 @@ class Counts(_Named, frozen=True):
     means: Names = ()
 
 
+_MEASURES_OWN = (
+    *("tokens", "find", "metadata", "corrections", "all_speakers", "columns", "sample"),
+    *("label_case", "speaker_case", "models", "layers"),
+)
+
+
 class Measure(_Named, frozen=True):
-    """A comparison of an experiment's layers that trains nothing, and its figure."""
+    """A measure of layers that trains nothing, and its figure."""
 
     kind: str
     caption: str = ""
-    experiment: str
-    against: Names = ()
-    """Models to compare the experiment's with. By default they are compared with each other."""
+    experiment: str | None = None
+    """Whose tokens, models and layers it takes. Without one, the next keys give them."""
+
+    tokens: Table | None = None
+    find: dict[str, Any] = {}
+    metadata: Table | None = None
+    corrections: Table | None = None
+    all_speakers: bool = False
+    columns: dict[str, str] = {}
+    sample: tuple[Step, ...] = ()
+    label_case: Literal["merge", "keep"] | None = None
+    speaker_case: Literal["merge", "keep"] | None = None
+    models: Names = Field((EACH_MODEL,), min_length=1)
+    layers: Annotated[tuple[Layer, ...], BeforeValidator(_layers)] | None = None
+
+    where: str | None = None
     window: WindowText | None = None
+    against: Names = ()
+    """Models to compare with. By default its own are compared with each other."""
+    label: str = Field("", validation_alias=AliasChoices("label", "on"))
+    by: Names | None = None
+    across: Names | None = None
+    metric: Literal["cosine", "euclidean", "dtw"] = "cosine"
+    cap: int | None = Field(None, ge=1)
+    cap_across: int | None = Field(None, ge=1)
+
+    @property
+    def named_columns(self) -> list[str]:
+        return [*filter(None, [self.label]), *(self.by or ()), *(self.across or ())]
+
+    def given(self, keys: tuple[str, ...]) -> list[str]:
+        """Those of these keys that differ from their defaults."""
+        return [key for key in keys if getattr(self, key) != Measure.model_fields[key].default]
+
+    def source(self) -> Experiment:
+        """Its own tokens, window and models, as the stages that find them take them."""
+        own = {key: getattr(self, key) for key in (*_MEASURES_OWN, "name", "where")}
+        windows, labels = (self.window or default_window(own["tokens"]),), (*self.named_columns,)
+        return Experiment.model_construct(
+            **own, windows=windows, labels=labels, label_type="classes"
+        )
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.experiment is None and self.tokens is None:
+            raise ValueError("Give either tokens or experiment")
+        if self.experiment is not None and (own := self.given(_MEASURES_OWN)):
+            raise ValueError(f"With experiment it takes no key {own[0]}")
+        return self
 
 
 class Comparison(_Section, frozen=True):
@@ -280,7 +333,7 @@ class Recipe(_Named, frozen=True):
     seed: int = Field(42, ge=0, lt=2**32)
     by: Names | None = None
     """Columns to break scores down by. None for every column that sorts speakers into groups."""
-    experiment: tuple[Experiment, ...] = Field(min_length=1)
+    experiment: tuple[Experiment, ...] = ()
     comparison: tuple[Comparison, ...] = ()
     figure: tuple[Figure, ...] = ()
     counts: tuple[Counts, ...] = ()
@@ -290,4 +343,6 @@ class Recipe(_Named, frozen=True):
         """The recipe with these keys changed in every experiment. None changes nothing."""
         given = {key: value for key, value in changes.items() if value is not None}
         changed = tuple(each.model_copy(update=given) for each in self.experiment)
-        return self.model_copy(update={"experiment": changed})
+        own = {key: value for key, value in given.items() if key in _MEASURES_OWN}
+        measures = tuple(m if m.experiment else m.model_copy(update=own) for m in self.measure)
+        return self.model_copy(update={"experiment": changed, "measure": measures})

@@ -1,62 +1,59 @@
-"""ABX discriminability (Schatz et al., 2013) of the label's classes."""
-
-from itertools import permutations
+"""ABX discriminability of the label's classes, in the conditions that a recipe names."""
 
 import numpy as np
-from scipy.stats import rankdata
+import polars as pl
 
-from embstore.probes.analysis.measures.layer_vectors import Layers, Matrix
-from embstore.schemas.grid import Integers
+from embstore.probes.analysis.measures.layer_vectors import ByLayer, placed
+from embstore.probes.design.folds import TooLittleData
+from embstore.probes.distances.sample import Sample
+from embstore.probes.recipes.recipe import Measure
 
 NAME = "ABX discriminability"
 PAIRWISE = False
-COLUMNS = ("within speakers", "across speakers")
+KEYS = ("label", "by", "across", "metric", "cap", "cap_across")
 CHANCE = 0.5
 DESCRIPTION = (
-    "How often a token X is nearer, by angle, to a token A of its class than to a token B of "
-    "another. A and B have one speaker, and X has that one or another. Ties count half. Scores "
-    "were averaged within each combination of speakers, then over those, then over class pairs."
+    "How often a token X is nearer to a token A of its class than to a token B of another. All "
+    "three agree in the columns that it goes by. A and B agree in those that it goes across, and "
+    "X differs. Ties count half. Scores were averaged within each cell, then over contexts, then "
+    "over speakers, then over ordered pairs of classes."
 )
 
-_BLOCK_VALUES = 2**22
+_Condition = tuple[tuple[str, ...], tuple[str, ...]]
 
 
-def measure(layers: Layers) -> Matrix:
-    return np.array([_discriminability(each.astype(np.float64), layers) for each in layers.vectors])
+def measure(spec: Measure, sample: Sample, seed: int) -> ByLayer:
+    from embstore.probes.distances.abx import Triples  # This imports numba.
+
+    tokens = sample.found.tokens
+    tasks = {
+        name: Triples(
+            tokens, spec.label, *columns, cap=spec.cap, cap_across=spec.cap_across, seed=seed
+        )
+        for name, columns in _conditions(spec).items()
+    }
+    rows = np.unique(np.concatenate([each.rows for each in tasks.values()]))
+    if not len(rows):
+        raise TooLittleData(
+            f"The {tokens.height:,} tokens have no triple {' or '.join(tasks)}. It takes two "
+            f"tokens of one {spec.label}, and one of another."
+        )
+    scores, pairs = [], []
+    for model, layer, values in sample.values(tokens[rows], spec.metric):
+        points = values.points(spec.metric)
+        for name, triples in tasks.items():
+            own = triples.score(points[np.searchsorted(rows, triples.rows)])
+            scores.append(own["abx"].mean())
+            pairs.append(
+                placed(model, layer, own.select(pl.lit(name).alias("condition"), pl.all()))
+            )
+    matrix = np.array(scores, float).reshape(-1, len(tasks))
+    return ByLayer(list(tasks), matrix, {"pairs": pl.concat(pairs)})
 
 
-def _discriminability(vectors: Matrix, layers: Layers) -> Matrix:
-    units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-30)
-    labels, speakers = layers.labels, layers.speakers
-    classes = labels.max() + 1
-    members = [np.flatnonzero(labels == label) for label in range(classes)]
-    # By the class of A and X, the class of B, and within or across speakers.
-    sums, cells = np.zeros((2, classes, classes, 2))
-    for speaker in np.unique(speakers):
-        own = np.flatnonzero(speakers == speaker)
-        for near, far in permutations(np.unique(labels[own]), 2):
-            a, b, x = own[labels[own] == near], own[labels[own] == far], members[near]
-            shares = _nearer_to_a(units, a, b, x)
-            usable = ~np.isnan(shares)
-            voices, voice = np.unique(speakers[x[usable]], return_inverse=True)
-            means = np.bincount(voice, shares[usable]) / np.bincount(voice)
-            across = (voices != speaker).astype(np.int64)
-            sums[near, far] += np.bincount(across, means, 2)
-            cells[near, far] += np.bincount(across, minlength=2)
-    with np.errstate(invalid="ignore"):  # Without any triple there is no score.
-        overall: Matrix = np.nansum(sums / cells, axis=(0, 1)) / (cells > 0).sum(axis=(0, 1))
-    return overall
-
-
-def _nearer_to_a(units: Matrix, a: Integers, b: Integers, x: Integers) -> Matrix:
-    """For each X, the share of pairs (A, B) that it tells apart. By ranks, so none is listed."""
-    candidates, shares = np.concatenate([a, b]), []
-    for rows in np.array_split(x, 1 + len(x) * len(candidates) // _BLOCK_VALUES):
-        # Rounded, so that equal vectors tie wherever they stand in the product.
-        similarity = (units[rows] @ units[candidates].T).round(12)
-        is_itself = rows[:, None] == candidates
-        similarity[is_itself] = -np.inf  # It then wins against no B.
-        wins = rankdata(similarity, axis=1)[:, : len(a)].sum(axis=1) - len(a) * (len(a) + 1) / 2
-        with np.errstate(invalid="ignore"):
-            shares.append(wins / ((len(a) - is_itself.sum(axis=1)) * len(b)))
-    return np.concatenate(shares)
+def _conditions(spec: Measure) -> dict[str, _Condition]:
+    if spec.by is None and spec.across is None:
+        return {"within speakers": (("speaker",), ()), "across speakers": ((), ("speaker",))}
+    by, across = spec.by or (), spec.across or ()
+    named = (f"{key} {', '.join(own)}" for key, own in (("by", by), ("across", across)) if own)
+    return {"; ".join(named) or "among all tokens": (by, across)}

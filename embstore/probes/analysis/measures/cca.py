@@ -12,6 +12,7 @@ from embstore.probes.analysis.measures.layer_vectors import (
 
 NAME = "projection-weighted CCA"
 PAIRWISE = True
+KEYS = ("against",)
 DESCRIPTION = (
     "The mean canonical correlation of two layers, each direction weighted by how much of the "
     "row's layer it accounts for. Layers were first cut to one principal component for every "

@@ -6,6 +6,7 @@ from embstore.probes.analysis.measures.layer_vectors import Layers, Matrix, all_
 
 NAME = "linear CKA"
 PAIRWISE = True
+KEYS = ("against",)
 DESCRIPTION = (
     "Linear centred kernel alignment of the pooled vectors, which is 1 for layers that differ only "
     "by rotation and scale. With few tokens it is above 0 even for unrelated layers."

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from embstore.probes.design.folds import TooLittleData
-from embstore.schemas.grid import Integers
+from embstore.schemas.layers import Layer
 
 Matrix = NDArray[np.float64]
 
@@ -24,9 +25,20 @@ class Layers:
     vectors: Sequence[NDArray[np.float32]]
     against: Sequence[NDArray[np.float32]]
     """What a pairwise measure compares each of them with. It may be the same list."""
-    labels: Integers
-    speakers: Integers
     seed: int
+
+
+class ByLayer(NamedTuple):
+    """What a measure gives that takes each layer alone."""
+
+    conditions: list[str]
+    values: Matrix
+    """(layer, condition)"""
+    details: dict[str, pl.DataFrame]
+
+
+def placed(model: str, layer: Layer, table: pl.DataFrame) -> pl.DataFrame:
+    return table.select(pl.lit(model).alias("model"), pl.lit(str(layer)).alias("layer"), pl.all())
 
 
 def all_pairs(

@@ -10,6 +10,7 @@ COMPONENTS = 13
 
 NAME = "mutual information (nats)"
 PAIRWISE = True
+KEYS = ("against",)
 DESCRIPTION = (
     f"scikit-learn's estimate with {NEIGHBOURS} neighbours, between each feature of one side and "
     f"each of the other, averaged over those pairs. A layer of more than {COMPONENTS} features was "

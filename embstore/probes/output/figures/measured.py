@@ -8,14 +8,17 @@ import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from embstore.probes.analysis.measuring import Measured, Place
+from embstore.probes.analysis.measuring import Measured
+from embstore.probes.distances.sample import Place
 from embstore.probes.output.figures.panels import COLOURS, MARKERS, head, label_layers
+from embstore.probes.output.figures.projected import draw_projection
 
 
 def draw_measured(figure: Figure, measured: Measured) -> None:
-    kind = measured.kind
-    if not kind.PAIRWISE:
-        _lines(figure, measured, kind.COLUMNS)
+    if "tokens" in measured.details:
+        draw_projection(figure, measured)
+    elif measured.conditions:
+        _lines(figure, measured, measured.conditions)
     elif len({model for model, _ in measured.against}) == len(measured.against):
         _lines(figure, measured, [f"against {model}" for model, _ in measured.against])
     else:
@@ -32,7 +35,9 @@ def _lines(figure: Figure, measured: Measured, names: list[str]) -> None:
         for name, values, colour, marker in zip(
             names, measured.values.T, cycle(COLOURS), cycle(MARKERS)
         ):
-            axes.plot(values[rows], color=colour, marker=marker, ms=3.5, lw=1.3, label=name)
+            axes.plot(
+                values[rows], color=colour, marker=marker, ms=3.5, lw=1.3, label=fill(name, 24)
+            )
         if (chance := getattr(measured.kind, "CHANCE", None)) is not None:
             axes.axhline(chance, color="0.45", lw=0.9, label="chance")
         label_layers(axes, [measured.rows[row][1] for row in rows])

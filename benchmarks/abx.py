@@ -1,0 +1,109 @@
+"""Phone ABX on the TIMIT sample against fastabx, and pooled ABX of many made-up tokens."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import torch
+
+import embstore
+from benchmarks.harness import Measured, report, timed
+from embstore.probes.distances.abx import Triples
+from embstore.store.read.compared import layer_values
+from embstore.store.read.distances import Points
+
+MODEL, LAYER = "facebook/wav2vec2-base-960h", 9
+CONTEXT = ["previous", "following"]
+CONDITIONS = {
+    "within speakers, in any context": (["speaker"], []),
+    "within speakers and contexts": ([*CONTEXT, "speaker"], []),
+    "across speakers, within contexts": (CONTEXT, ["speaker"]),
+    "across speakers, in any context": ([], ["speaker"]),
+}
+SPEAKERS_IN_LAST = 6
+"""With all 16, fastabx takes minutes. EMBSTORE_BENCH_FULL=1 takes them."""
+TOKENS, FEATURES, PHONES, SPEAKERS = 50_000, 768, 40, 100
+
+
+def run(device: torch.device) -> None:
+    if lacking := {"EMBSTORE_TEST_DATA", "EMBSTORE_FASTABX_PYTHON"} - set(os.environ):
+        print(f"ABX against fastabx\n  Skipped: {lacking.pop()} is not set")
+    else:
+        with tempfile.TemporaryDirectory() as temporary:
+            _against_fastabx(Path(temporary), device)
+    _pooled()
+
+
+def _against_fastabx(folder: Path, device: torch.device) -> None:
+    root = Path(os.environ.get("EMBSTORE_BENCH_TIMIT") or folder / "store")
+    if not root.exists():
+        corpus = Path(os.environ["EMBSTORE_TEST_DATA"], "timit")
+        embstore.ingest_corpus(corpus, store=root, models=MODEL, layers=LAYER, device=str(device))
+    store = embstore.open(root)
+    every = embstore.find_tokens(store, "phones", arpabet=True)
+    some = every["speaker"].unique().sort()[:SPEAKERS_IN_LAST].implode()
+    last = (
+        every
+        if "EMBSTORE_BENCH_FULL" in os.environ
+        else every.filter(pl.col("speaker").is_in(some))
+    )
+
+    def from_the_store(tokens: pl.DataFrame, by: list[str], across: list[str]) -> float:
+        asked = {"by": by, "across": across, "models": MODEL, "layers": LAYER, "metric": "dtw"}
+        return embstore.measure(store, "abx", tokens, **asked).tables["measure_abx"]["abx"].item()
+
+    from_the_store(every.head(99), ["speaker"], [])  # fastabx's imports are not timed either.
+    for name, condition in CONDITIONS.items():
+        tokens = every if condition[0] else last
+        ((frames, counts),) = layer_values(store, MODEL, tokens, "phone", [LAYER], "dtw")
+        np.save(folder / "frames.npy", frames)
+        spans = {"first": counts.cumsum() - counts, "end": counts.cumsum()}
+        tokens.select("phone", "speaker", *CONTEXT, **spans).write_parquet(
+            folder / "tokens.parquet"
+        )
+        script = Path(__file__).with_name("_fastabx.py")
+        command = [os.environ["EMBSTORE_FASTABX_PYTHON"], script, folder, json.dumps(condition)]
+        seconds, processor, score = json.loads(subprocess.check_output(command))
+        start = time.process_time()
+        ours = timed(_in_memory, tokens, frames, counts, *condition)
+        used, whole = time.process_time() - start, timed(from_the_store, tokens, *condition)
+        assert max(abs(each.result - score) for each in (ours, whole)) < 1e-3
+        report(
+            f"Warped ABX of {tokens.height:,} phones {name}, frames in memory",
+            "fastabx",
+            Measured(seconds, 0, score),
+            ours,
+            f"{score:.4%} and {ours.result:.4%}; processor time {processor:.2f} and {used:.2f} s; "
+            f"from the store {whole.seconds:.2f} s",
+        )
+
+
+def _in_memory(tokens, frames, counts, by, across) -> float:
+    triples, edges = Triples(tokens, "phone", by, across), np.append(0, counts.cumsum())
+    rows = np.concatenate([np.arange(edges[row], edges[row + 1]) for row in triples.rows])
+    return triples.score(Points.of(frames[rows], "dtw", counts[triples.rows]))["abx"].mean()
+
+
+def _pooled() -> None:
+    random = np.random.default_rng(0)
+    shares = 1 / np.arange(5, 5 + PHONES)
+    phones = random.choice(PHONES, TOKENS, p=shares / shares.sum())
+    tokens = pl.DataFrame({"phone": phones, "speaker": random.integers(SPEAKERS, size=TOKENS)})
+    vectors = random.standard_normal((TOKENS, FEATURES), np.float32)
+    vectors += 0.3 * random.standard_normal((PHONES, FEATURES), np.float32)[phones]
+
+    def score(by: list[str], across: list[str]) -> float:
+        triples = Triples(tokens, "phone", by, across)
+        return triples.score(Points.of(vectors[triples.rows], "cosine"))["abx"].mean()
+
+    within, across = timed(score, ["speaker"], []), timed(score, [], ["speaker"])
+    assert abs(within.result - across.result) < 0.005  # These speakers do not differ.
+    print(
+        f"Pooled ABX of {TOKENS:,} tokens, every triple\n"
+        f"  within speakers: {within.seconds:.1f} s; across: {across.seconds:.1f} s"
+    )
