@@ -11,7 +11,6 @@ import huggingface_hub
 import pytest
 import safetensors.torch
 import torch
-import transformers
 
 import embstore
 from embstore import InputError
@@ -132,7 +131,6 @@ def test_a_model_with_only_bin_weights_is_found_in_silence(hub, tiny_model, capf
     hub.publish(as_bin(tiny_model()))
     find_encoder(MODEL)
     capfd.readouterr()
-    transformers.logging.enable_propagation()
     assert_same_weights(MODEL, tiny_model())
     assert capfd.readouterr() == ("", "")
     assert not recwarn.list + [each for each in caplog.records if each.levelno >= logging.WARNING]

@@ -57,12 +57,12 @@ def test_a_long_frame_lies_within_a_quarter_of_a_hop_of_its_time(tiny_model, kin
         assert response(encoder, 0, centre + offset).argmax() == 20
 
 
-def test_a_causal_frame_is_the_first_to_hear_the_hop_around_its_time(tiny_model):
+def test_a_causal_frame_is_the_first_to_hear_the_hop_after_its_time(tiny_model):
     encoder = find_encoder(str(tiny_model("mimi")))
     module, quiet = encoder.load(), np.zeros(24_000, np.float32)
     still = encoder.reference(module, quiet)[3]
     centre = round(encoder.grid.times(0, 50)[10] * 24_000)
-    for offset, first in [(-481, 9), (-480, 10), (479, 10), (480, 11)]:
+    for offset, first in [(-1, 9), (0, 10), (959, 10), (960, 11)]:
         wave = quiet.copy()
         wave[centre + offset] = 100
         moved = (encoder.reference(module, wave)[3] != still).any(1)

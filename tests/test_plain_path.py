@@ -74,7 +74,7 @@ def test_mimi_hears_24_khz_from_the_original(tiny_model, cli):
     stored = store.hidden("mimi", store.utterances["utterance"][0])
     heard = soxr.resample(wave, 44_100, 24_000)[12_000:38_640]
     assert worst_error(stored, whole_model(tiny_model("mimi"))(heard)) < 1e-3
-    np.testing.assert_allclose(stored["time"][:2], [0.52, 0.56])
+    np.testing.assert_allclose(stored["time"][:2], [0.5, 0.54])
 
 
 @pytest.mark.parametrize("kind", ["mimi", "parakeet", "voxtral"])

@@ -171,4 +171,5 @@ def test_models_lists_every_family_with_its_size(cli):
         if line
     }
     assert lines["whisper", "openai/whisper-small"] == "3.59"
+    assert lines["mimi", "kyutai/mimi"] == "0.829"
     assert lines["acoustic", "mfcc"] == "0.00936"

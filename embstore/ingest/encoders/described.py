@@ -141,8 +141,9 @@ class Mimi(Described):
         hop, rest = divmod(math.prod(config.upsampling_ratios) * SAMPLE_RATE, self.rate)
         if rest:
             raise InputError(f"The hop of {self.spec.base} is no whole number of 16 kHz samples.")
-        # It is causal: a frame hears up to the end of the hop that it stands for.
-        return FrameGrid(hop=hop, first_centre=hop / 2, min_samples=1)
+        # The last strided convolution takes two hops, which end with the frame's own if causal.
+        centre = 0 if config.use_causal_conv else hop / 2
+        return FrameGrid(hop=hop, first_centre=centre, min_samples=1)
 
     def inputs(self, wave: Wave, **options: Any) -> dict[str, Tensor]:
         return {"input_values": torch.from_numpy(wave)[None, None]}

@@ -16,6 +16,8 @@ from embstore.schemas.errors import InputError
 from embstore.schemas.grid import SAMPLE_RATE, FrameGrid
 
 _LONGEST_HOP = SAMPLE_RATE // 4
+_MOST_PARAMETERS = 200_000_000
+"""A front end and one block have fewer."""
 _LEEWAY = 0.25
 """An impulse this share of a hop before or after a frame's centre must move that frame most."""
 
@@ -40,6 +42,9 @@ class Undescribed(Pretrained):
             architecture = transformers_class(name)
             config = checkpoint.configure(architecture, self.attention)
             self.depth, config.num_hidden_layers = config.num_hidden_layers, 1
+            with torch.device("meta"):
+                if architecture(config).num_parameters() > _MOST_PARAMETERS:
+                    raise ValueError("Its encoder cannot be built by itself.")
             module = untrained(architecture, config, seed=0)
 
             def layers(wave: Wave) -> Sequence[Tensor]:
