@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from embstore.api.demo import demo as demo
     from embstore.api.demo_corpus import demo_corpus as demo_corpus
     from embstore.api.distance import distance as distance
+    from embstore.api.explore import explore as explore
     from embstore.api.export import export as export
     from embstore.api.find_tokens import find_tokens as find_tokens
     from embstore.api.ingest_corpus import ingest_corpus as ingest_corpus
