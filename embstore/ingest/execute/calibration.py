@@ -29,7 +29,7 @@ _HEADROOM = 0.7
 """The share of the bound that a sample may use, since other utterances can be worse."""
 # The most seconds of each utterance. float32 errs alike on any audio, and float16 does not.
 # On a CPU, they lie on both sides of `FUSED_ATTENTION_FRAMES`.
-_SAMPLE_SECONDS = {"cpu": (1, 1, 2, 4), "cuda": (30,) * 12}
+_SAMPLE_SECONDS: dict[str, tuple[float, ...]] = {"cpu": (0.5, 0.5, 1, 3.3), "cuda": (30,) * 12}
 _PADDED_SAMPLES = {"cpu": 1, "cuda": 6}
 """How many whole ones, if each costs as much as the longest. A CPU takes such audio singly."""
 _PLAIN = replace(FLOAT32, name="float32 (plain)")
@@ -51,7 +51,7 @@ def sample_waves(pieces: Sequence[Piece], encoder: Encoder, device: torch.device
         # A piece that cannot be decoded is reported when its turn comes.
         wave = next((each for each in decoded if not isinstance(each, InputError)), None)
         if wave is not None:
-            waves.append(wave[: seconds * encoder.rate])
+            waves.append(wave[: round(seconds * encoder.rate)])
     return waves
 
 
