@@ -12,6 +12,7 @@ from embstore.schemas.errors import StoreError as StoreError
 if TYPE_CHECKING:
     from embstore.api.align import align as align
     from embstore.api.checking_sheet import checking_sheet as checking_sheet
+    from embstore.api.code import code as code
     from embstore.api.demo import demo as demo
     from embstore.api.demo_corpus import demo_corpus as demo_corpus
     from embstore.api.distance import distance as distance

@@ -130,7 +130,7 @@ def test_mistakes_raise_our_errors(store, call, message):
 @pytest.mark.parametrize(
     ("command", "function"),
     [("ingest", "ingest_corpus"), ("tokens", "checking_sheet")]
-    + [(name, name) for name in "probe study align export verify remove demo".split()],
+    + [(name, name) for name in "probe study code align export verify remove demo".split()],
 )
 def test_each_option_is_a_keyword(command, function):
     keywords = set(inspect.signature(getattr(embstore, function)).parameters)

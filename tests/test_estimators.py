@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR, LinearSVC
 from sklearn.tree import ExtraTreeClassifier
 
+from embstore.probes.coding.coder import Coder
 from embstore.probes.design.folds import inner_splits
 from embstore.probes.estimators import MLP, SVM, Discriminant, Logistic, Ridge, Scikit, mlp
 from embstore.probes.estimators.attentive.sequences import Excerpt, Sequences
@@ -82,6 +83,7 @@ ESTIMATORS = [
     *((SVM(C=(1,), inner_folds=2), shown) for shown in (vectors, gram)),
     (Scikit.of(make_pipeline(StandardScaler(), LogisticRegression()), {}), vectors),
     *((pooling(text), sequences) for text in ("mean", "weighted", "time:2")),
+    *((Coder(features=2), shown) for shown in (vectors, wide)),
     (Constant(), category),
     (FromNumber(), number),
     (FromCategory(), category),

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import polars as pl
 
@@ -15,12 +15,14 @@ from embstore.api._arguments import (
     table_of,
     tokens_where,
 )
-from embstore.api._errors import our_errors
+from embstore.api._defaults import SEED
+from embstore.api._errors import UsageError, our_errors
 from embstore.inputs.sheets import write_csv
 from embstore.inputs.text import assumed_encoding
 from embstore.schemas.errors import InputError
 from embstore.store.outputs import output_file
 from embstore.tokens import corrections
+from embstore.tokens.codes import RANDOM, coding_sheet
 from embstore.tokens.found import Found
 
 
@@ -33,12 +35,15 @@ def checking_sheet(
     all_speakers: bool = False,
     where: str | None = None,
     labels: Names = (),
+    sample: int | None = None,
+    seed: int = SEED,
     encoding: str | None = None,
     out: Location | None = None,
     on_plan: Callable[[Found], None] | None = None,
 ) -> pl.DataFrame:
     """Return tokens with empty columns in which to correct their `labels`, as `embstore tokens`.
 
+    With `sample`, so many are drawn at random, and their `labels` are empty, to be coded.
     `out` names a CSV file for them, which must not exist.
     """
     path = None if out is None else path_of(out)
@@ -49,10 +54,25 @@ def checking_sheet(
         found = tokens_where(
             store_of(store), source, find, None, all_speakers, where, keep_order=False
         )
-    sheet = corrections.checking_sheet(found.tokens, names(labels))
+    if sample is None:
+        sheet = corrections.checking_sheet(found.tokens, names(labels))
+    else:
+        sheet = _drawn(found.tokens, names(labels), sample, seed)
     if on_plan:
         on_plan(found)
     if path:
         with output_file(path, "tokens") as draft:
             write_csv(sheet, draft)
     return sheet
+
+
+def _drawn(tokens: pl.DataFrame, labels: Sequence[str], count: int, seed: int) -> pl.DataFrame:
+    """In random order, so that any first part of the sheet is a random draw too."""
+    from embstore.probes.design.sampling import lottery
+
+    if count < 1 or not (labels := corrections.labels_or_usual(tokens, labels)):
+        raise UsageError("--sample needs a number of tokens, and --label, the variable to code.")
+    drawn = tokens[lottery(tokens["token"], seed).arg_sort()[:count]]
+    # Among a sheet's own columns may be an earlier round's.
+    drawn = drawn.drop([corrections.PREFIX + each for each in labels], strict=False)
+    return coding_sheet(drawn, labels, pl.repeat(RANDOM, drawn.height, eager=True))

@@ -2,7 +2,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from embstore.api._arguments import Location, Names, StoreLike, names, store_of
+from embstore.api._arguments import (
+    Location,
+    Names,
+    StoreLike,
+    Table,
+    names,
+    optional_table,
+    store_of,
+)
 from embstore.api._errors import our_errors
 from embstore.api._progress import say
 from embstore.inputs.text import assumed_encoding
@@ -23,6 +31,7 @@ def study(
     models: Names = (),
     layers: Layers | None = None,
     labels: Names = (),
+    corrections: Table | None = None,
     quick: bool = False,
     encoding: str | None = None,
     device: str = "auto",
@@ -36,7 +45,10 @@ def study(
     recipe = quickened(load_recipe(str(name))) if quick else load_recipe(str(name))
     if labels := names(labels):
         recipe = with_labels(recipe, labels)
-    recipe = recipe.with_settings(layers=None if layers is None else parse_layers(layers))
+    recipe = recipe.with_settings(
+        layers=None if layers is None else parse_layers(layers),
+        corrections=optional_table(corrections, "corrections"),
+    )
 
     if not recipe.experiment:
         from embstore.api._measuring import run_measures

@@ -18,6 +18,9 @@ from embstore.cli.terminal import print_blocks
 @click.option(
     "--label", "labels", multiple=True, metavar="COLUMN", help="In place of the recipe's labels."
 )
+@click.option(
+    "--corrections", metavar="FILE|DIR", help="Labels checked by ear, or a coding's folder."
+)
 @click.option("--quick", is_flag=True, help="Use the recipe's settings for a first look.")
 @click.option("--show", is_flag=True, help="Print the recipe, to be edited, and stop.")
 @options.encoding

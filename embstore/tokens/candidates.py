@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from embstore.inputs.sheets import Sheet, open_sheet
 from embstore.tokens.annotations import Annotations
-from embstore.tokens.corrections import correct
+from embstore.tokens.corrections import CODED_FILE, correct
 from embstore.tokens.finders import find, finders, flagged
 from embstore.tokens.found import Found
 
@@ -22,7 +23,9 @@ def find_candidates(
     """A finder's or a sheet's tokens, corrected, with the columns of their utterances."""
     found, utterances = find(annotations, source, **options), annotations.utterances
     if corrections is not None:
-        found = correct(found, open_sheet(corrections))
+        is_folder = isinstance(corrections, str) and Path(corrections).is_dir()
+        sheet = Path(str(corrections), CODED_FILE) if is_folder else corrections
+        found = correct(found, open_sheet(sheet))
     if source in finders() and not all_speakers:
         found = found.without(flagged(utterances, "interviewee", False), "not the interviewee")
     # An utterance's start and end would pass for the token's own.

@@ -17,20 +17,25 @@ from embstore.tokens.found import Found
 
 PREFIX = "corrected_"
 EXCLUDE = "exclude"
+EXCLUDES = (EXCLUDE, "excluded")
 USUAL_LABELS = ("reduced", "phone", "word")
+CODED_FILE = "coded.csv"
 CODED_BY, CODER, MODEL = "coded_by", "coder", "model"
 """In a coding, the column after the label, and its values for a person and for the model."""
 
-_EXCLUDES = (EXCLUDE, "excluded")
 _TRUTH = dict.fromkeys("true t yes y x 1 1.0".split(), True) | dict.fromkeys(
     "false f no n 0 0.0".split(), False
 )
 _MARK = re.compile(r"correct(ed|ions?)?|corr|exclu\w*")
 
 
+def labels_or_usual(tokens: pl.DataFrame, labels: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(labels)) or [name for name in USUAL_LABELS if name in tokens][:1]
+
+
 def checking_sheet(tokens: pl.DataFrame, labels: Sequence[str]) -> pl.DataFrame:
     """The tokens, with empty columns for a listener."""
-    labels = list(dict.fromkeys(labels)) or [name for name in USUAL_LABELS if name in tokens][:1]
+    labels = labels_or_usual(tokens, labels)
     require_columns(tokens, labels, "The token table")
     blanks = [*(PREFIX + label for label in labels), EXCLUDE]
     front = ["token", "recording", *labels, *blanks]
@@ -42,6 +47,8 @@ def correct(found: Found, sheet: Sheet) -> Found:
     """Lay a sheet of corrections over the tokens that it names."""
     header = sheet.header("token") or "token"
     require_columns(sheet.cells, [header], sheet.place)
+    if label := _coded_label(sheet):
+        return _with_coding(found, sheet, label)
     targets = _targets(sheet, found.tokens.columns, own=False)
     if not targets:
         raise InputError(
@@ -67,14 +74,53 @@ def correct(found: Found, sheet: Sheet) -> Found:
 def self_corrected(found: Found, sheet: Sheet) -> Found:
     """Apply the corrections that stand beside the tokens, which are the sheet's rows."""
     targets = _targets(sheet, found.tokens.columns, own=True)
+    if label := _coded_label(sheet):
+        found = replace(found, coded=label, caveat=_coding_caveat(found.tokens, label, sheet))
     return _corrected(found, pl.DataFrame(_corrections(sheet, targets, found.tokens)), sheet.place)
 
 
 def exclusions(sheet: Sheet) -> pl.Series:
     """Whether the listener threw out each row."""
-    if header := next((each for each in sheet.cells.columns if key(each) in _EXCLUDES), None):
+    if header := next((each for each in sheet.cells.columns if key(each) in EXCLUDES), None):
         return _typed_as(sheet, header, pl.Boolean()).fill_null(False)
     return pl.repeat(False, sheet.cells.height, eager=True)
+
+
+def _coded_label(sheet: Sheet) -> str | None:
+    """The label of a coding, in which a model gave some of the codes."""
+    headers = sheet.cells.columns
+    if CODED_BY in headers[1:] and MODEL in sheet.column(CODED_BY, as_text=True):
+        return headers[headers.index(CODED_BY) - 1]
+    return None
+
+
+def _with_coding(found: Found, sheet: Sheet, label: str) -> Found:
+    """Only the tokens that it has, so that none keeps the aligner's label."""
+    dtype = found.tokens.schema.get(label)
+    coding = pl.DataFrame(
+        [
+            sheet.column(sheet.header("token") or "token", as_text=True).alias("token"),
+            _typed_as(sheet, label, dtype) if dtype else sheet.column(label),
+            sheet.column(CODED_BY, as_text=True),
+        ]
+    )
+    require_unique(coding, "token", sheet.place)
+    tokens = found.tokens.drop(label, CODED_BY, strict=False)
+    tokens = tokens.join(coding, on="token", maintain_order="left")
+    if tokens.is_empty():
+        raise InputError(f"{sheet.place} is a coding of other tokens than the finder gives.")
+    caveat = " ".join([found.caveat * (not dtype), _coding_caveat(tokens, label, sheet)]).strip()
+    return replace(found.narrowed(tokens, f"not in {sheet.place}"), coded=label, caveat=caveat)
+
+
+def _coding_caveat(tokens: pl.DataFrame, label: str, sheet: Sheet) -> str:
+    return (
+        f'"{label}" is model-labelled for {(tokens[CODED_BY] != CODER).sum():,} of '
+        f"{counted(tokens.height, 'token')}, in {sheet.place}. Probing the features that made "
+        "those labels would be circular, so whatever depends on them is scored on a person's "
+        "codes only. A probe for that label learns from those codes alone too, since the model's "
+        "labels would pass the test tokens' codes on to it."
+    )
 
 
 def _corrected(found: Found, heard: pl.DataFrame, place: str) -> Found:
@@ -97,7 +143,7 @@ def _targets(sheet: Sheet, columns: list[str], *, own: bool) -> dict[str, str]:
     for header in sheet.cells.columns:
         rest = key(header).removeprefix(key(PREFIX))
         target = None
-        if key(header) in _EXCLUDES:
+        if key(header) in EXCLUDES:
             target = EXCLUDE
         elif rest != key(header) and rest != "token":
             exact = header.removeprefix(PREFIX)

@@ -15,6 +15,8 @@ class Found:
     """What the tokens are, for a report's methods."""
     caveat: str = ""
     """What a reader must know of the labels."""
+    coded: str | None = None
+    """A label that a model gave for some tokens. The column `coded_by` says which."""
 
     def without(self, unwanted: pl.Expr, reason: str) -> Self:
         """Leave out more tokens, and count them."""

@@ -83,7 +83,7 @@ def analyse(run: Run) -> Analysis:
         if main_metric(first) == main_metric(second)
         and (estimates := difference(first, second, main_metric(first), recipe.seed))
     ]
-    columns = {design: _group_columns(run, design) for design in run.designs}
+    columns = {design: group_columns(design, recipe.by) for design in run.designs}
     subgroups = [
         each
         for curve in run.fitted
@@ -96,10 +96,10 @@ def analyse(run: Run) -> Analysis:
     return Analysis(run, scores, differences, subgroups, contrasts, measured)
 
 
-def _group_columns(run: Run, design: Design) -> Sequence[str]:
+def group_columns(design: Design, given: Sequence[str] | None = None) -> Sequence[str]:
     """The recipe's, else the user's own columns that sort speakers into a few groups."""
-    if run.plan.recipe.by is not None:
-        return run.plan.recipe.by
+    if given is not None:
+        return given
     experiment = design.experiment
     table = design.corpus.utterances if experiment.tokens in finders() else design.tokens
     own = table.drop(*_NO_GROUPS, *experiment.all_labels, strict=False)

@@ -44,6 +44,10 @@ class Training:
     shares: Floats
     """Of the classes among all tokens, as far as is known."""
 
+    @property
+    def label_type(self) -> LabelType:
+        return "number" if self.classes is None else "classes"
+
     @cached_property
     def rows(self) -> Integers:
         """Of the coded tokens."""

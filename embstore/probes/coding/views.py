@@ -138,10 +138,7 @@ def _shares(frame: Integers, before: Integers, count: Integers, after: Integers)
 
 def _values(selection: Selection, token: Integers, frame: Integers) -> Matrix:
     """(frame, layer, feature), where `frame` counts from the start of each token's window."""
-    parts = [
-        replace(each, starts=each.starts[token] + frame, counts=np.ones_like(frame)).compute()
-        for each in selection.poolings
-    ]
+    parts = [each.array.values(each.starts[token] + frame) for each in selection.placements]
     stored = [layer for each in selection.placements for layer in each.layers]
     if len(parts) == 1 and stored == selection.layers:
         return parts[0]

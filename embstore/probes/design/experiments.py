@@ -27,7 +27,7 @@ from embstore.probes.design.folds import (
     require_enough,
     usable_splits,
 )
-from embstore.probes.design.labels import as_classes, is_missing, settled, type_of
+from embstore.probes.design.labels import as_classes, is_missing, settled, type_of, without_circles
 from embstore.probes.design.splits import design_splits, is_given
 from embstore.probes.design.studied_corpus import StudiedCorpus
 from embstore.probes.recipes.recipe import Experiment, LabelType, Recipe
@@ -176,6 +176,7 @@ def design_study(annotations: Annotations, recipe: Recipe) -> tuple[list[Design]
         with blaming(experiment, recipe):
             corpus = corpora(experiment.metadata)
             found = settled(corpus.candidates(experiment), experiment, corpus)
+            found, experiment = without_circles(found, experiment)
             eligible = _inside_utterances(_eligible(found, experiment), experiment, corpus)
             sample = eligible
             for step in experiment.sample:

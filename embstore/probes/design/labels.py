@@ -1,5 +1,6 @@
 """Labels: their spelling, their type and their gaps."""
 
+import re
 from dataclasses import replace
 
 import polars as pl
@@ -8,6 +9,7 @@ from embstore.inputs.names import settle_case
 from embstore.probes.recipes.recipe import Experiment, LabelType
 from embstore.schemas.errors import InputError, listing
 from embstore.tokens.annotations import Annotations
+from embstore.tokens.corrections import CODED_BY, CODER
 from embstore.tokens.finders import finders
 from embstore.tokens.found import Found
 
@@ -38,6 +40,25 @@ def settled(found: Found, experiment: Experiment, annotations: Annotations) -> F
     known = set(annotations.utterances["speaker"].unique())
     speakers = settle_case(tokens["speaker"], experiment.speaker_case, "--speaker-case", known)
     return replace(found, tokens=tokens.with_columns(speakers))
+
+
+def without_circles(found: Found, experiment: Experiment) -> tuple[Found, Experiment]:
+    """Labels that a model made from the features cannot test those features."""
+    if found.coded is None:
+        return found, experiment
+    derived = [name for name, sql in experiment.columns.items() if _mentions(sql, [found.coded])]
+    if {found.coded, *derived} & {*experiment.all_labels}:
+        return found.without(pl.col(CODED_BY).ne_missing(CODER), "model-labelled"), experiment
+    choices = experiment.where, experiment.train, experiment.test, experiment.each
+    steps = (each.model_dump_json() for each in experiment.sample)
+    if not _mentions(" ".join([*filter(None, choices), *steps]), [found.coded, *derived]):
+        return found, experiment
+    test = f"({experiment.test}) AND " * bool(experiment.test) + f"{CODED_BY} = '{CODER}'"
+    return found, experiment.model_copy(update={"test": test})
+
+
+def _mentions(text: str, columns: list[str]) -> bool:
+    return any(re.search(rf"(?<!\w){re.escape(each)}(?!\w)", text) for each in columns)
 
 
 def type_of(labels: pl.Series, declared: LabelType | None) -> LabelType:

@@ -31,7 +31,7 @@ def results_folders(
 
     Unasked, no run overwrites another's results, and all under ./results share their fits.
     """
-    folder = out or _new_folder(recipe.name)
+    folder = out or new_folder(recipe.name)
     try:
         with drafting(folder, command, sheets_of(recipe)) as draft:
             yield folder, draft, (out or _RESULTS) / _FITS
@@ -84,7 +84,7 @@ def read_table(file: str, content: bytes, types: Iterable[str] = ()) -> pl.DataF
     return table
 
 
-def _new_folder(name: str) -> Path:
+def new_folder(name: str) -> Path:
     """Making it is what claims it, also against a run that starts at the same moment."""
     require_outside_stores(_RESULTS)
     folder, number = _RESULTS / name, 1

@@ -9,6 +9,7 @@ from embstore.ingest.corpora.alignment import Annotation, Interval, Recording, T
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.records import AnnotationFile, Files, having, opening_with
 from embstore.ingest.corpora.tiers.speech import annotation_of
+from embstore.inputs import textgrids
 from embstore.schemas.errors import InputError
 
 SUFFIXES = (".textgrid", ".txt")
@@ -79,20 +80,7 @@ def write_textgrid(path: Path, tiers: Sequence[Tier], duration: float) -> None:
 
 
 def format_textgrid(tiers: Sequence[Tier], duration: float) -> bytes:
-    """Praat's long form, with the gaps between intervals as empty ones."""
-    span = ["xmin = 0", f"xmax = {duration}"]
-    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *span]
-    lines += ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
-    for number, tier in enumerate(tiers, 1):
-        intervals = list(_without_gaps(tier.intervals, duration))
-        header = ['class = "IntervalTier"', f"name = {_quoted(tier.name)}", *span]
-        lines.append(f"    item [{number}]:")
-        lines += [f"        {line}" for line in (*header, f"intervals: size = {len(intervals)}")]
-        for position, (start, end, label) in enumerate(intervals, 1):
-            fields = (f"xmin = {start}", f"xmax = {end}", f"text = {_quoted(label)}")
-            lines.append(f"        intervals [{position}]:")
-            lines += [f"            {line}" for line in fields]
-    return "\n".join([*lines, ""]).encode()
+    return textgrids.format_textgrid([(each.name, each.intervals) for each in tiers], duration)
 
 
 def _values(file: AnnotationFile) -> Iterator[str]:
@@ -119,18 +107,3 @@ def _string(values: Iterator[str]) -> str:
     if len(value) < 2 or value[0] != '"':
         raise ValueError
     return value[1:-1].replace('""', '"').strip()
-
-
-def _quoted(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"'
-
-
-def _without_gaps(intervals: Sequence[Interval], duration: float) -> Iterator[Interval]:
-    time = 0.0
-    for interval in intervals:
-        if interval.start > time:
-            yield Interval(time, interval.start, "")
-        yield interval
-        time = interval.end
-    if time < duration:
-        yield Interval(time, duration, "")

@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import Iterable
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from embstore.probes.analysis.cautions import cautions
 from embstore.probes.analysis.estimates import Analysis
@@ -35,14 +35,7 @@ def render_report(analysis: Analysis, folder: Path) -> str:
         for spec in drawn_figures(run.plan.recipe, run.drawn)
     ]
     figures += [shown(each.spec, each.kind.DESCRIPTION, [each.basis]) for each in analysis.measured]
-    pages = Environment(
-        loader=PackageLoader(__name__, ""),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return pages.get_template("report.html").render(
+    return template("report.html").render(
         recipe=run.plan.recipe,
         caveats=list(dict.fromkeys(filter(None, (each.sample.caveat for each in run.designs)))),
         units=units_of(run.designs),
@@ -58,3 +51,14 @@ def render_report(analysis: Analysis, folder: Path) -> str:
         commands=list(dict.fromkeys(each.command for each in run.not_run if each.command)),
         methods=methods(run),
     )
+
+
+def template(name: str) -> Template:
+    pages = Environment(
+        loader=PackageLoader(__name__, ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return pages.get_template(name)
