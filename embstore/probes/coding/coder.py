@@ -49,6 +49,12 @@ class Blend(Model):
         """In the space of the regression, without the blocks that it ignores."""
         return _placed(vectors.reshape(len(vectors), *self.centre.shape), self.centre, self.factors)
 
+    def covariance(self, vectors: Matrix, learnt: Matrix) -> Floats:
+        """Of the Gaussian process whose mean is the regression, in units of a code's noise."""
+        new, seen = self.placed(vectors), self.placed(learnt)
+        across, noisy = seen @ new.T, seen @ seen.T + self.penalty * np.eye(len(seen))
+        return np.asarray((new @ new.T - across.T @ np.linalg.solve(noisy, across)) / self.penalty)
+
 
 @dataclass(frozen=True)
 class Coder(Estimator[Matrix]):

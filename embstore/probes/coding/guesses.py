@@ -10,7 +10,7 @@ from scipy import special
 
 from embstore.probes.coding.coder import Blend
 from embstore.probes.coding.views import STRETCHES, Views
-from embstore.probes.design.folds import Mask
+from embstore.probes.design.folds import Mask, Targets
 from embstore.probes.estimators.contract import Advance, Floats, Matrix
 from embstore.schemas.grid import Integers
 from embstore.store.read.reader import Store
@@ -51,6 +51,12 @@ class Guesses:
 def choose(probabilities: Floats, shares: Floats) -> Integers:
     """The class that is likeliest for its share, so that a rare one is recalled as well as any."""
     return np.asarray((probabilities / shares).argmax(axis=1))
+
+
+def class_shares(labels: Targets, others: Floats) -> Floats:
+    """Among the coded tokens and all others, of which those that were read stand for the rest."""
+    counts = np.bincount(labels.astype(np.int64), minlength=others.shape[1])
+    return (counts + len(others) * np.nanmean(others, axis=0)) / (len(labels) + len(others))
 
 
 def from_outputs(outputs: Floats) -> Floats:

@@ -19,7 +19,7 @@ from embstore.probes.design.experiments import Design
 from embstore.probes.design.folds import Mask
 from embstore.probes.design.studied_corpus import StudiedCorpus
 from embstore.probes.design.window_pairs import window_pairs
-from embstore.probes.fit.baselines import baseline_curves, baseline_jobs
+from embstore.probes.fit.baselines import baseline_curves, baseline_jobs, column_title, columns
 from embstore.probes.fit.curve import Curve
 from embstore.probes.fit.ledger import Ledger
 from embstore.probes.recipes.recipe import Experiment, Folds, Metric
@@ -91,12 +91,14 @@ class Quality:
 
     @cached_property
     def baselines(self) -> dict[str, Estimate]:
-        """On the same codes and folds."""
+        """On the same codes and folds. The joint one favours rare classes as the coder does."""
         design, utterances = self.design, self.corpus.utterances
         (pair,), ledger = window_pairs(design), Ledger(utterances, None, lambda fits: None)
         with ThreadPoolExecutor(1) as pool:
             ledger.run(baseline_jobs(design, pair, utterances), pool, 1)
-        return {each.model: self.estimate(each) for each in baseline_curves(design, pair, ledger)}
+        constant, *_, joint = baseline_curves(design, pair, ledger)
+        known = " + ".join(["duration", *map(column_title, columns(design))])
+        return {constant.model: self.estimate(constant), known: self.estimate(joint)}
 
     @cached_property
     def learning_curve(self) -> pl.DataFrame:

@@ -10,7 +10,7 @@ import polars as pl
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 from embstore.probes.coding.coder import Blend, Coder
-from embstore.probes.coding.guesses import Guesses, choose, from_outputs
+from embstore.probes.coding.guesses import Guesses, choose, class_shares, from_outputs
 from embstore.probes.design.folds import Mask, Split, Targets, TooLittleData, make_splits
 from embstore.probes.design.labels import as_classes, class_counts, type_of
 from embstore.probes.estimators.contract import Examples, Floats, Matrix
@@ -108,18 +108,12 @@ class Training:
         values = from_outputs(outputs)
         held_out = values[np.arange(len(values)), self.folds]
         held_out[self.rows] = self.held_out
-        model, shares = self.models[-1], self.shares
-        others = np.delete(values[:, -1], self.rows, axis=0)
+        shares, others = self.shares, np.delete(values[:, -1], self.rows, axis=0)
         if self.classes is not None and not np.isnan(others).all():
-            counts = np.bincount(self.examples.labels.astype(np.int64))
-            shares = (counts + len(others) * np.nanmean(others, axis=0)) / len(values)
+            shares = class_shares(self.examples.labels, others)
 
         def covariance(rows: Integers) -> Floats:
-            """A Gaussian process's, whose mean is the ridge regression."""
-            new, seen = model.placed(vectors_of(rows)), model.placed(self.examples.inputs)
-            across, noisy = seen @ new.T, seen @ seen.T + model.penalty * np.eye(len(seen))
-            left = new @ new.T - across.T @ np.linalg.solve(noisy, across)
-            return np.asarray(left / model.penalty)
+            return self.models[-1].covariance(vectors_of(rows), self.examples.inputs)
 
         return Guesses(self.classes, values[:, -1], held_out, shares, covariance)
 
