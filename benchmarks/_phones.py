@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -29,15 +30,15 @@ def phones(utterances: int, layers: int) -> Iterator[tuple[Path, pl.DataFrame]]:
     random = np.random.default_rng(0)
     lexicon = [random.integers(CLASSES, size=random.integers(2, 7)) for _ in range(WORDS)]
     weights = 1 / np.arange(5, WORDS + 5)
-    means = 0.12 * random.standard_normal((CLASSES, layers, FEATURES), np.float32)
-    means, states, tokens = means.astype(np.float16), {}, []
-    noise = random.standard_normal((20_000, layers, FEATURES), np.float32).astype(np.float16)
+    means = 0.06 * random.standard_normal((CLASSES, layers, FEATURES), np.float32)
+    # Frames are drawn from a stock for each class, which is quicker than making 3 GB of them.
+    shape, states, tokens = (500, layers, FEATURES), {}, []
+    stock = np.array([(e + random.standard_normal(shape, np.float32)).astype("f2") for e in means])
     for name in (f"u{number:05}" for number in range(utterances)):
         words = random.choice(WORDS, FRAMES // 4, p=weights / weights.sum())
         said = np.concatenate([lexicon[word] for word in words])
         lengths = random.integers(2, 9, len(said))
-        states[name] = noise[random.integers(len(noise), size=FRAMES)]
-        states[name] += means[said.repeat(lengths)[:FRAMES]]
+        states[name] = stock[said.repeat(lengths)[:FRAMES], random.integers(shape[0], size=FRAMES)]
         ends = lengths.cumsum()
         table = {
             **{"utterance": name, "start": (ends - lengths) * _HOP + 0.005},
@@ -81,14 +82,19 @@ def against_mne(device: object, generalise: bool) -> None:
     kind = GeneralizingEstimator if generalise else SlidingEstimator
     estimator = kind(reference(), scoring="balanced_accuracy", verbose=False)
     folds, labels = tokens["fold"].to_numpy(), tokens["phone"].rank("dense").to_numpy()
-    splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(1, 5)]
+    # All four folds would take minutes.
+    splits = [((folds != k).nonzero()[0], (folds == k).nonzero()[0]) for k in (1, 2)]
     vectors = frames.transpose(0, 2, 1)
     theirs = timed(lambda: cross_val_multiscore(estimator, vectors, labels, cv=splits))
-    found = scores.sort("fold", pl.col("^.*time_ms$"))["balanced_accuracy"]
+    theirs = replace(theirs, seconds=2 * theirs.seconds)
+    found = scores.filter(pl.col("fold") <= 2).sort("fold", pl.col("^.*time_ms$"))[
+        "balanced_accuracy"
+    ]
     np.testing.assert_allclose(found, theirs.result.ravel(), atol=0.001)
     work = f"{frames.shape[1]} steps of {tokens.height:,} phones in four folds"
     remark = (
         "scores within 0.1 point; ours has reading, baselines, intervals and tables, and takes "
         f"{plain.seconds:.2f} s without the baselines of word and context"
     )
-    report(work + ", generalising" * generalise, f"MNE's {kind.__name__}", theirs, ours, remark)
+    baseline = f"MNE's {kind.__name__}, twice its time for two folds"
+    report(work + ", generalising" * generalise, baseline, theirs, ours, remark)

@@ -1,11 +1,11 @@
 """Timing and reporting."""
 
 import multiprocessing
-import resource
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 
@@ -20,7 +20,13 @@ def timed(function: Callable[..., Any], *arguments: object) -> Measured:
     start = time.perf_counter()
     result = function(*arguments)
     seconds = time.perf_counter() - start
-    return Measured(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024e-9, result)
+    return Measured(seconds, _peak_kilobytes() * 1024e-9, result)
+
+
+def _peak_kilobytes() -> int:
+    """Of this process alone. `getrusage` would count the one that started it."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0])
 
 
 def timed_alone(function: Callable[..., Any], *arguments: object) -> Measured:
