@@ -163,7 +163,7 @@ def test_the_report_stands_alone_in_a_browser_and_keeps_text_as_text(results, cl
         assert "an aligner (made-up aligner)" in page.inner_text("#findings")
         assert "can answer by knowing the word" in page.inner_text("#findings")
         assert "has heard its whole utterance" in page.inner_text("#findings")
-        assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 6
+        assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 7
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         assert page.locator("td", has_text=MARKUP).count()
         assert page.locator("h3", has_text=MARKUP).count()

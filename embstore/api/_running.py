@@ -1,5 +1,6 @@
 """From a plan to its results, for `probe` and `study`. This needs torch."""
 
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
@@ -8,14 +9,21 @@ from matplotlib.figure import Figure
 from embstore.api._arguments import Location, path_of
 from embstore.api._cluster import connected
 from embstore.api._progress import progress, say
-from embstore.api.results import Results
+from embstore.api.results import Results, plain
 from embstore.compute.devices import pick_device
 from embstore.probes.analysis.estimates import Analysis, analyse
 from embstore.probes.fit.loop import run_plan
 from embstore.probes.fit.probes import Plan
 from embstore.probes.output.checks import check_outputs
 from embstore.probes.output.folder import results_folders
-from embstore.probes.output.results import figures_of, record_of, tables_of, write_results
+from embstore.probes.output.results import (
+    PREDICTIONS,
+    figures_of,
+    predictions_of,
+    record_of,
+    tables_of,
+    write_results,
+)
 
 
 class Computed(Results):
@@ -29,6 +37,14 @@ class Computed(Results):
         return list(figures_of(self.analysis))
 
     def _tables(self) -> dict[str, pl.DataFrame]:
+        return {PREDICTIONS: pl.concat(predictions_of(self.analysis.run))} | self._summaries
+
+    def _table(self, name: str) -> pl.DataFrame:
+        """Without making the predictions, which may be large."""
+        return plain(self._summaries[f"{name}.csv"])
+
+    @cached_property
+    def _summaries(self) -> dict[str, pl.DataFrame]:
         return tables_of(self.analysis)
 
     def _draw(self, name: str) -> Figure:

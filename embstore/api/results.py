@@ -35,7 +35,7 @@ class Results(ABC):
     @property
     def scores(self) -> pl.DataFrame:
         """A row for each experiment, model, window, layer and fold."""
-        return self.tables["scores"]
+        return self._table("scores")
 
     @property
     def predictions(self) -> pl.DataFrame:
@@ -45,12 +45,12 @@ class Results(ABC):
     @property
     def intervals(self) -> pl.DataFrame:
         """Scores over all folds, with their 95% intervals."""
-        return self.tables["intervals"]
+        return self._table("intervals")
 
     @cached_property
     def tables(self) -> dict[str, pl.DataFrame]:
         """All of them, by their files' names without the suffix."""
-        return {Path(file).stem: _plain(table) for file, table in self._tables().items()}
+        return {Path(file).stem: plain(table) for file, table in self._tables().items()}
 
     @property
     def findings(self) -> list[str]:
@@ -90,6 +90,9 @@ class Results(ABC):
         # The classes keep a notebook from reading what stands between dollar signs as formulas.
         return f'<div class="tex2jax_ignore mathjax_ignore">{findings}{image}</div>'
 
+    def _table(self, name: str) -> pl.DataFrame:
+        return self.tables[name]
+
     @abstractmethod
     def _tables(self) -> dict[str, pl.DataFrame]: ...
 
@@ -100,7 +103,7 @@ class Results(ABC):
     def _write(self, folder: Path) -> None: ...
 
 
-def _plain(table: pl.DataFrame) -> pl.DataFrame:
+def plain(table: pl.DataFrame) -> pl.DataFrame:
     """With 64-bit counts, which can be subtracted, and with layers as numbers where all are."""
     table = table.with_columns(cs.by_dtype(pl.UInt32).cast(pl.Int64))
     if table.schema.get("layer") != pl.String:

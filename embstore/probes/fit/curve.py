@@ -1,6 +1,6 @@
 """What a probe or a baseline predicted. Every score is computed from this alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -146,7 +146,9 @@ class Curve:
 
     def for_each_frame(self, frames: Integers) -> "Curve":
         """A baseline's, with each token's prediction for all its frames."""
-        own = {name: getattr(self, name).repeat(frames, axis=1) for name in BY_TOKEN}
+        names = ("predicted", "spreads" if self.design.label_type == "number" else "probability")
+        own: Any = dict.fromkeys(BY_TOKEN, _one_cell() * np.nan)
+        own |= {name: getattr(self, name).repeat(frames, axis=1) for name in names}
         return replace(self, frames=frames, **own)
 
     @cached_property
@@ -173,7 +175,10 @@ class Curve:
         return (targets - origins)[self.owners], (self.predicted - origins[self.owners]) / units
 
     def predictions(self) -> pl.DataFrame:
-        """Its rows' tables share all their columns but the layer and the prediction."""
+        return pl.concat(self.prediction_rows())
+
+    def prediction_rows(self) -> Iterator[pl.DataFrame]:
+        """A table for each row. They share all columns but the layer and the prediction."""
         design, tested = self.design, (self.folds > 0)[self.owners]
         is_number = design.label_type == "number"
         # Whole and fractional ratings share one column of floats.
@@ -188,7 +193,6 @@ class Curve:
         keys, first = self.row_keys, np.zeros(tokens.height, np.int64)
         shared = keys.select(*self.key)[first]
         probabilities = np.broadcast_to(self.probability, self.predicted.shape)
-        tables = []
         for row, predicted in enumerate(each[tested] for each in self.predicted):
             guesses = predicted if is_number else design.classes.gather(predicted.astype(np.int64))
             own = [
@@ -196,8 +200,7 @@ class Curve:
                 pl.Series("probability", probabilities[row, tested], nan_to_null=True),
             ]
             named = keys.drop(*self.key)[first + row]
-            tables.append(pl.DataFrame([*shared, *named, *tokens, *own, *times]))
-        return pl.concat(tables)
+            yield pl.DataFrame([*shared, *named, *tokens, *own, *times])
 
 
 @dataclass(frozen=True, eq=False)

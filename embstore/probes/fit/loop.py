@@ -64,7 +64,9 @@ class Run:
     @property
     def families(self) -> list[Curve]:
         """The steps, and the curves with any that belong to them."""
-        return [*self.steps, *(each for curve in self.curves for each in curve.family)]
+        whole = [each for curve in self.curves for each in curve.family]
+        # The first sets the order of a table's columns.
+        return [*whole, *self.steps] if self.probed else [*self.steps, *whole]
 
     def probes_of(self, design: Design) -> list[Curve]:
         return [curve for curve in self.probed if curve.design is design]

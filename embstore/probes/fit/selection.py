@@ -5,6 +5,7 @@ The choice is made anew in each split, since one split's held-out speakers are t
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -45,8 +46,10 @@ def _least_loss(curves: Sequence[Curve]) -> Curve:
     by_token = np.zeros(curves[0].predicted.shape, np.int64)
     for split, choice in zip(curves[0].splits, by_split.T, strict=True):
         by_token[:, split.test[curves[0].owners]] = choice[:, None]
-    taken = {
-        name: np.take_along_axis(np.stack([getattr(c, name) for c in curves]), choice[None], 0)[0]
+    taken: dict[str, Any] = {
+        name: np.select(
+            [choice == n for n in range(len(curves))], [getattr(c, name) for c in curves], False
+        )
         for names, choice in ((BY_TOKEN, by_token), (_BY_SPLIT, by_split))
         for name in names
     }
