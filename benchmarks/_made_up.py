@@ -14,11 +14,13 @@ FRAME_BYTES = 2 * LAYERS * FEATURES
 _HOP = 0.02
 
 
-def write_made_up(root: Path, utterances: int) -> list[np.ndarray]:
+def write_made_up(
+    root: Path, utterances: int, layers: int = LAYERS, step: int = 1
+) -> list[np.ndarray]:
     """Each utterance takes 10 MB. Returns their states, in the order of the store's rows."""
-    shape = (FRAMES + utterances, LAYERS, FEATURES)
+    shape = (FRAMES + step * utterances, layers, FEATURES)
     values = np.random.default_rng(0).standard_normal(shape, np.float32).astype(np.float16)
-    states = {_name(number): values[number : number + FRAMES] for number in range(utterances)}
+    states = {_name(number): values[step * number :][:FRAMES] for number in range(utterances)}
     rows = [(name, name, "speaker", 0.0, FRAMES * _HOP + 0.005) for name in states]
     write_store(root, {"utterances": pl.DataFrame(rows, UTTERANCES, orient="row")}, states, MODEL)
     return list(states.values())

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 import embstore
-from benchmarks._made_up import MODEL, random_windows, write_made_up
+from benchmarks._made_up import FRAMES, MODEL, random_windows, write_made_up
 from benchmarks.harness import report, timed, timed_alone
 
-TOKENS, UTTERANCES, LAYER, TOP = 100_000, 200, 9, 20
+TOKENS, UTTERANCES, LAYER, TOP = 100_000, 600, 0, 20
 GIVEN = ["t0", "t1", "t2"]
 
 
@@ -30,7 +30,7 @@ def run(device: object) -> None:
 
 
 def _write(root: Path) -> None:
-    write_made_up(root, UTTERANCES)
+    write_made_up(root, UTTERANCES, layers=1, step=FRAMES)  # Shared frames would tie.
     windows = random_windows(2 * TOKENS, UTTERANCES, 2, 8).unique(
         ["row", "count"], maintain_order=True
     )

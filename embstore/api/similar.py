@@ -24,6 +24,7 @@ from embstore.api._errors import UsageError, our_errors
 from embstore.inputs.sheets import beside, write_csv
 from embstore.inputs.sql import holds
 from embstore.inputs.text import assumed_encoding
+from embstore.inputs.tokens import parts
 from embstore.probes.design.studied_models import probed_layers, stored_name
 from embstore.probes.distances.reading import defined
 from embstore.probes.distances.similar import find_similar
@@ -31,7 +32,7 @@ from embstore.schemas.errors import InputError, listing
 from embstore.schemas.layers import Layers, parse_layers
 from embstore.store.outputs import output_file
 from embstore.store.read.distances import Metric
-from embstore.tokens.finders import default_window
+from embstore.tokens.finders import default_window, is_sheet
 
 
 @our_errors()
@@ -73,7 +74,9 @@ def similar(
         every = tokens_where(
             store, source, find, sheet, all_speakers, None, keep_order=False
         ).tokens
-        window = window or default_window(source)
+        # A sheet's parts are at hand, so it need not be read again.
+        is_plain = is_sheet(source) and "token" in parts(every)
+        window = window or ("token" if is_plain else default_window(source))
     given, searched = _named(every, wanted), every.filter(holds(every, where))
     if searched.is_empty():
         raise InputError(f"There is nothing to search: no token has {where}.")

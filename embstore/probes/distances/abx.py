@@ -4,13 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
-import joblib
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
 
-from embstore.compute.threads import map_ahead, thread_pool
+from embstore.probes.distances.spreading import spread
 from embstore.probes.distances.triples import Cells, count_triples
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import Integers
@@ -23,8 +21,6 @@ _PACKED_TOKENS = 32
 """Small sets of tokens share a product up to this size, though most of it is then of no use."""
 _TILE_TOKENS = 256
 _TILE_DISTANCES = 2**25
-_THREADS = min(joblib.cpu_count(), 16)
-_LIBRARIES = ThreadpoolController()
 
 
 class _Tile(NamedTuple):
@@ -96,10 +92,9 @@ class Triples:
                 for own, xs, groups in sides
             ]
 
-        with _LIBRARIES.limit(limits=1, user_api="blas"), thread_pool(_THREADS) as pool:
-            for counted in map_ahead(pool, count, self._tiles, 2 * _THREADS):
-                for groups, part in counted:
-                    sums[cells.slots[cells.groups[groups.start]] :][: len(part)] += part
+        for counted in spread(count, self._tiles):
+            for groups, part in counted:
+                sums[cells.slots[cells.groups[groups.start]] :][: len(part)] += part
         return self._pairs(sums)
 
     def _pairs(self, sums: NDArray[np.float64]) -> pl.DataFrame:

@@ -1,11 +1,10 @@
 """How far tokens and speakers are from reference speakers. See docs/distances.md."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from embstore.probes.distances.spreading import spread
 from embstore.schemas.grid import Integers
 from embstore.store.read.distances import Points
 from embstore.tokens.found import Found
@@ -35,39 +34,36 @@ class Matched:
         self.found = found.narrowed(found.tokens[table["row"]], f"{few} its {' and '.join(match)}")
         self.is_reference = table["reference"]
         self._speakers = table["speaker"].to_numpy()
-        self._sizes = table.group_by("key", maintain_order=True).agg(
-            pl.len(), pl.col("reference").sum()
-        )
+        sizes = table.group_by("key", maintain_order=True).agg(pl.len(), pl.col("reference").sum())
+        self._keys = sizes.select(pl.col("len").cum_sum().alias("end"), "len", "reference").rows()
 
     def distances(self, points: Points) -> pl.DataFrame:
         """Each token's `distance`, what is `expected` of it, and its `reference_speakers`."""
-        with np.errstate(invalid="ignore", divide="ignore"):  # Of no speakers there is no mean.
-            distance, expected, voices = np.hstack(list(self._of_each_key(points)))
+        parts = spread(lambda key: self._of_one_key(points, *key), self._keys)
+        distance, expected, voices = np.hstack(list(parts))
         columns = {"distance": distance, "expected": expected}
         return pl.DataFrame(columns | {"reference_speakers": voices.astype(int)}).fill_nan(None)
 
-    def _of_each_key(self, points: Points) -> Iterator[_Numbers]:
-        start = 0
-        for _, size, references in self._sizes.rows():
-            own, speakers = points[start : start + size], self._speakers[start : start + size]
-            voices, firsts = np.unique(speakers[:references], return_index=True)
-            to_voices = _to_speakers(own, own[:references], firsts)
-            is_other = speakers[:, None] != voices
-            to_voices *= is_other
-            if self.voices > 1:
-                expected = _among_references(_means(to_voices[:references], firsts, 0), is_other)
-            else:
-                expected = _among_the_rest(to_voices[:, 0], speakers, is_other[:, 0])
-            counts = is_other.sum(axis=1)
-            yield np.array([to_voices.sum(axis=1) / counts, expected, counts])
-            start += size
+    @np.errstate(invalid="ignore", divide="ignore")  # Of no speakers there is no mean.
+    def _of_one_key(self, points: Points, end: int, size: int, references: int) -> _Numbers:
+        speakers = self._speakers[end - size : end]
+        voices, firsts = np.unique(speakers[:references], return_index=True)
+        is_other = speakers[:, None] != voices
+        to_voices = _to_speakers(points[end - size : end], references, firsts) * is_other
+        if self.voices > 1:
+            expected = _among_references(_means(to_voices[:references], firsts, 0), is_other)
+        else:
+            expected = _among_the_rest(to_voices[:, 0], speakers, is_other[:, 0])
+        counts = is_other.sum(axis=1)
+        return np.array([to_voices.sum(axis=1) / counts, expected, counts])
 
 
-def _to_speakers(tokens: Points, references: Points, firsts: Integers) -> _Numbers:
-    """(token, reference speaker)"""
-    step = max(1, _STRIP_DISTANCES // len(references))
-    strips = (tokens[start : start + step].to(references) for start in range(0, len(tokens), step))
-    return np.vstack([_means(each, firsts, 1) for each in strips])
+def _to_speakers(tokens: Points, count: int, firsts: Integers) -> _Numbers:
+    """(token, reference speaker). The first `count` tokens are the reference's."""
+    references, step = tokens[:count], max(1, _STRIP_DISTANCES // count)
+    own = [references] if count <= step else []  # Against itself it takes half the time.
+    rest = [tokens[row : row + step] for row in range(count * len(own), len(tokens), step)]
+    return np.vstack([_means(each.to(references), firsts, 1) for each in own + rest])
 
 
 def _means(values: NDArray[np.floating], firsts: Integers, axis: int) -> _Numbers:

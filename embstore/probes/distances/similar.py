@@ -13,7 +13,7 @@ from embstore.schemas.layers import Layer
 from embstore.store.format.statistics import Floats
 from embstore.store.read.array import read_ahead
 from embstore.store.read.compared import frame_counts, require_warpable
-from embstore.store.read.distances import Metric, Points
+from embstore.store.read.distances import Metric
 from embstore.store.read.reader import Store
 from embstore.store.read.views import Selection
 
@@ -36,9 +36,7 @@ def find_similar(
 ) -> pl.DataFrame:
     """`to, layer, rank, distance` and the `row` of `tokens`. Neighbours differ in `apart`."""
     selection = select_vectors(store, model, tokens, window, layers, "mean")
-    queries = [
-        each.points(metric) for each in model_values(store, model, given, window, layers, metric)
-    ]
+    queries = model_values(store, model, given, window, layers, metric)
     own = given[apart].unique(maintain_order=True)
     mine, theirs = (
         each[apart].replace_strict(own, range(len(own)), default=-1).to_numpy()
@@ -46,13 +44,11 @@ def find_similar(
     )
     # Both the batch and its distances stay within the bound.
     size = max(1, _BATCH_VALUES // max(len(layers) * len(selection.feature_names), given.height))
-    found = [Neighbours(given.height, top) for _ in layers]
+    found = [Neighbours(vectors, counts, metric, top) for vectors, counts in queries]
     batches = _frames(store, selection, size) if metric == "dtw" else _means(selection, size)
     for rows, values, counts in batches:
-        is_excluded = mine[:, None] == theirs[rows]
-        for query, vectors, nearest in zip(queries, values.swapaxes(0, 1), found, strict=True):
-            distances = query.to(Points.of(vectors, metric, counts, beside=query))
-            nearest.add(rows, np.where(is_excluded, np.inf, distances))
+        for vectors, nearest in zip(values.swapaxes(0, 1), found, strict=True):
+            nearest.add(rows, vectors, counts, mine[:, None] != theirs[rows])
     return _table(given["token"], layers, found)
 
 
