@@ -166,3 +166,7 @@ def test_a_time_course_inherits_no_classifier_of_whole_windows():
     )
     found = [(e.classifier, [*e.named_windows]) for e in load_recipe("r.toml").experiment]
     assert found == [("svm", ["CC"]), ("lda", [TIME]), ("mlp", ["C1"])]
+    with Path("r.toml").open("a") as file:
+        file.write('[[comparison]]\ntitle = "t"\nexperiment = "b"\nminus = "a"\n')
+    with pytest.raises(embstore.InputError, match="no one score"):
+        load_recipe("r.toml")

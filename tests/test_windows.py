@@ -1,4 +1,7 @@
+from types import SimpleNamespace
+
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,6 +10,7 @@ from embstore import InputError
 from embstore.schemas.grid import FrameGrid
 from embstore.schemas.layers import format_layers, parse_layers
 from embstore.schemas.window import RULES, Window
+from embstore.store.format.clips import find_clips
 from tests.support.stores import WAV2VEC2_GRID, WHISPER_GRID
 from tests.support.windows import plain_frames
 
@@ -70,6 +74,17 @@ def test_cases_worked_by_hand(window, start, end, expected):
 def test_bad_windows_are_refused(text):
     with pytest.raises(InputError, match="window"):
         Window.parse(text)
+
+
+@pytest.mark.parametrize(
+    ("context", "heard", "frames"), [("clips", (2360, 3640), 3), ("cutoff", (0, 3640), 4)]
+)
+def test_an_anchored_window_is_its_own_clip_and_ends_a_cut_off(context, heard, frames):
+    feature_set = SimpleNamespace(grid=WAV2VEC2_GRID, context=context, padded_to=0)
+    spans = pl.DataFrame({"start": [1000], "end": [3000], "length": [9000]})
+    clips = find_clips(feature_set, spans, Window.parse("P@end:-40..40ms"))
+    assert clips.table.select("start", "stop").row(0) == heard
+    assert clips.frames.count.tolist() == [frames]
 
 
 @given(st.sets(st.integers(0, 48), min_size=1))

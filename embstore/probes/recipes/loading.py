@@ -153,6 +153,12 @@ def _check_names(recipe: Recipe, place: str) -> None:
     for section, names in sections.items():
         if repeated := [name for name, count in names.items() if count > 1]:
             raise InputError(f'{place}, {section} "{repeated[0]}", name: It is used twice.')
+    timed = {each.name for each in recipe.experiment if each.time}
+    for each in (e for e in recipe.comparison if {e.experiment, e.minus} & timed):
+        raise InputError(
+            f'{place}, comparison "{each.title}": A time course has no one score to compare. '
+            "Compare experiments that have its anchored window under windows."
+        )
     known = [each.name for each in recipe.experiment]
     mentions = [
         *((f'figure "{e.name}", experiments', sorted(e.names)) for e in recipe.figure),

@@ -31,7 +31,7 @@ def draw(
     columns = min(_COLUMNS, max(len(steps[0].layers) for steps in courses))
     inches = _PANEL_INCHES * (2 if columns < 3 else 1)
     lines = [-(-len(steps[0].layers) // columns) for steps in courses]
-    heights = [0.7 + (inches + 0.15) * each for each in lines]
+    heights = [0.7 + (inches + 0.35) * each for each in lines]
     figure.set_size_inches(1.5 + inches * columns, sum(heights))
     parts = figure.subfigures(len(courses), height_ratios=heights, squeeze=False)[:, 0]
     for steps, part, count in zip(courses, parts, lines, strict=True):
