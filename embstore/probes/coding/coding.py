@@ -1,7 +1,7 @@
 """From a store and a person's codes, or a saved coder, to a code for every token."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,11 +14,12 @@ from embstore.probes.coding.saved import SavedCoder
 from embstore.probes.coding.suggesting import next_tokens
 from embstore.probes.coding.training import require_enough, train
 from embstore.probes.coding.views import Views
-from embstore.probes.design.labels import settled
+from embstore.probes.design.labels import settled, type_of
 from embstore.probes.design.sampling import lottery
 from embstore.probes.design.studied_corpus import StudiedCorpus
 from embstore.probes.estimators.contract import Advance
 from embstore.probes.recipes.recipe import Experiment, LabelType
+from embstore.schemas.errors import InputError, listing
 from embstore.store.read.reader import Store
 from embstore.tokens.codes import DRAWN, IS_CODED, UNSURE, coding_sheet
 from embstore.tokens.coding_job import Job
@@ -141,6 +142,14 @@ def apply(
     views, tokens = coder.views.within(store), job.tokens
     values = from_outputs(stored_outputs(store, views, tokens, [coder.model], advance))[:, 0]
     classes = None if coder.classes is None else pl.Series(coder.classes)
+    codes = job.codes["code"]
+    if classes is None:
+        type_of(codes.drop_nulls().alias(job.label), "number")
+    elif codes.dtype.is_numeric() and classes.dtype.is_numeric():  # 1.0 is the class 1.
+        if (alike := codes.cast(classes.dtype)).eq_missing(codes).all():
+            job = replace(job, codes=job.codes.with_columns(alike))
+        else:
+            raise InputError(f"The coder's classes are {listing(classes)}, and the codes differ.")
     guesses = Guesses(classes, values, values, coder.shares)
     some = tokens[lottery(tokens["token"], seed).arg_sort()[:_COMPARED]]
     caution = coder.strangeness(views.vectors(store, some))

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
+from embstore.compute.lanes import one_blas_thread
 from embstore.probes.coding.coder import Blend
 from embstore.probes.coding.views import STRETCHES, Views
 from embstore.probes.design.folds import Mask, Targets
@@ -64,6 +65,7 @@ def from_outputs(outputs: Floats) -> Floats:
     return outputs if outputs.shape[-1] == 1 else np.asarray(special.softmax(outputs, axis=-1))
 
 
+@one_blas_thread()
 def stored_outputs(
     store: Store,
     views: Views,

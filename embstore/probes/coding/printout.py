@@ -28,8 +28,8 @@ def summary(coding: Coding) -> str:
     left = job.codes.filter(~IS_CODED, ~pl.col("excluded")).height
     text = f"The model coded {counted(left, 'token')}."
     if len(codes):
-        classes = "" if coding.guesses.classes is None else f": {class_counts(codes)}"
-        text = f"A person coded {len(codes):,}, {random:,} of them drawn at random{classes}. {text}"
+        classes = "" if coding.guesses.classes is None else f" as {class_counts(codes)}"
+        text = f"A person coded {len(codes):,}{classes}, of which {random:,} were random. {text}"
     if unsure:
         text += f" {unsure:,} that a person was unsure of count as uncoded."
     return f'"{job.label}" in {counted(job.tokens.height, "token")}. {text}'

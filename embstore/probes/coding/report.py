@@ -92,7 +92,7 @@ def _methods(coding: Coding) -> Iterator[tuple[str, str]]:
     yield (
         "Coder",
         f"It saw layers {format_layers(views.layers)} of {views.model}, averaged over each third "
-        f"of {listing(views.windows)} and over the {SURROUNDINGS_MS} ms on either side. It was "
+        f"of the window ({listing(views.windows)}) and over the {SURROUNDINGS_MS} ms on either side. It was "
         f"{Coder.DESCRIPTION}. It learnt from {len(coding.coder.learnt):,} of a person's codes"
         f"{'' if quality else ', and was loaded from an earlier coding'}.",
     )

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from embstore.compute.lanes import one_blas_thread
 from embstore.probes.coding.guesses import Guesses
 from embstore.probes.design.sampling import lottery
 from embstore.probes.estimators.contract import Floats
@@ -47,6 +48,7 @@ def next_tokens(
     return table[turns.argsort(kind="stable")]
 
 
+@one_blas_thread()
 def _most_useful(
     tokens: pl.DataFrame, guesses: Guesses, rows: Integers, count: int, seed: int
 ) -> list[int]:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
+from embstore.compute.lanes import one_blas_thread
 from embstore.probes.coding.coder import Blend, Coder
 from embstore.probes.coding.guesses import Guesses, choose, class_shares, from_outputs
 from embstore.probes.design.folds import Mask, Split, Targets, TooLittleData, make_splits
@@ -77,6 +78,7 @@ class Training:
     def scores_among(self, tested: Mask) -> dict[str, float]:
         return scores_of(self.examples.labels[tested], self.held_out[tested], self.shares)
 
+    @one_blas_thread()
     def learning_curve(self) -> pl.DataFrame:
         """Balanced accuracy or Pearson's r, by the number of codes that each fold learnt from."""
         random = np.random.default_rng(self.examples.seed)
@@ -129,6 +131,7 @@ class Training:
         return from_outputs(outputs)
 
 
+@one_blas_thread()
 def train(
     tokens: pl.DataFrame,
     codes: pl.DataFrame,
