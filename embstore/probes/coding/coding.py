@@ -152,8 +152,12 @@ def apply(
             raise InputError(f"The coder's classes are {listing(classes)}, and the codes differ.")
     guesses = Guesses(classes, values, values, coder.shares)
     some = tokens[lottery(tokens["token"], seed).arg_sort()[:_COMPARED]]
-    caution = coder.strangeness(views.vectors(store, some))
-    return Coding(store, job, by, seed, coder, guesses, None, [caution] if caution else [])
+    cautions = list(filter(None, [coder.strangeness(views.vectors(store, some))]))
+    if learnt := coder.has_learnt(tokens["token"].filter(codes.is_not_null())).sum():
+        cautions.append(
+            f"The coder learnt from {learnt:,} of these codes, so they correct no rate."
+        )
+    return Coding(store, job, by, seed, coder, guesses, None, cautions)
 
 
 def _with_times(tokens: pl.DataFrame, utterances: pl.DataFrame) -> pl.DataFrame:

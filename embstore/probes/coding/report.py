@@ -92,8 +92,9 @@ def _methods(coding: Coding) -> Iterator[tuple[str, str]]:
     yield (
         "Coder",
         f"It saw layers {format_layers(views.layers)} of {views.model}, averaged over each third "
-        f"of the window ({listing(views.windows)}) and over the {SURROUNDINGS_MS} ms on either side. It was "
-        f"{Coder.DESCRIPTION}. It learnt from {len(coding.coder.learnt):,} of a person's codes"
+        f"of the window ({listing(views.windows)}) and over the {SURROUNDINGS_MS} ms on either "
+        f"side. It was {Coder.DESCRIPTION}. "
+        f"It learnt from {len(coding.coder.learnt):,} of a person's codes"
         f"{'' if quality else ', and was loaded from an earlier coding'}.",
     )
     if coding.guesses.classes is not None:
