@@ -52,6 +52,8 @@ sys.modules.update(dict.fromkeys(["torch", "transformers", "sklearn", "soundfile
 import embstore.store.backends.remote, embstore.service.server
 run("--help", "info", "verify", "tokens ccr --where LPAD(word,5)<>'' --out \\u0283.csv",
     *(f"export --tokens ccr --window C1:50% --out out.{end}" for end in ("parquet", "csv", "npz")))
+store, words = embstore.open("store"), embstore.find_tokens("store", "words")[:2]
+assert store.distances(store.models[0], words, words, "word", metric="dtw").any()
 names = [name for name in sys.modules if name[:9] == "embstore." and "embstore.cli" not in name]
 with open("used", "w") as used:
     print(*(sys.modules[name].__file__ for name in names), file=used)

@@ -123,3 +123,15 @@ def test_the_projection_is_of_the_chosen_tokens_means(cli, phones):
 def test_a_measure_that_cannot_be_taken_says_why(phones, kind, keys, message):
     with pytest.raises(InputError, match=message):
         embstore.measure("store", kind, "phones", **keys)
+
+
+def test_a_report_shows_measures_with_their_own_tokens_and_an_experiments(cli, phones):
+    Path("mine.toml").write_text(
+        RECIPE + '[[measure]]\nname = "plane"\nkind = "projection"\nexperiment = "words"\n'
+        '[[experiment]]\nname = "words"\ntokens = "words"\nlabel = "word"\nwindows = ["word"]\n'
+        'layers = "1"\nclassifier = "logistic"\nbaselines = []\n'
+    )
+    cli("study", "mine.toml", "--out", "out")
+    assert Path("out/report.html").read_text().count("<img") == 3
+    assert set(pl.read_csv("out/measure_plane.tokens.csv")["label"]) == {"hand", "test"}
+    assert pl.read_csv("out/measure_vowels.csv")["layer"].to_list() == [1, 2]
