@@ -31,7 +31,7 @@ class Formants(Acoustic):
     by_speaker = True
     method = f"F1 to F3 {_METHOD}"
     ceiling = _HIGH_CEILING
-    rate = SAMPLE_RATE
+    recorded_rate = SAMPLE_RATE
     """The recording's own, above half of which there is nothing to find."""
 
     def __init__(self, spec: ModelSpec) -> None:
@@ -55,7 +55,7 @@ class Formants(Acoustic):
 
     def adapted(self, setting: float, rate: int) -> Self:
         adapted = copy(self)
-        adapted.ceiling, adapted.rate = setting, rate
+        adapted.ceiling, adapted.recorded_rate = setting, rate
         return adapted
 
     def measure(self, wave: Tensor) -> Tensor:
@@ -64,7 +64,7 @@ class Formants(Acoustic):
         times = self.grid.times(0, self.grid.count(len(wave)))
         values = np.full((len(times), self.features), np.nan)
         if len(wave) > _PRAAT_WINDOW:
-            ceiling = min(self.ceiling, self.rate / 2)
+            ceiling = min(self.ceiling, self.recorded_rate / 2)
             sound = parselmouth.Sound(wave.double().cpu().numpy(), SAMPLE_RATE)
             track = sound.to_formant_burg(
                 time_step=HOP / SAMPLE_RATE,
