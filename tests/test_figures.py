@@ -28,7 +28,7 @@ from tests.support.stores import random_states, write_store
 
 GREY = "0.35"
 """Of a baseline that all lines share."""
-WINDOWS = ["CC", "C1:50%"]
+WINDOWS = ["CC", "word:50%"]
 SETTINGS = {"classifier": "logistic", "settings": {"C": 1}}
 
 
@@ -85,7 +85,7 @@ def test_each_window_has_its_own_scores_bands_and_baselines(analysis):
 def test_a_figure_names_its_label_classifier_sample_and_band(analysis, kind):
     text = drawn(analysis, kind).get_suptitle().replace("\n", " ")
     tokens = analysis.run.designs[0].tokens.height
-    assert "Label: reduced. Window: CC, C1:50%. Classifier: logistic regression." in text
+    assert "Label: reduced. Window: CC, word:50%. Classifier: logistic regression." in text
     assert f"Tested on {tokens} tokens from 9 held-out speakers" in text
     assert ("95% intervals" in text) == (kind != "confusion")
 

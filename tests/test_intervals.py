@@ -1,5 +1,7 @@
 """Intervals, against simulations in which the truth is known."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -11,6 +13,7 @@ from embstore.probes.analysis.bootstrap import difference, estimate
 from embstore.probes.analysis.scores import METRICS
 from embstore.probes.design.experiments import Design
 from embstore.probes.design.folds import Split
+from embstore.probes.design.studied_corpus import StudiedCorpus
 from embstore.probes.fit.curve import Curve, spread
 from embstore.probes.recipes.recipe import Experiment, Folds
 from embstore.tokens.found import Found
@@ -23,7 +26,8 @@ def design_of(labels, speakers, label_type="classes", words=None, count=4):
     folds = Folds(unseen=None if words is None else "word")
     experiment = Experiment(name="x", tokens="x", label="y", windows=["x"], folds=folds)
     splits = [Split(n + 1, speakers % count != n, speakers % count == n) for n in range(count)]
-    return Design(experiment, None, Found(tokens), label_type, pl.Series(labels), splits, tokens)
+    corpus, sample = StudiedCorpus(SimpleNamespace(utterances=tokens)), Found(tokens)
+    return Design(corpus, experiment, None, sample, label_type, pl.Series(labels), splits, tokens)
 
 
 def curve_of(design, predicted, **more):

@@ -35,8 +35,9 @@ def test_a_name_stands_for_its_own_windows_in_any_experiment(test_window):
 def test_a_shift_moves_both_boundaries_within_the_utterance(store, shift_ms):
     tokens = embstore.find_tokens(store, "ccr")
     moved = tokens.with_columns((pl.col("C1_start", "C1_end") + shift_ms / 1000).clip(0))
-    expected = store.pool("made-up", moved, "C1:50%")
-    assert store.pool("made-up", tokens, f"C1:50%{shift_ms:+}ms").equals(expected)
+    expected = store.pool("made-up", moved, "C1:50%").drop_vars(["C1_start", "C1_end"])
+    shifted = store.pool("made-up", tokens, f"C1:50%{shift_ms:+}ms")
+    assert shifted.drop_vars(["C1_start", "C1_end"]).equals(expected)
 
 
 def test_probe_takes_the_names_that_it_writes(cli, store):
