@@ -12,6 +12,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from threading import Lock
 
@@ -210,12 +211,13 @@ class CodeSheet:
             for token, drawn, code, number in zip(*columns, strict=True)
             if drawn and {code, number} <= {"", *cells.MISSING}
         ]
-        return State(self._read(sheet), cells.unescaped(pl.Series(waiting, dtype=str)).to_list())
+        tokens = cells.unescaped(pl.Series(waiting, dtype=pl.String))
+        return State(self._read(sheet), tokens.to_list())
 
     def _commit(self, grid: _Grid, change: _Change) -> None:
         grid.put(change.token, change.after)
         self._save(grid, self._state_of(grid))  # What embstore code would refuse is not written.
-        with open(self._journal, "ab", opener=lambda *how: os.open(*how, 0o600)) as journal:
+        with open(self._journal, "ab", opener=partial(os.open, mode=0o600)) as journal:
             journal.write(f"\n{json.dumps(asdict(change))}".encode())
         sync(self._journal)
 

@@ -47,8 +47,8 @@ class ProbeErrors:
             rows = rows.select("token", error.abs().alias(ERROR), **named)
             caption = f"Mean error {rows.select(pl.col(ERROR).mean()).item() or 0:.3g}"
         else:
-            outcome = pl.when(pl.col("label") == pl.col("predicted")).then(pl.lit("right"))
-            outcome = outcome.otherwise(pl.lit("wrong")).alias(OUTCOME)
+            right = pl.when(pl.col("label") == pl.col("predicted")).then(pl.lit("right"))
+            outcome = right.otherwise(pl.lit("wrong")).alias(OUTCOME)
             rows = rows.select("token", outcome, pl.col("probability").alias(_CONFIDENCE), **named)
             caption = f"{(rows[OUTCOME] == 'wrong').sum():,} wrong"
         caption = f"{caption} of {rows.height:,} tested"

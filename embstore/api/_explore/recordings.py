@@ -46,7 +46,9 @@ class Recordings:
         if not self._paths:
             raise InputError(f"{corpus} has no audio files. Give --audio the corpus's folder.")
         seen = store.table("sources").select("file", "stamp", "content").unique()
-        self._contents = {(file, then): content for file, then, content in seen.iter_rows()}
+        self._contents: dict[tuple[str, str], str] = {
+            (file, then): content for file, then, content in seen.iter_rows()
+        }
         self._encoded = store.table("sources").select("utterance", "audio")
         self._found: dict[str, Path] = {}
         self._searching = Lock()

@@ -156,7 +156,9 @@ class Pretrained(Encoder):
 
     @cached_property
     def extractor(self) -> Any:
-        from transformers.models.auto.feature_extraction_auto import FEATURE_EXTRACTOR_MAPPING_NAMES
+        from transformers.models.auto.feature_extraction_auto import (  # type: ignore[attr-defined]
+            FEATURE_EXTRACTOR_MAPPING_NAMES,
+        )
 
         settings = self.checkpoint.preprocessing
         name = settings.get("feature_extractor_type", "")

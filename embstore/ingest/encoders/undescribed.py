@@ -27,7 +27,9 @@ class Undescribed(Pretrained):
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         """It measures one block with random weights, so a refusal costs no download."""
-        from transformers.models.auto.feature_extraction_auto import FEATURE_EXTRACTOR_MAPPING_NAMES
+        from transformers.models.auto.feature_extraction_auto import (  # type: ignore[attr-defined]
+            FEATURE_EXTRACTOR_MAPPING_NAMES,
+        )
         from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
 
         family, settings = checkpoint.config.get("model_type"), checkpoint.encoder_settings

@@ -57,7 +57,8 @@ def choose(probabilities: Floats, shares: Floats) -> Integers:
 def class_shares(labels: Targets, others: Floats) -> Floats:
     """Among the coded tokens and all others, of which those that were read stand for the rest."""
     counts = np.bincount(labels.astype(np.int64), minlength=others.shape[1])
-    return (counts + len(others) * np.nanmean(others, axis=0)) / (len(labels) + len(others))
+    expected: Floats = counts + len(others) * np.nanmean(others, axis=0)
+    return expected / (len(labels) + len(others))
 
 
 def from_outputs(outputs: Floats) -> Floats:

@@ -67,8 +67,8 @@ class Quality:
     @cached_property
     def curve(self) -> Curve:
         predicted = self.training.predicted[None].astype(np.float64)
-        place = self.views.windows[0], [], self.training.splits
-        return Curve(self.design, "coder", self.views.model, *place, predicted)
+        window, splits = self.views.windows[0], self.training.splits
+        return Curve(self.design, "coder", self.views.model, window, [], splits, predicted)
 
     def estimate(self, curve: Curve, among: Mask | bool = True) -> Estimate:
         seed = self.training.examples.seed
@@ -124,7 +124,8 @@ class Quality:
             doubts = errors / (DOUBT_ERRORS * np.sqrt(np.square(errors).mean()) or 1)
             ours = pl.DataFrame({"model": training.predicted})
         else:
-            odds, own = training.held_out / training.shares, (np.arange(len(labels)), labels)
+            odds = training.held_out / training.shares
+            own = np.arange(len(labels)), labels.astype(np.int64)
             doubts = DOUBT * odds.sum(axis=1) / odds[own].clip(1e-300)
             guessed = training.classes.gather(training.predicted)
             ours = pl.DataFrame({"model": guessed, "probability": training.held_out[own].round(4)})
@@ -141,9 +142,10 @@ class Quality:
     def agreement(self) -> pl.DataFrame:
         """Between each two people, on the tokens that both coded."""
         is_number, rows = self.training.classes is None, []
+        dtype = pl.Float64 if is_number else pl.String
         columns = [self.job.codes["code"].alias(self.job.label), *self.job.others]
         for first, second in combinations(columns, 2):
-            pair = pl.DataFrame([first, second]).cast(float if is_number else str, strict=False)
+            pair = pl.DataFrame([first, second]).cast(dtype, strict=False)
             a, b = (each.to_numpy() for each in pair.drop_nulls())
             if len({*a, *b}) < 2:
                 continue

@@ -119,7 +119,7 @@ def corrected(sample: Sample, *, are_shares: bool = True) -> Floats:
         sums = np.array([np.bincount(units, each) for each in columns]).T
         sums = sums.sum(axis=0) - np.vstack([0 * sums[:1], sums])
         means = sums[:, :-1] / sums[:, -1:].clip(1)
-        return np.where(sums[:, -1:] > 0, means, means[0])
+        return np.asarray(np.where(sums[:, -1:] > 0, means, means[0]))
 
     every = np.ones(len(truth), bool)
     inferred = means(trusted, others, others) + means(errors, random, random)
@@ -169,7 +169,7 @@ def _uncorrected(truth: Floats, labelled: Floats, coded: Mask) -> Floats:
     """The mean of the labels, where those that the model gave stand for any that it has not."""
     given = labelled[~coded & ~np.isnan(labelled[:, 0])]
     if not len(given):
-        return truth.mean(axis=0)
+        return np.asarray(truth.mean(axis=0))
     return np.asarray((truth[coded].sum(axis=0) + (~coded).sum() * given.mean(axis=0)) / len(truth))
 
 

@@ -80,8 +80,8 @@ def _draw(quality: Quality, figure: Figure) -> None:
     names = [
         f"{w}, {each}" if views.windows[1:] else each for w in views.windows for each in STRETCHES
     ]
-    places = MaxNLocator(12, integer=True).tick_values(0, len(views.layers) - 1).astype(int)
-    places = np.unique(places.clip(0, len(views.layers) - 1))
+    ticks = MaxNLocator(12, integer=True).tick_values(0, len(views.layers) - 1)
+    places = np.unique(np.array(ticks, int).clip(0, len(views.layers) - 1))
     weights.set_xticks(places, [str(views.layers[each]) for each in places])
     weights.set_yticks(range(len(names)), names)
     weights.set(title="What the coder listens to", xlabel="Layer")

@@ -65,7 +65,7 @@ class Training:
         usual = self.codes[DRAWN].ne_missing(SUGGESTED).to_numpy()[self.rows]
         labels = self.examples.labels
         lacks_class = self.classes is not None and len(set(labels[usual])) < len(set(labels))
-        return usual | (usual.sum() < MIN_CODES or lacks_class)
+        return np.asarray(usual | (usual.sum() < MIN_CODES or lacks_class))
 
     @property
     def predicted(self) -> Targets:

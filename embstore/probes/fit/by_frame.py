@@ -52,7 +52,8 @@ class ByFrame:
                 train, own = split.train.repeat(counts), counts[split.train]
                 examples = Examples(
                     frames[train],
-                    *(each.repeat(counts)[train] for each in (design.targets, design.units)),
+                    design.targets.repeat(counts)[train],
+                    design.units.repeat(counts)[train],
                     [Split(s.fold, s.train.repeat(own), s.test.repeat(own)) for s in inner],
                     min_max=probe.min_max,
                     seed=self._plan.recipe.seed,

@@ -119,7 +119,8 @@ def run_plan(
         ledger.run(probe_jobs(), pool, within_memory(2 * workers, largest))
     if by_step or by_frame:
         with fit_workers(device, share_memory=True) as (pool, workers), one_blas_thread():
-            for own in (*by_step.values(), *by_frame.values()):
+            fitters: list[ByStep | ByFrame] = [*by_step.values(), *by_frame.values()]
+            for own in fitters:
                 ledger.run(own.jobs(device), pool, workers)
     done = started | by_frame
     curves = {probe: done[probe].curve() for probe in plan.probes if probe in done}

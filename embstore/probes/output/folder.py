@@ -10,7 +10,7 @@ import polars.selectors as cs
 
 from embstore.inputs.cells import unescaped
 from embstore.inputs.sheets import write_csv
-from embstore.probes.recipes.recipe import Recipe
+from embstore.probes.recipes.recipe import Experiment, Measure, Recipe
 from embstore.store.outputs import output_folder, require_outside_stores
 
 RECORD = "run.json"
@@ -49,7 +49,7 @@ def drafting(folder: Path, command: str, sheets: Iterable[str] = ()) -> Iterator
 
 
 def sheets_of(recipe: Recipe) -> list[str]:
-    sources = (*recipe.experiment, *recipe.measure)
+    sources: list[Experiment | Measure] = [*recipe.experiment, *recipe.measure]
     tables = (t for each in sources for t in (each.tokens, each.corrections, each.metadata))
     return [each for each in tables if isinstance(each, str)]
 

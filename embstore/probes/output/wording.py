@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from fractions import Fraction
 
 from embstore.probes.design.experiments import Design
 from embstore.probes.fit.curve import Curve
@@ -34,7 +35,8 @@ def chosen(curve: Curve) -> str:
 def anchor(step: Curve) -> str:
     """Such as "the start of the phone"."""
     window = Window.parse(step.window)
-    point = {0: "the start", 1: "the end"}.get(window.low, f"{float(100 * window.low):g}%")
+    ends = {Fraction(0): "the start", Fraction(1): "the end"}
+    point = ends.get(window.low, f"{float(100 * window.low):g}%")
     return f"{point} of the {window.part}"
 
 

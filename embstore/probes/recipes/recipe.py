@@ -81,8 +81,8 @@ class Step(_Section, frozen=True):
     """One step of sampling."""
 
     where: str | None = None
-    cap: int | None = Field(None, ge=1)
-    minimum: int | None = Field(None, ge=1)
+    cap: int | None = Field(default=None, ge=1)
+    minimum: int | None = Field(default=None, ge=1)
     balance: str | None = None
     per: Names = ()
 
@@ -125,7 +125,7 @@ class Experiment(_Named, frozen=True):
     columns: dict[str, str] = {}
     where: str | None = None
     sample: tuple[Step, ...] = ()
-    cap: int | None = Field(None, ge=1)
+    cap: int | None = Field(default=None, ge=1)
     """At most this many tokens of a class, after the steps of `sample`."""
     each: str | None = None
 
@@ -147,8 +147,8 @@ class Experiment(_Named, frozen=True):
     generalise: bool = False
     each_frame: bool = False
     test_window: WindowText | None = None
-    shifts_ms: tuple[int, ...] = Field((0,), min_length=1)
-    models: Names = Field((EACH_MODEL,), min_length=1)
+    shifts_ms: tuple[int, ...] = Field(default=(0,), min_length=1)
+    models: Names = Field(default=(EACH_MODEL,), min_length=1)
     layers: Annotated[tuple[Layer, ...], BeforeValidator(_layers)] | None = None
     statistic: Literal["mean", "std", "max", "centre", "frames"] = "mean"
     normalise: Literal["speaker", "none"] = "none"
@@ -279,19 +279,19 @@ class Measure(_Named, frozen=True):
     sample: tuple[Step, ...] = ()
     label_case: Literal["merge", "keep"] | None = None
     speaker_case: Literal["merge", "keep"] | None = None
-    models: Names = Field((EACH_MODEL,), min_length=1)
+    models: Names = Field(default=(EACH_MODEL,), min_length=1)
     layers: Annotated[tuple[Layer, ...], BeforeValidator(_layers)] | None = None
 
     where: str | None = None
     window: WindowText | None = None
     against: Names = ()
     """Models to compare with. By default its own are compared with each other."""
-    label: str = Field("", validation_alias=AliasChoices("label", "on"))
+    label: str = Field(default="", validation_alias=AliasChoices("label", "on"))
     by: Names | None = None
     across: Names | None = None
     metric: Literal["cosine", "euclidean", "dtw"] = "cosine"
-    cap: int | None = Field(None, ge=1)
-    cap_across: int | None = Field(None, ge=1)
+    cap: int | None = Field(default=None, ge=1)
+    cap_across: int | None = Field(default=None, ge=1)
 
     @property
     def named_columns(self) -> list[str]:
@@ -330,7 +330,7 @@ class Recipe(_Named, frozen=True):
     description: str = ""
     encode: Names = ()
     """The models that `ingest --for` takes unless told."""
-    seed: int = Field(42, ge=0, lt=2**32)
+    seed: int = Field(default=42, ge=0, lt=2**32)
     by: Names | None = None
     """Columns to break scores down by. None for every column that sorts speakers into groups."""
     experiment: tuple[Experiment, ...] = ()

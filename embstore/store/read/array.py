@@ -121,7 +121,8 @@ def read_ahead(read: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iter
 
 def rows_of(starts: Integers, counts: Integers) -> Integers:
     """Every row of these spans, end to end."""
-    return np.arange(counts.sum()) + np.repeat(starts + counts - counts.cumsum(), counts)
+    shifts: Integers = np.repeat(starts + counts - counts.cumsum(), counts)
+    return np.arange(len(shifts)) + shifts
 
 
 def _distinct(rising: Integers) -> Integers:

@@ -66,7 +66,7 @@ class _Picked:
     def tasks(self) -> list[tuple[int, Callable[[], Floats]]]:
         """Each with its number of items. They carry no more of the source than they read."""
         if not all(self.shape):
-            return [(len(self.picks[0]), partial(np.empty, self.shape, np.float32))]
+            return [(len(self.picks[0]), partial[Floats](np.empty, self.shape, np.float32))]
         whole = self.source.take(*self.picks[:2])
         items, layers = map(np.arange, whole.shape[:2])
         parts = [whole]

@@ -95,7 +95,7 @@ def _fill(
     if not feature_set.compressed and are_sound(chunks):
         return
     stored = np.split(data, sizes.cumsum()[:-1])
-    for owner, each, chunk in zip(owners, stored, chunks, strict=True):
+    for owner, each, chunk in zip(owners.tolist(), stored, chunks, strict=True):
         if not is_sound(each):
             raise files.damage(paths[owner], "damaged")
         if feature_set.compressed:

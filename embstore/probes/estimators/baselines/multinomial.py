@@ -38,13 +38,14 @@ def multinomial(
         loss += penalty * np.vdot(weights[:-1], weights[:-1]) / 2
         return float(loss), chances / totals[:, None]
 
-    weights = np.zeros((terms.shape[1], len(sizes)), np.float32)
+    weights: Matrix = np.zeros((terms.shape[1], len(sizes)), np.float32)
     if start is not None and start.weights.shape == weights[:-1].shape:
         weights[:-1], weights[-1] = start.weights, start.bias
     odds = terms @ weights
     loss, chances = tried(weights, odds)
     history: deque[tuple[Matrix, Matrix]] = deque(maxlen=_MEMORY)
-    moved = before = weights
+    moved: Matrix = weights
+    before: Matrix = weights
     for number in range(_MAX_STEPS):
         stop_if_abandoned()
         if number % _MEMORY == 0:
@@ -61,7 +62,7 @@ def multinomial(
             lower, chances = tried(weights + moved, odds + shift)
             if lower < loss:
                 break
-            moved, shift = moved / 3, shift / 3
+            moved, shift = moved / np.float32(3), shift / 3
         else:
             break
         weights, odds, loss = weights + moved, odds + shift, lower

@@ -65,4 +65,4 @@ def _draw_scores(
 def _name(curve: Curve, leader: Curve) -> str:
     if curve is leader.beside:
         return f"linear, {panels.BESIDE}"
-    return curve.key.get("pooling", curve.model.removesuffix(f" on {leader.model}"))
+    return str(curve.key.get("pooling", curve.model.removesuffix(f" on {leader.model}")))
