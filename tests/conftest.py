@@ -56,3 +56,10 @@ def test_data():
     if not os.environ.get("EMBSTORE_TEST_DATA"):
         pytest.skip("EMBSTORE_TEST_DATA is not set")
     return Path(os.environ["EMBSTORE_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def explored(tmp_path_factory):
+    from tests.support.explored import write_explored
+
+    return write_explored(tmp_path_factory.mktemp("explored"))

@@ -66,7 +66,7 @@ def run_app(
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
         raise InputError(
-            f"Cannot listen on {name}:{port}: {error.strerror}. Choose another --host or --port."
+            f"Cannot listen on {name}:{port}: {error.strerror}. Choose another address or --port."
         ) from error
     with listener, suppress(KeyboardInterrupt):  # Ctrl-C is how it is meant to end.
         # Otherwise each small answer waits 40 ms for the acknowledgement of its headers.

@@ -181,14 +181,17 @@ class Explorer:
                 name: np.divide(each, SAMPLE_RATE).tolist() for name, each in stretches.items()
             },
             "shown": [start / SAMPLE_RATE, stop / SAMPLE_RATE],
-            "columns": {} if blind else _plain(own).row(0, named=True),
+            "columns": _plain(own).row(0, named=True),
             "frames": self._frames(own, plane),
         }
         overlaps = (pl.col("end") > start / SAMPLE_RATE) & (pl.col("start") < stop / SAMPLE_RATE)
         for tier in ("words", "phones"):
             found = self.store.table(tier).filter(overlaps, utterance=utterance)
-            hidden = blind and tier == "phones"
-            about[tier] = [] if hidden else found.select("start", "end", "label").rows()
+            about[tier] = found.select("start", "end", "label").rows()
+        if blind:
+            about |= {"columns": {}, "phones": []}
+            if self.coder and self.coder.label == "word":
+                about |= {"word": None, "words": []}
         try:
             wave = self._read(utterance, start, stop)
         except InputError as error:
