@@ -27,6 +27,8 @@ from tests.support.corpora import noise, write_audio
 from tests.support.explored import MODEL, exploring, written
 from tests.support.servers import running, static_files
 
+OVERLAPPED = {"keep": ["overlapped"]}
+
 
 @pytest.fixture(scope="module")
 def explorer(explored):
@@ -134,7 +136,7 @@ def test_the_sound_is_what_was_encoded_and_is_found_by_content_alone(interview):
     Path("moved").mkdir()
     shutil.copy("corpus/a.wav", "moved/renamed.wav")
     write_audio(Path("moved/a.wav"), noise(4))
-    ann, _ = turns(embstore.explore("store", audio="moved"))
+    ann, _ = turns(embstore.explore("store", audio="moved", find=OVERLAPPED))
     np.testing.assert_allclose(ann(), interview[24_000], atol=1e-6)
     whole = soxr.resample(soundfile.read("corpus/a.wav")[0][:, 1], 44_100, 16_000)
     np.testing.assert_allclose(ann(), whole[16_000:40_000], atol=1e-4)
@@ -145,7 +147,7 @@ def test_the_sound_is_what_was_encoded_and_is_found_by_content_alone(interview):
 
 @pytest.mark.parametrize("cause", ["removed", "redacted"])
 def test_a_withdrawn_or_redacted_turn_is_not_played_even_under_another(interview, cause):
-    explorer = embstore.explore("store", audio="corpus")
+    explorer = embstore.explore("store", audio="corpus", find=OVERLAPPED)
     ann, bo = turns(explorer)
     assert bo().any()
     if cause == "removed":
@@ -277,3 +279,10 @@ def test_a_new_sheet_inherits_nothing_and_bad_input_changes_nothing(coding, expl
     assert written()["variant"].to_list() == ["b"]
     with pytest.raises(embstore.InputError, match="inside the store"):
         embstore.explore(explored / "store", "ccr", codes=explored / "store/c.csv", label="x")
+
+
+def test_a_new_row_takes_no_label_from_the_aligner(coding, explorer):
+    heard = explorer.tokens[:1].select("token", "speaker", "reduced")
+    heard.write_csv("codes.csv")
+    coding().answer(explorer.tokens["token"][-1], "a")
+    assert written().select("speaker", "reduced", "variant").row(1) == ("s7", None, "a")

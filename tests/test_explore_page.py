@@ -1,8 +1,10 @@
 """The page of `embstore explore` in Chromium. Any console error or foreign request fails a test."""
 
+import json
 import re
 import shutil
 from contextlib import ExitStack
+from urllib.parse import parse_qs
 
 import numpy as np
 import polars as pl
@@ -87,9 +89,10 @@ def test_the_map_and_its_table_are_kept_in_the_address(visit):
     expect(count).to_have_text(f"{kept.height} tokens")
     expect(page.locator("#caption")).to_contain_text(f"{kept.height} points")
 
+    page.wait_for_timeout(250)  # Points glide to their places.
     page.click("#lasso")
     box = page.locator("#points").bounding_box()
-    for number, (x, y) in enumerate([(0.5, 0.01), (0.99, 0.01), (0.99, 0.99), (0.5, 0.99)]):
+    for number, (x, y) in enumerate([(0.01, 0.01), (0.99, 0.01), (0.99, 0.5), (0.01, 0.5)]):
         page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"])
         number or page.mouse.down()
     page.mouse.up()
@@ -101,9 +104,11 @@ def test_the_map_and_its_table_are_kept_in_the_address(visit):
         page.click("#download")
     chosen = embstore.find_tokens(page.explorer.store, download.value.path())
     plane = page.explorer.start().model_copy(update={"layer": 3, "centred": True}).plane
-    across = page.explorer.map(plane)["points"][:, 0]
-    right = tokens.filter(across > (across.min() + across.max()) / 2, "reduced", word="hand")
-    assert right.height and set(chosen["token"]) == set(right["token"])
+    up = page.explorer.map(plane)["points"][:, 1]
+    edge = json.loads(parse_qs(page.url.partition("#")[2])["lasso"][0])["corners"][-1][1]
+    assert edge == pytest.approx((up.min() + up.max()) / 2, abs=float(np.ptp(up)) / 200)
+    upper = tokens.filter(up > edge, "reduced", word="hand")
+    assert 0 < upper.height < kept.height and set(chosen["token"]) == set(upper["token"])
     assert chosen["speaker"].is_sorted(descending=True)
 
     page.keyboard.press("+")
@@ -112,7 +117,7 @@ def test_the_map_and_its_table_are_kept_in_the_address(visit):
     before = page.evaluate(drawn), page.inner_text("#rows")
     page.reload()
     expect(page.locator("#caption")).to_contain_text("points")
-    expect(count).to_have_text(f"{right.height} tokens selected")
+    expect(count).to_have_text(f"{upper.height} tokens selected")
     assert (page.evaluate(drawn), page.inner_text("#rows")) == before
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from embstore.api._explore.code_sheet import CodeSheet, State
 from embstore.inputs.sheets import Sheet
@@ -32,6 +33,7 @@ _AHEAD = 3
 _BATCH = 12
 """Tokens that are chosen together, by the latest fit."""
 _KEYS = 9
+_PLACES = ("token", "utterance", "recording", "speaker", "word")
 _LONGEST_CODE = 100
 
 
@@ -120,8 +122,10 @@ class Coder:
                 )
 
         own, training = self._tokens.slice(row, 1), self._fit.training
+        # No other column goes into a new row: the aligner's labels would pass for a person's.
+        place = own.select(cs.by_name(_PLACES, require_all=False), cs.ends_with("_start", "_end"))
         drawn = "" if picked else self._drawn.get(token, "")
-        number = self._sheet.record(own, code, drawn, require_uncoded)
+        number = self._sheet.record(place, code, drawn, require_uncoded)
         told: dict[str, Any] = {"answer": number}
         if code:  # A skipped token may still be coded.
             aligners = own.get_column(self.label, default=pl.Series([None]))

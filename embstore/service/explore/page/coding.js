@@ -102,6 +102,7 @@ export function startCoding(label) {
   };
   $("modes").hidden = $("pick").hidden = false;
   $("mode-code").textContent = `Code ${label}`;
+  $("variable").textContent = label;
   $("mode-map").onclick = () => set({ mode: "map" });
   $("mode-code").onclick = () => set({ mode: "code" });
   watch(() => state.mode, (mode) => {

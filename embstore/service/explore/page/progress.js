@@ -13,7 +13,7 @@ export function showProgress({ sheet, coded, unsure, counts, restored, fitting, 
   const kinds = [...Object.entries(counts), ...(unsure ? [["unsure", unsure]] : [])].map(([name, count]) => `${name} ${count}`);
   fill($("tally"), [make("strong", {}, counted(coded, "code")), ` in ${sheet}`, make("p", { className: "note" }, kinds.join(" · "))]);
   $("restored").textContent = restored ? `An older copy was saved over the sheet. Put back: ${counted(restored, "answer")}.` : "";
-  $("fitting").textContent = fitting ? "Refitting…" : "";
+  $("fitting").textContent = fitting && unit ? "Refitting…" : "";
   const figures = Object.keys(SCORES).filter((name) => name in scores).map((name) => {
     const figure = name.endsWith("accuracy") ? whole(scores[name]) : scores[name].toFixed(2);
     return make("p", { className: "note" }, make("strong", {}, figure), SCORES[name]);
@@ -36,7 +36,7 @@ function rateRow({ class: name, rate, low, high, uncorrected }) {
     bar.className = "interval";
     bar.append(styled(make("i"), { left: percent(low), width: percent(high - low) }), styled(make("b"), { left: percent(rate) }));
   }
-  const interval = make("span", { className: "note", title: "95% interval" }, ` ${written(low)} to ${written(high)}`);
+  const interval = make("span", { className: "note", title: "95% interval" }, ` (${written(low)} to ${written(high)})`);
   return [label, bar, make("span", {}, make("strong", {}, written(rate)), interval)];
 }
 

@@ -96,11 +96,15 @@ function startNeighbours({ label }) {
     if (!found.length) return note("No other token has a vector to compare.");
     scene.near = found.map((each) => each.row);
     drawOverlay();
-    fill($("neighbours"), found.map((each) => {
-      const cells = [each.word ?? each.token, label === "word" ? "" : each[label], each.speaker, each.distance.toFixed(3)];
+    const names = ["word", ["word", "speaker"].includes(label) ? "" : label, "speaker", "distance"];
+    /** @param {Cell[]} cells */
+    const spans = (cells) => cells.map((cell) => make("span", {}, text(cell)));
+    const rows = found.map((each) => {
+      const cells = [each.word ?? each.token, each[names[1]], each.speaker, each.distance.toFixed(3)];
       const hear = { ariaLabel: `Play ${each.token}`, disabled: !!shown?.silence, onclick: () => play(each.token, usual) };
-      const open = { title: "Open. The columns end with the speaker and the cosine distance.", onclick: () => choose(each.token) };
-      return make("li", {}, make("button", hear, "▶"), make("button", open, ...cells.map((cell) => make("span", {}, text(cell)))));
-    }));
+      const open = { title: each.token, onclick: () => choose(each.token) };
+      return make("li", {}, make("button", hear, "▶"), make("button", open, ...spans(cells)));
+    });
+    fill($("neighbours"), [make("li", {}, make("p", {}, ...spans(names))), ...rows]);
   });
 }
