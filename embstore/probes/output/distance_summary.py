@@ -44,7 +44,11 @@ def distance_findings(comparison: Comparison, tables: Mapping[str, pl.DataFrame]
                 f"{_interval(best['r'], best['low'], best['high'])} over {best['speakers']:,} "
                 f"speakers{among}."
             )
-    if len(few := speakers.filter(pl.col("tokens") < _FEW_TOKENS)["speaker"].unique().sort()):
+    if len(
+        few := speakers.filter(pl.col("tokens") < _FEW_TOKENS, reference=False)["speaker"]
+        .unique()
+        .sort()
+    ):
         lines.append(
             f"These speakers' distances rest on under {_FEW_TOKENS} tokens: {listing(few)}."
         )
