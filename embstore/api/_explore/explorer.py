@@ -168,7 +168,8 @@ class Explorer:
         """A token's picture and marks, in seconds. `blind` leaves out what the aligner heard."""
         row, own = self._find(token)
         window = Window.parse(plane.window)
-        stretches = self._stretches(own, window)
+        span = self._span(own, window)
+        stretches = self._stretches(own, window, span)
         start, stop = stretches[extent]
         utterance = own["utterance"][0]
         about = {
@@ -182,7 +183,7 @@ class Explorer:
             },
             "shown": [start / SAMPLE_RATE, stop / SAMPLE_RATE],
             "columns": _plain(own).row(0, named=True),
-            "frames": self._frames(own, plane),
+            "frames": self._frames(span, plane),
         }
         overlaps = (pl.col("end") > start / SAMPLE_RATE) & (pl.col("start") < stop / SAMPLE_RATE)
         for tier in ("words", "phones"):
@@ -201,7 +202,9 @@ class Explorer:
     def sound(self, token: str, window: str, extent: Extent = "token", slow: bool = False) -> Wave:
         """At 16 kHz, as the model heard it. The token is the whole part that the window names."""
         _, own = self._find(token)
-        wave = self._read(own["utterance"][0], *self._stretches(own, Window.parse(window))[extent])
+        parsed = Window.parse(window)
+        stretches = self._stretches(own, parsed, self._span(own, parsed))
+        wave = self._read(own["utterance"][0], *stretches[extent])
         return signals.slowed(wave) if slow else wave
 
     def neighbours(self, token: str, plane: Plane, other_speakers: bool = False) -> list[Answer]:
@@ -252,9 +255,10 @@ class Explorer:
         utterances = self.store.utterances.filter(utterance=own["utterance"][0])
         return locate(own, utterances, window).row(0, named=True)
 
-    def _stretches(self, own: pl.DataFrame, window: Window) -> dict[str, tuple[int, int]]:
+    def _stretches(
+        self, own: pl.DataFrame, window: Window, span: dict[str, Any]
+    ) -> dict[str, tuple[int, int]]:
         """In samples of the recording. None leaves the utterance, which is all that was heard."""
-        span = self._span(own, window)
         token = word = (span["start"], span["end"])
         if "word" in parts(own) and None not in own.select("word_start", "word_end").row(0):
             around = self._span(own, Window.parse("word"))
@@ -278,16 +282,15 @@ class Explorer:
             for name, start in starts.items()
         }
 
-    def _frames(self, own: pl.DataFrame, plane: Plane) -> list[float]:
+    def _frames(self, span: dict[str, Any], plane: Plane) -> list[float]:
         """The centres of those that the token's vector is the mean of."""
         stored = next((s for s in self.store.sets(plane.model) if plane.layer in s.layers), None)
         if not stored or stored.context != "utterance":
             return []
-        index = self.store.index(stored).filter(utterance=own["utterance"][0])
+        index = self.store.index(stored).filter(utterance=span["utterance"])
         if index.is_empty():
             return []
         window = Window.parse(plane.window)
-        span = self._span(own, window)
         start, end = np.array([[span["start"]], [span["end"]]])
         frames = window.select(start, end, index["frames"].to_numpy(), stored.grid)
         times = stored.grid.times(span["origin"], frames.first[0] + frames.count[0])

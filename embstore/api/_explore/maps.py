@@ -17,7 +17,10 @@ from embstore.schemas.layers import Layer
 from embstore.schemas.tables import among
 from embstore.schemas.window import Window
 from embstore.store.format.statistics import Floats
+from embstore.store.read.placement import find_placements
+from embstore.store.read.pooling import Pooling
 from embstore.store.read.reader import Store
+from embstore.store.read.spans import locate
 
 MOST_CLASSES = 100
 
@@ -88,8 +91,8 @@ class Maps:
         return Map(points, f"First two principal components, {shares.sum():.0%} of the variance")
 
     def _pool(self, plane: Plane) -> Floats:
-        store, part = self._store, Window.parse(plane.window).part
-        require_part(self._tokens, part)
+        store, window = self._store, Window.parse(plane.window)
+        require_part(self._tokens, part := window.part)
         times = [] if part == "utterance" else [f"{part}_start", f"{part}_end"]
         stored = (each for each in store.sets(plane.model) if plane.layer in each.layers)
         tokens = self._tokens.select("token", "utterance", "speaker", *times).with_row_index("row")
@@ -98,8 +101,10 @@ class Maps:
         )
         if tokens.is_empty():
             raise InputError(f"{plane.model} has no vector of the {part} of any of these tokens.")
-        selection = store.select(plane.model, tokens, plane.window, layers=[plane.layer])
-        pooled = selection.poolings[0].compute()[:, 0]
+        # As store.pool does, but importing xarray and Dask would take longer than the pooling.
+        spans = locate(tokens, store.utterances, window)
+        (found,) = find_placements(store, plane.model, [plane.layer], spans, window)
+        pooled = Pooling(found.array, found.starts, found.frames.count, "mean", 0).compute()[:, 0]
         if plane.centred:
             whole = tokens.select("speaker").with_row_index().filter(~np.isnan(pooled.sum(axis=1)))
             for rows in whole.group_by("speaker").agg("index")["index"]:
