@@ -123,10 +123,18 @@ def _is_models(sheet: Sheet, header: str) -> pl.Series:
     is_models = sheet.column(CODED_BY, as_text=True).str.to_lowercase().eq_missing(MODEL)
     labels = sheet.column(header, as_text=True).str.to_lowercase()
     changed = is_models & False
-    for name in (each for each in sheet.cells.columns if each.startswith("p_")):
-        if "probability" in sheet.cells and sheet.column(name).dtype.is_numeric():
-            differs = (sheet.column(name) - sheet.column("probability")).abs() > 0.011
-            changed |= (is_models & differs & (labels == name[2:].lower())).fill_null(False)
+    others = {
+        name[2:].lower(): (sheet.column(name) - sheet.column("probability")).abs() > 0.011
+        for name in sheet.cells.columns
+        if name.startswith("p_") and "probability" in sheet.cells
+        if sheet.column(name).dtype.is_numeric()
+    }
+    is_clear = sum(each.cast(pl.Int64) for each in others.values()) == len(others) - 1
+    for name, is_other in others.items():
+        changed |= (is_models & is_other & (labels == name)).fill_null(False)
+        # A new class has no column, but stands out among the rows that the model gave this one.
+        given = (is_models & ~is_other & is_clear & ~labels.is_in(_DOUBTS)).fill_null(False)
+        changed |= (given & ~labels.is_in(labels.filter(given).mode().to_list())).fill_null(False)
     if rows := (changed.arg_true() + 1).to_list():
         raise InputError(
             f'{sheet.place}: "{header}" is not what the model gave in data row {listing(rows)}. '
