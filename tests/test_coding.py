@@ -169,8 +169,29 @@ def test_a_coding_read_back_teaches_only_the_persons_codes(store, coding, folder
         assert_frame_equal(again.coded, coding.coded, check_dtypes=False)
         assert_frame_equal(again.rates, coding.rates)
     table = coding.coded.sort("coded_by", "variant", "probability", descending=True)
-    with pytest.raises(embstore.InputError, match="not what the model gave in data row 1"):
-        embstore.code(store, "ccr", "variant", codes=with_first(table, "=trill"))
+    for heard in ("=trill", "a new class"):
+        with pytest.raises(embstore.InputError, match=r"not what the model gave in data row 1\."):
+            embstore.code(store, "ccr", "variant", codes=with_first(table, heard))
+
+
+@pytest.mark.parametrize(
+    "where", ["height > 0.5", "side = 'left'", "token_end - token_start > 0.07"]
+)
+def test_a_draw_from_part_of_the_tokens_corrects_no_rate_of_all(store, where):
+    height, side, length = np.random.default_rng(1).random((3, TOKENS.height))
+    tokens = TOKENS.select("token", "utterance", start="CC_start").with_columns(
+        end=pl.col("start") + pl.Series(0.05 + length * 0.04),
+        height=height,
+        side=np.where(side < 0.5, "left", "right"),
+    )
+    sheet = filled(
+        embstore.checking_sheet(store, tokens, sample=120, labels="variant", where=where)
+    )
+    whole, part = (
+        embstore.code(store, tokens, "variant", codes=sheet, where=each) for each in (None, where)
+    )
+    assert whole.rates["rate"].is_null().all() and "as no random draw" in whole.notes[-1]
+    assert part.rates["rate"].is_not_null().all()
 
 
 def test_a_saved_coder_needs_the_same_model_and_like_tokens(store, coding, folder):

@@ -35,6 +35,8 @@ class Job:
     others: list[pl.Series]
     """Further people's codes, which give agreement and nothing else."""
     dropped: dict[str, int]
+    drawn_apart: bool
+    """False where a person drew within the tokens' own sheet, which may keep a column of lots."""
 
 
 def coding_job(
@@ -54,6 +56,8 @@ def coding_job(
         raise InputError(f'A label cannot be called "{label}". Choose another --label.')
     heard = [open_sheet(each) for each in sheets]
     source = open_sheet(source) if is_sheet(source) else source
+    headers = source.cells.columns if isinstance(source, Sheet) else []
+    drawn_apart = DRAWN not in map(key, headers) or CODED_BY in headers
     if isinstance(source, Sheet) and (_has(source, label) or (needs_codes and not heard)):
         column = source.column(code_header(source, label), as_text=True)
         if not heard or column.has_nulls() or CODED_BY in source.cells:
@@ -83,7 +87,7 @@ def coding_job(
     if found.tokens.is_empty():
         raise InputError("There are no tokens to code. Check --tokens and --where.")
     others = [each.filter(kept) for each in others]
-    return Job(label, found.tokens, codes.filter(kept), others, found.dropped)
+    return Job(label, found.tokens, codes.filter(kept), others, found.dropped, drawn_apart)
 
 
 def _has(sheet: Sheet, label: str) -> bool:

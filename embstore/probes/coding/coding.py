@@ -51,7 +51,9 @@ class Coding:
             # Its errors on the tokens that it learnt from say nothing of its errors on others.
             learnt = rows.filter(self.coder.has_learnt(tokens["token"].gather(rows)))
             codes = codes.with_columns(codes[DRAWN].clone().scatter(learnt, None))
-        return estimate_rates(tokens, codes, self.guesses, self.by)
+        return estimate_rates(
+            tokens, codes, self.guesses, self.by, drawn_apart=self.job.drawn_apart
+        )
 
     @cached_property
     def coded(self) -> pl.DataFrame:

@@ -11,6 +11,7 @@ import polars as pl
 from scipy import special
 
 from embstore.inputs.sheets import require_columns
+from embstore.inputs.tokens import parts
 from embstore.probes.coding.guesses import Guesses
 from embstore.probes.design.folds import Mask
 from embstore.probes.estimators.contract import Floats
@@ -29,6 +30,7 @@ _SCHEMA = dict.fromkeys(("by", "group", "class"), pl.String) | dict.fromkeys(
     ("rate", "low", "high", "uncorrected"), pl.Float64
 )
 _DRAWN_BY = ("speaker", "word", "cluster", "phone")
+_MOST_VALUES, _BANDS = 100, 10
 _UNLIKELY = 6
 """Standard deviations by which a draw must be more uneven than chance, not to count as random."""
 _HOW = "Draw more with embstore tokens --sample N, or code next.csv, and add them to the codes."
@@ -53,8 +55,14 @@ class Sample:
 
 
 def estimate_rates(
-    tokens: pl.DataFrame, codes: pl.DataFrame, guesses: Guesses, by: Sequence[str] = ()
+    tokens: pl.DataFrame,
+    codes: pl.DataFrame,
+    guesses: Guesses,
+    by: Sequence[str] = (),
+    *,
+    drawn_apart: bool = False,
 ) -> Rates:
+    """A draw that was made apart from `tokens` is held against all of their columns."""
     names, truth = _indicators(codes["code"], guesses)
     held_out, labelled = np.zeros((2, *truth.shape))  # A person may know classes that it does not.
     held_out[:, : len(guesses.shares)] = guesses.held_out
@@ -62,7 +70,8 @@ def estimate_rates(
     is_coded, drawn = ~np.isnan(truth[:, 0]), codes.select(IS_RANDOM).to_series().to_numpy()
     speakers, utterances = (_numbered(tokens[name]) for name in ("speaker", "utterance"))
     require_groups(tokens, by)
-    uneven = _uneven(tokens, drawn, is_coded & ~drawn, by)
+    kinds = [tokens[name] for name in dict.fromkeys((*by, *_DRAWN_BY)) if name in tokens]
+    uneven = _uneven([*kinds, *(_traits(tokens) if drawn_apart else ())], drawn, is_coded & ~drawn)
     rows: list[tuple[object, ...]] = []
     cases: dict[str, list[str]] = {}
     for column, group, members in _groups(tokens, by):
@@ -189,7 +198,20 @@ def _name(column: str, group: str | None) -> str:
     return "all tokens" if column == group == OVERALL else f"{column} = {group or 'empty'}"
 
 
-def _uneven(tokens: pl.DataFrame, drawn: Mask, picked: Mask, by: Sequence[str]) -> str | None:
+def _traits(tokens: pl.DataFrame) -> Iterator[pl.Series]:
+    """Whatever --where may have narrowed a draw by. Numbers come in bands."""
+    durations = (
+        (tokens[f"{part}_end"] - tokens[f"{part}_start"]).round(4).alias(f"{part} duration")
+        for part in parts(tokens)[:-1]
+    )
+    for column in (*tokens.drop(_DRAWN_BY, strict=False), *durations):
+        if column.dtype.is_numeric():
+            yield column.rank("min").cast(pl.Int64) * _BANDS // (len(column) + 1)
+        elif column.dtype in (pl.String, pl.Boolean) and column.n_unique() <= _MOST_VALUES:
+            yield column
+
+
+def _uneven(columns: Sequence[pl.Series], drawn: Mask, picked: Mask) -> str | None:
     """A column by which the tokens marked random are no draw from all, or from the unpicked."""
     random, count = np.random.default_rng(0), int(drawn.sum())
 
@@ -201,10 +223,10 @@ def _uneven(tokens: pl.DataFrame, drawn: Mask, picked: Mask, by: Sequence[str]) 
         found, *chance = special.rel_entr(counts, expected).sum(axis=1)
         return bool(found > np.mean(chance) + _UNLIKELY * max(np.std(chance), 2))
 
-    for name in dict.fromkeys(each for each in (*by, *_DRAWN_BY) if each in tokens and count):
-        numbers = _numbered(tokens[name])
+    for column in columns if count else ():
+        numbers = _numbered(column)
         if is_unlike(numbers, ~picked) and is_unlike(numbers, picked | True):
-            return name
+            return column.name
     return None
 
 
