@@ -40,7 +40,7 @@ class Results(ABC):
     @property
     def predictions(self) -> pl.DataFrame:
         """What each probe and baseline predicted for each test token."""
-        return self.tables["predictions"]
+        return self._among_all("predictions")
 
     @property
     def intervals(self) -> pl.DataFrame:
@@ -91,6 +91,11 @@ class Results(ABC):
         return f'<div class="tex2jax_ignore mathjax_ignore">{findings}{image}</div>'
 
     def _table(self, name: str) -> pl.DataFrame:
+        return self._among_all(name)
+
+    def _among_all(self, name: str) -> pl.DataFrame:
+        if name not in self.tables:
+            raise InputError(f"These results have no {name}. See tables: {listing(self.tables)}.")
         return self.tables[name]
 
     @abstractmethod
