@@ -243,6 +243,7 @@ def test_the_aligners_labels_are_never_learnt(store):
     with pytest.raises(embstore.InputError, match="may be the aligner's"):
         embstore.code(store, TOKENS, "reduced")
     assert not embstore.checking_sheet(store, "ccr", sample=5)["reduced"].count()
+    assert "reduced" not in embstore.checking_sheet(store, "ccr", sample=5, labels="variant")
     is_tap = pl.when(pl.row_index() % 6 == 0).then(HEARD["variant"] == "tap")
     checked = TOKENS.with_columns(corrected_reduced=is_tap)
     found = embstore.code(store, checked, "reduced")

@@ -36,6 +36,8 @@ def coding_sheet(tokens: pl.DataFrame, labels: Sequence[str], drawn: pl.Series) 
         raise InputError(f"A label cannot be called {listing(taken)}. Choose another --label.")
     blanks = (pl.lit(None, pl.String).alias(name) for name in labels)
     front = ["token", "recording", *labels, DRAWN]
+    # Beside `drawn`, the aligner's verdict would pass for a person's.
+    tokens = tokens.drop("reduced", strict=False) if "CC" in parts(tokens) else tokens
     return tokens.with_columns(*blanks, drawn.alias(DRAWN)).select(*front, pl.exclude(front))
 
 
