@@ -142,7 +142,8 @@ def test_each_option_is_a_keyword(command, function):
 
 
 def test_each_name_is_documented_and_shown_to_type_checkers():
-    manual = (Path(__file__).parents[1] / "docs/python.md").read_text()
+    docs = Path(__file__).parents[1] / "docs"
+    manual = (docs / "python.md").read_text() + (docs / "reference.md").read_text()
     for name in embstore.__all__:
         assert f"import {name} as {name}\n" in inspect.getsource(embstore)
         assert f"`{name}" in manual or f"embstore.{name}" in manual

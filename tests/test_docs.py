@@ -1,19 +1,33 @@
 """The docs' examples run, and their options exist."""
 
+import ast
+import inspect
 import re
 import shutil
 from pathlib import Path
 
 import click
 import numpy as np
+import polars as pl
 import pytest
+import soundfile
 
 import embstore
 from embstore.cli import main
 from embstore.ingest.demo.synthesis import synthesise_corpus
+from embstore.schemas.layers import parse_layers
+from embstore.schemas.window import parse_pair
+from embstore.service.explore import launch
+from embstore.store.read.reader import Store
 from tests.support.docs import DOCS, commands, example, examples
+from tests.support.servers import serving
 
-PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+README = DOCS.parent / "README.md"
+PAGES = [README, *sorted(DOCS.glob("*.md"))]
+# The README's shell examples, each by words that it alone has. Every one has a test below.
+FIRST_SCREEN, SHARING, STUDIES = "make demo", "embstore serve", "embstore study"
+JOBS = ["ingest CORPUS", "embstore probe", "embstore code", "--class kept", "embstore distance"]
+VALUES = {"--window": parse_pair, "--time": parse_pair, "--layers": parse_layers}
 
 
 def run_examples(page):
@@ -21,6 +35,10 @@ def run_examples(page):
     for code in examples(page, "python"):
         exec(code, names)
     return names
+
+
+def with_one_layer(command):
+    return [*command, "--layers", "2"] if command[0] == "ingest" else command
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +50,22 @@ def demo_folder(tmp_path_factory, cli, tiny_model):
     return demo
 
 
+@pytest.fixture
+def download(tiny_model):
+    """Put a tiny model where the docs' hub id leads, as a folder."""
+    return lambda name, kind="group-norm": shutil.copytree(tiny_model(kind), name)
+
+
+@pytest.fixture
+def no_page(monkeypatch):
+    """`explore` reads its tokens and builds its application, and then returns."""
+    monkeypatch.setattr(launch, "run_app", lambda *arguments: None)
+
+
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if "```python" in page.read_text() and page.name != "tutorial.md"],
+    ids=lambda page: page.name,
 )
 def test_python_examples_run(page, demo_folder):
     Path("demo").symlink_to(demo_folder)
@@ -62,7 +94,12 @@ def test_every_command_and_option_is_documented(name):
 def test_commands_parse(page):
     for name, *arguments in commands(page):
         command = main.get_command(None, name)
-        command.make_parser(click.Context(command)).parse_args(arguments)
+        values, _, _ = command.make_parser(click.Context(command)).parse_args(arguments)
+        for option in command.params:
+            given = values.get(option.name)
+            for value in given if isinstance(given, list) else [given]:
+                if isinstance(value, str) and not isinstance(option.type, click.Path):
+                    VALUES.get(option.opts[0], option.type)(value)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -81,9 +118,118 @@ def test_the_recipe_of_measures_runs(cli, demo_folder):
     assert Path("out/similarity.png").exists() and Path("out/measure_discriminability.csv").exists()
 
 
-def test_gating_on_cut_off_audio_runs(cli, demo_folder, tiny_model):
-    shutil.copytree(tiny_model(), "facebook/wav2vec2-base")
+def test_gating_on_cut_off_audio_runs(cli, demo_folder, download):
+    download("facebook/wav2vec2-base")
     Path("CORPUS").symlink_to(demo_folder / "corpus")
     ingest, probe = commands("models.md")
     cli(*ingest)
     assert "wav2vec2-base:cutoff" in cli(*probe, "--classifier", "logistic").stdout
+
+
+def test_the_tutorial_runs_and_prints_the_rows_that_it_explains(
+    cli, demo_folder, download, no_page
+):
+    download("facebook/wav2vec2-base-960h")
+    Path("recordings").symlink_to(demo_folder / "corpus")
+    printed = "".join(cli(*with_one_layer(each)).output for each in commands("tutorial.md"))
+    page = (DOCS / "tutorial.md").read_text()
+    for words in ("Tiers taken", "stored already", "beside all baselines", "Beside them, in a"):
+        assert words in printed and words in page
+    names = run_examples("tutorial.md")
+    assert set(names["vectors"]["phone"].values) == {"S", "Z"}
+
+
+def test_no_shell_example_of_the_readme_lacks_a_test():
+    tested = [example(README, "sh", words) for words in (FIRST_SCREEN, *JOBS, STUDIES, SHARING)]
+    assert tested == examples(README, "sh")
+
+
+def test_the_readmes_first_screen_and_sharing_run(cli, demo_folder, no_page):
+    Path("demo").symlink_to(demo_folder)
+    [explore] = commands(README, FIRST_SCREEN)
+    cli(*explore)
+    serve, export = commands(README, SHARING)
+    with serving(serve[-1], *serve[1:-2]) as service:
+        cli(*(each.replace("http://127.0.0.1:8000", service.url) for each in export))
+    assert pl.read_parquet("vectors.parquet")["token"].n_unique() == 64
+
+
+def test_the_readmes_jobs_run(cli, demo_folder, download, no_page):
+    download("facebook/wav2vec2-base")
+    download("openai/whisper-small", "whisper")
+    Path("CORPUS").symlink_to(demo_folder / "corpus")
+    speakers = {"speaker": [f"voice0{n + 1}" for n in range(8)], "region": ["north", "south"] * 4}
+    pl.DataFrame(speakers).write_csv("speakers.csv")
+    for command in (each for words in JOBS for each in commands(README, words)):
+        cli(*with_one_layer(command))
+        if command[0] == "tokens":
+            variant = pl.when("reduced").then(pl.lit("deleted")).otherwise(pl.lit("kept"))
+            heard = embstore.find_tokens("store", "ccr").select("token", variant=variant)
+            pl.read_csv("codes.csv").update(heard, on="token").write_csv("codes.csv")
+    assert set(pl.read_csv("coding/rates.csv")["class"]) == {"kept", "deleted"}
+
+
+def abridged(cli, study):
+    """A recipe of the study's first experiment, made quick. Each study's own tests run the rest."""
+    head, first, *_ = re.split(r"(?m)^\[\[", cli("study", study, "--show").stdout)
+    for old, new in [
+        ('"mlp"|"svm"', '"lda"'),
+        (r"(?s)\[experiment.settings\].*", ""),
+        (r"(?s)poolings = \[.*?\]", 'poolings = ["mean"]'),
+        ("BETWEEN 1500 AND 2000", "> 0"),
+        ('"frames"', '"mean"'),
+    ]:
+        first = re.sub(old, new, first)
+    Path(f"{study}.toml").write_text(f"{head}[[{first}")
+    return f"{study}.toml"
+
+
+def test_the_readmes_studies_run(cli, demo_folder, download):
+    recipes = {study: abridged(cli, study) for study in ("ccr", "vowels", "descriptors")}
+    download("tiny")
+    Path("TIMIT").symlink_to(demo_folder / "corpus")
+    sounds = sorted(Path("TIMIT").glob("*/*.wav"))
+    words = embstore.open(demo_folder / "store").words
+    for sound in sounds:
+        copy = Path("TRANSCRIBED", *sound.parts[1:])
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        wave, rate = soundfile.read(sound)
+        wave = np.pad(wave, rate // 5)  # The aligner expects a pause, and no digital silence.
+        soundfile.write(copy, wave + np.random.default_rng(0).normal(0, 1e-3, len(wave)), rate)
+        copy.with_suffix(".txt").write_text(" ".join(words.filter(utterance=sound.stem)["label"]))
+    pl.DataFrame(
+        {"audio": str(sound), "speaker": sound.parent.name, "fluency": number % 5}
+        for number, sound in enumerate(sounds)
+    ).write_csv("ratings.csv")
+    for command in commands(README, STUDIES):
+        model = [] if command[0] == "align" else ["--model", "tiny"]
+        cli(*(recipes.get(each, each) for each in command), *model)
+    reports = {path.parent.name for path in Path("results").glob("*/report.html")}
+    assert reports == set(recipes)
+
+
+def test_the_command_line_page_lists_every_command():
+    listed = re.findall(r"(?m)^(?:## |\| \[`)embstore (\w+)", (DOCS / "cli.md").read_text())
+    assert sorted(listed) == main.list_commands(None)
+
+
+def test_the_reference_has_the_signature_of_every_function():
+    documented = {}
+    for block in examples("reference.md", "py"):
+        for name, arguments in re.findall(r"(?ms)^([\w.]+)\((.*?)\)$", block):
+            documented[name] = ast.unparse(ast.parse(f"lambda {' '.join(arguments.split())}: 0"))
+    functions = {f"embstore.{name}": getattr(embstore, name) for name in embstore.__all__}
+    functions |= {f"store.{name}": each for name, each in vars(Store).items() if name != "select"}
+    functions |= {f"results.{name}": each for name, each in vars(embstore.Results).items()}
+    assert documented == {
+        name: f"lambda {plain_parameters(each)}: 0".replace(" :", ":")
+        for name, each in functions.items()
+        if inspect.isfunction(each) and "._" not in name
+    }
+
+
+def plain_parameters(function):
+    """As written in its definition, without `self` and the annotations."""
+    parameters = inspect.signature(function).parameters.values()
+    bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    return str(inspect.Signature(bare))[1:-1]
