@@ -83,7 +83,8 @@ def _run_job(
 ) -> Iterator[dict[str, str]]:
     """Yield whenever there is something to commit, with the utterances that failed since."""
     feature_set = job.feature_set
-    if feature_set.model.kind == "acoustic":  # They are less work than feeding a GPU.
+    # Acoustic features are less work than feeding a GPU.
+    if feature_set.model.kind == "acoustic" and devices[0].type != "cpu":
         devices = [torch.device("cpu")]
     parcels = plan_parcels(job.todo, job.encoder, feature_set, devices[0].type)
     pieces = [piece for parcel in parcels for batch in parcel for piece in batch]
