@@ -70,10 +70,9 @@ def similar(
     model = stored_name(store, model_of(store, model))
     source, sheet = table_of(tokens, "tokens"), optional_table(corrections, "corrections")
     with assumed_encoding(encoding):
-        # In the order of their utterances, so that a batch lies together in the store.
-        every = tokens_where(
-            store, source, find, sheet, all_speakers, None, keep_order=False
-        ).tokens
+        candidates = tokens_where(store, source, find, sheet, all_speakers, None, keep_order=False)
+        # So that a batch lies together in the store, whatever a sheet calls its tokens.
+        every = candidates.tokens.sort("utterance", maintain_order=True)
         # A sheet's parts are at hand, so it need not be read again.
         is_plain = is_sheet(source) and "token" in parts(every)
         window = window or ("token" if is_plain else default_window(source))
