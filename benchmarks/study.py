@@ -9,8 +9,8 @@ import torch
 import embstore
 from benchmarks.harness import timed
 from embstore.probes.analysis.estimates import Analysis, analyse
-from embstore.probes.fit.loop import run_plan
-from embstore.probes.fit.probes import plan_study
+from embstore.probes.fit.study_plan import plan_study
+from embstore.probes.fit.study_run import run_plan
 from embstore.probes.output.results import write_results
 from embstore.probes.recipes.loading import load_recipe
 from tests.support.planted import WORDS, cluster_corpus, plant, signature

@@ -11,8 +11,8 @@ import torch
 from embstore.probes.analysis.estimates import analyse
 from embstore.probes.design.folds import make_splits
 from embstore.probes.design.sampling import take_step
-from embstore.probes.fit.loop import run_plan
-from embstore.probes.fit.probes import plan_study
+from embstore.probes.fit.study_plan import plan_study
+from embstore.probes.fit.study_run import run_plan
 from embstore.probes.output.results import write_results
 from embstore.probes.recipes.loading import load_recipe
 from embstore.tokens.candidates import find_candidates

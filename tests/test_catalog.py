@@ -11,7 +11,7 @@ import pytest
 
 import embstore
 from embstore.probes.design.experiments import design_study
-from embstore.probes.fit.question import probe_recipe
+from embstore.probes.recipes.one_probe import probe_recipe
 from embstore.schemas.tables import SOURCES
 from embstore.store.write.writer import open_writer
 from tests.support.corpora import align, noise, write_aligned, write_audio

@@ -24,8 +24,8 @@ from embstore.probes.estimators.baselines.joint import Covariates, Joint
 from embstore.probes.estimators.baselines.single import Constant, FromCategory, FromNumber
 from embstore.probes.estimators.contract import Estimator, Examples, Fitted
 from embstore.probes.estimators.gram import Gram
-from embstore.probes.fit.loop import run_plan
-from embstore.probes.fit.probes import plan_study
+from embstore.probes.fit.study_plan import plan_study
+from embstore.probes.fit.study_run import run_plan
 from embstore.probes.recipes.learned_pooling import Pooling, Training
 from embstore.probes.recipes.loading import check_recipe
 from embstore.schemas.errors import InputError

@@ -14,14 +14,14 @@ import embstore
 from embstore.cli.terminal import print_blocks
 from embstore.probes.analysis.estimates import analyse
 from embstore.probes.fit.baselines import JOINT
-from embstore.probes.fit.loop import run_plan
-from embstore.probes.fit.probes import plan_study
-from embstore.probes.fit.question import probe_recipe
+from embstore.probes.fit.study_plan import plan_study
+from embstore.probes.fit.study_run import run_plan
 from embstore.probes.output.figures import DPI, make_figure
 from embstore.probes.output.figures.panels import told_apart
 from embstore.probes.output.printout import probe_blocks
 from embstore.probes.output.result_tables import result_tables
 from embstore.probes.output.results import write_results
+from embstore.probes.recipes.one_probe import probe_recipe
 from embstore.probes.recipes.recipe import Figure
 from tests.support.planted import cluster_corpus, plant
 from tests.support.stores import random_states, write_store

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from embstore.ingest.demo.synthesis import synthesise_corpus
-from embstore.probes.fit.question import probe_recipe
 from embstore.probes.output.folder import results_folders
+from embstore.probes.recipes.one_probe import probe_recipe
 from embstore.schemas.errors import InputError, StoreError
 from embstore.store.outputs import RECEIPTS, output_folder
 from embstore.store.write.lock import write_lock

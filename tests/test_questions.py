@@ -9,9 +9,9 @@ import pytest
 
 from embstore.probes.analysis.cautions import cautions
 from embstore.probes.design.experiments import design_study
-from embstore.probes.fit.question import probe_recipe
 from embstore.probes.output.printout import probe_blocks
 from embstore.probes.output.report.methods import methods
+from embstore.probes.recipes.one_probe import probe_recipe
 from embstore.schemas.errors import InputError
 from tests.support.tabular import analysed, tabular_store
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from embstore.probes.fit import ledger, loop
+from embstore.probes.fit import fit_queue, study_run
 from embstore.probes.recipes import recipe
 from tests.support.docs import DOCS
 from tests.support.planted import WORDS, cluster_corpus
@@ -93,7 +93,7 @@ def test_an_experiment_with_too_little_data_is_listed_and_the_rest_go_on(study):
 
 
 def test_an_interrupted_study_repeats_no_fit_and_ends_the_same(study, monkeypatch):
-    saved, save = [], ledger.save_outcome
+    saved, save = [], fit_queue.save_outcome
 
     def save_three(folder, key, outcome):
         if len(saved) == 3:
@@ -103,7 +103,7 @@ def test_an_interrupted_study_repeats_no_fit_and_ends_the_same(study, monkeypatc
             saved.append(key)
 
     with monkeypatch.context() as patch:
-        patch.setattr(ledger, "save_outcome", save_three)
+        patch.setattr(fit_queue, "save_outcome", save_three)
         study(RECIPE, status=1)
     assert not Path("out/run.json").exists()
     assert study(RECIPE)["new_fits"] == 8 - 3
@@ -127,9 +127,9 @@ def test_only_fits_whose_inputs_changed_are_new(study, corpus):
 
 
 def test_a_window_is_pooled_once_for_all_experiments(study, monkeypatch):
-    pooled, pool = [], loop.VectorSource._pool
+    pooled, pool = [], study_run.VectorSource._pool
     monkeypatch.setattr(
-        loop.VectorSource, "_pool", lambda self, key: pooled.append(key[1]) or pool(self, key)
+        study_run.VectorSource, "_pool", lambda self, key: pooled.append(key[1]) or pool(self, key)
     )
     study(RECIPE + SECOND + "windows = ['C1']\ntest_window = 'CC'\nwhere = \"cluster = 'nd'\"")
     assert sorted(pooled) == ["C1", "CC"]

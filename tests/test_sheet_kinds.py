@@ -15,7 +15,7 @@ from embstore.inputs.sheets import write_csv
 from embstore.inputs.tokens import read_tokens
 from embstore.probes.design.experiments import design_study
 from embstore.probes.design.labels import class_counts
-from embstore.probes.fit.question import probe_recipe
+from embstore.probes.recipes.one_probe import probe_recipe
 from embstore.tokens.candidates import find_candidates
 from embstore.tokens.corrections import checking_sheet
 from embstore.tokens.finders import default_window

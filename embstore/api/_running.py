@@ -12,8 +12,8 @@ from embstore.api._progress import progress, say
 from embstore.api.results import Results, plain
 from embstore.compute.devices import pick_device
 from embstore.probes.analysis.estimates import Analysis, analyse
-from embstore.probes.fit.loop import run_plan
-from embstore.probes.fit.probes import Plan
+from embstore.probes.fit.study_plan import Plan
+from embstore.probes.fit.study_run import run_plan
 from embstore.probes.output.checks import check_outputs
 from embstore.probes.output.folder import results_folders
 from embstore.probes.output.results import (

@@ -14,7 +14,7 @@ from embstore.schemas.manifest import MANIFEST
 
 if TYPE_CHECKING:
     from embstore.api._running import Computed
-    from embstore.probes.fit.probes import Plan as ProbePlan
+    from embstore.probes.fit.study_plan import Plan as ProbePlan
 
 
 @our_errors()

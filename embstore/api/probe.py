@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
     from embstore.api._running import Computed
-    from embstore.probes.fit.probes import Plan
+    from embstore.probes.fit.study_plan import Plan
 
 
 @our_errors()
@@ -74,8 +74,8 @@ def probe(
         raise UsageError("--time is the window of a time course, so it takes no --window.")
 
     from embstore.api._running import run
-    from embstore.probes.fit.probes import plan_study
-    from embstore.probes.fit.question import probe_recipe, with_confusion
+    from embstore.probes.fit.study_plan import plan_study, with_confusion
+    from embstore.probes.recipes.one_probe import probe_recipe
 
     with assumed_encoding(encoding):
         recipe = probe_recipe(

@@ -57,7 +57,7 @@ def study(
             return run_measures(store_of(store), recipe, names(models), "study", out)
 
     from embstore.api._running import run
-    from embstore.probes.fit.probes import plan_study
+    from embstore.probes.fit.study_plan import plan_study
 
     with assumed_encoding(encoding):
         plan = plan_study(store_of(store), recipe, str(name), names(models))

@@ -12,7 +12,7 @@ from embstore.cli.terminal import print_blocks
 
 if TYPE_CHECKING:
     from embstore.api._running import Computed
-    from embstore.probes.fit.probes import Plan
+    from embstore.probes.fit.study_plan import Plan
 
 
 def _check_windows(windows: tuple[str, ...]) -> tuple[str, ...]:

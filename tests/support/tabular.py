@@ -8,8 +8,8 @@ import polars as pl
 import torch
 
 from embstore.probes.analysis.estimates import analyse
-from embstore.probes.fit.loop import run_plan
-from embstore.probes.fit.probes import plan_study
+from embstore.probes.fit.study_plan import plan_study
+from embstore.probes.fit.study_run import run_plan
 from embstore.probes.recipes.loading import check_recipe
 from embstore.schemas.tables import UTTERANCES
 from tests.support.stores import write_store

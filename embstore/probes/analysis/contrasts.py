@@ -9,8 +9,8 @@ import polars as pl
 from scipy import special
 
 from embstore.probes.analysis.bootstrap import MIN_UNITS, widening
+from embstore.probes.fit.best import best_of
 from embstore.probes.fit.curve import Curve
-from embstore.probes.fit.selection import best_of
 from embstore.probes.recipes.learned_pooling import is_named
 
 LEVEL = 0.05

@@ -13,7 +13,7 @@ from embstore.probes.analysis.measuring import Measured, take_measures
 from embstore.probes.analysis.scores import METRICS, main_metric
 from embstore.probes.design.experiments import Design
 from embstore.probes.fit.curve import Curve
-from embstore.probes.fit.loop import Run
+from embstore.probes.fit.study_run import Run
 from embstore.probes.recipes.recipe import Metric
 from embstore.schemas.tables import UTTERANCES
 from embstore.tokens.finders import finders

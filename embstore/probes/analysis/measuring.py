@@ -24,7 +24,7 @@ from embstore.schemas.window import parse_pair
 from embstore.store.read.reader import Store
 
 if TYPE_CHECKING:
-    from embstore.probes.fit.probes import Plan
+    from embstore.probes.fit.study_plan import Plan
 
 _SOME_KINDS_KEYS = ("label", "against", "by", "across", "metric", "cap", "cap_across")
 _USUAL_LABELS = ("phone", "#phone", "word")

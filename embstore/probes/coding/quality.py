@@ -21,7 +21,7 @@ from embstore.probes.design.studied_corpus import StudiedCorpus
 from embstore.probes.design.window_pairs import window_pairs
 from embstore.probes.fit.baselines import baseline_curves, baseline_jobs, column_title, columns
 from embstore.probes.fit.curve import Curve
-from embstore.probes.fit.ledger import Ledger
+from embstore.probes.fit.fit_queue import FitQueue
 from embstore.probes.recipes.recipe import Experiment, Folds, Metric
 from embstore.tokens.coding_job import Job
 from embstore.tokens.found import Found
@@ -93,10 +93,10 @@ class Quality:
     def baselines(self) -> dict[str, Estimate]:
         """On the same codes and folds. The joint one favours rare classes as the coder does."""
         design, utterances = self.design, self.corpus.utterances
-        (pair,), ledger = window_pairs(design), Ledger(utterances, None, lambda fits: None)
+        (pair,), queue = window_pairs(design), FitQueue(utterances, None, lambda fits: None)
         with ThreadPoolExecutor(1) as pool:
-            ledger.run(baseline_jobs(design, pair, utterances), pool, 1)
-        constant, *_, joint = baseline_curves(design, pair, ledger)
+            queue.run(baseline_jobs(design, pair, utterances), pool, 1)
+        constant, *_, joint = baseline_curves(design, pair, queue)
         known = " + ".join(["duration", *map(column_title, columns(design))])
         return {constant.model: self.estimate(constant), known: self.estimate(joint)}
 

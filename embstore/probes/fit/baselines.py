@@ -13,8 +13,8 @@ from embstore.probes.estimators.baselines.joint import Covariates, Joint
 from embstore.probes.estimators.baselines.single import Constant, FromCategory, FromNumber
 from embstore.probes.estimators.contract import Estimator, Examples, Floats
 from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.fit_queue import FitQueue, Job, part_times
 from embstore.probes.fit.fits import Fit
-from embstore.probes.fit.ledger import Job, Ledger, part_times
 
 CONSTANT = {"classes": "majority class", "number": "mean label"}
 DURATION = "duration alone"
@@ -67,11 +67,11 @@ def baseline_jobs(design: Design, pair: WindowPair, utterances: pl.DataFrame) ->
         yield job | {((design, pair, JOINT), 0, number): joint}
 
 
-def baseline_curves(design: Design, pair: WindowPair, ledger: Ledger) -> list[Curve]:
+def baseline_curves(design: Design, pair: WindowPair, queue: FitQueue) -> list[Curve]:
     names = [CONSTANT[design.label_type], DURATION, *map(_alone, columns(design)), JOINT]
     place = design, pair, design.splits
     return [
-        ledger.curve((design, pair, name), *place, model=name, encoder=None, layers=[])
+        queue.curve((design, pair, name), *place, model=name, encoder=None, layers=[])
         for name in dict.fromkeys(names)
     ]
 

@@ -23,20 +23,20 @@ from embstore.probes.estimators.closed_form import ClosedForm
 from embstore.probes.estimators.contract import Examples
 from embstore.probes.estimators.linear import Linear
 from embstore.probes.estimators.moments import Lesson, Moments, sharing_cells
+from embstore.probes.fit.best import best_layer
 from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.fit_queue import FitQueue, Job
 from embstore.probes.fit.fits import Fit, Outcome
 from embstore.probes.fit.frames import FrameSource, frame_counts
-from embstore.probes.fit.ledger import Job, Ledger
-from embstore.probes.fit.probes import Plan, Probe
-from embstore.probes.fit.selection import best_layer
+from embstore.probes.fit.study_plan import Plan, Probe
 
 _FEATURES_AT_ONCE = 2400
 """Of the layers that one lane reads together. This bounds its moments' memory."""
 
 
 class ByFrame:
-    def __init__(self, probe: Probe, plan: Plan, ledger: Ledger) -> None:
-        self._probe, self._plan, self._ledger = probe, plan, ledger
+    def __init__(self, probe: Probe, plan: Plan, queue: FitQueue) -> None:
+        self._probe, self._plan, self._queue = probe, plan, queue
         self._counts, splits = frame_counts(probe), probe.design.splits
         self._inner = [probe.design.shared_inner_splits(split, splits) for split in splits]
 
@@ -66,7 +66,7 @@ class ByFrame:
         probe = self._probe
         named: Any = {"model": probe.model, "encoder": probe.encoder, "layers": probe.layers}
         place = probe.design, probe.pair, probe.design.splits
-        curve = self._ledger.curve(probe, *place, **named, frames=self._counts)
+        curve = self._queue.curve(probe, *place, **named, frames=self._counts)
         if len(probe.layers) == 1 or not curve.development_loss.any():
             return curve
         return replace(curve, best=best_layer(curve, f"{probe.model}, chosen layer"))
@@ -80,7 +80,7 @@ class ByFrame:
             work = partial(in_halves, device, partial(self._outcomes, estimator, str(device)))
             for rows, outcomes in map_as_ended(pool, work, stacks, workers):
                 for row, own in zip(rows, outcomes, strict=True):
-                    self._ledger.enter(probe, row, own)
+                    self._queue.enter(probe, row, own)
 
     def _outcomes(
         self, estimator: ClosedForm, device: str, rows: Sequence[int]

@@ -14,11 +14,11 @@ from embstore.probes.estimators.closed_form import Rows
 from embstore.probes.estimators.contract import Examples, Matrix
 from embstore.probes.estimators.gram import Gram
 from embstore.probes.fit.baselines import JOINT
+from embstore.probes.fit.best import best_layer
 from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.fit_queue import FitQueue, Job
 from embstore.probes.fit.fits import Fit
-from embstore.probes.fit.ledger import Job, Ledger
-from embstore.probes.fit.probes import Probe
-from embstore.probes.fit.selection import best_layer
+from embstore.probes.fit.study_plan import Probe
 from embstore.probes.fit.vectors import Vectors, VectorSource
 from embstore.schemas.layers import Layer
 
@@ -26,7 +26,7 @@ from embstore.schemas.layers import Layer
 @dataclass
 class ByLayer:
     probe: Probe
-    ledger: Ledger
+    queue: FitQueue
     seed: int
     splits: list[Split]
     """The design's, less any tokens whose vectors are undefined."""
@@ -65,10 +65,10 @@ class ByLayer:
         place = probe.design, probe.pair, self.splits
         named: Any = {"model": probe.model, "encoder": probe.encoder, "layers": probe.layers}
         alone, together = (
-            self.ledger.curve((probe, each), *place, **named) for each in ("alone", "beside")
+            self.queue.curve((probe, each), *place, **named) for each in ("alone", "beside")
         )
         losses = [
-            [each["loss_alone"] for each in row] for row in self.ledger.outcomes((probe, "beside"))
+            [each["loss_alone"] for each in row] for row in self.queue.outcomes((probe, "beside"))
         ]
         alone = replace(alone, development_loss=np.array(losses), undefined=self.undefined)
         return replace(
@@ -103,7 +103,7 @@ class ByLayer:
 
     def _job(self, number: int, inputs: dict[Layer, tuple[Any, Any]], device: str) -> Job:
         probe, design, split = self.probe, self.probe.design, self.splits[number]
-        [joints] = self.ledger.outcomes((design, probe.pair, JOINT))
+        [joints] = self.queue.outcomes((design, probe.pair, JOINT))
         pairs = zip(design.splits, joints, strict=True)
         whole, joint = next(pair for pair in pairs if (pair[0].test & split.test).any())
         seen, unseen = (

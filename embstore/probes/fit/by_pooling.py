@@ -17,11 +17,11 @@ from embstore.probes.estimators.attentive.sequences import Excerpt, Sequences, r
 from embstore.probes.estimators.attentive.training import LearnedPooling
 from embstore.probes.estimators.contract import Examples, Matrix
 from embstore.probes.fit.attention_weights import attention_table
+from embstore.probes.fit.best import best_of
 from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.fit_queue import FitQueue, Job
 from embstore.probes.fit.fits import Fit
-from embstore.probes.fit.ledger import Job, Ledger
-from embstore.probes.fit.probes import Plan, Probe
-from embstore.probes.fit.selection import best_of
+from embstore.probes.fit.study_plan import Plan, Probe
 from embstore.probes.recipes.learned_pooling import Pooling, Reduction
 from embstore.store.read.views import Selection
 
@@ -32,16 +32,16 @@ _reading = threading.Lock()
 class ByPooling:
     """Probes that share a model, a window and layers."""
 
-    def __init__(self, probes: list[Probe], plan: Plan, ledger: Ledger, device: torch.device):
+    def __init__(self, probes: list[Probe], plan: Plan, queue: FitQueue, device: torch.device):
         first, spans = probes[0], distinct_spans([probe.pair.test for probe in probes])
         self._selection = plan.store.select(
             first.model, spans, first.pair.test.window, layers=first.layers
         )
         self._rows = {probe: span_rows(probe.pair.test, spans) for probe in probes}
-        self._plan, self._ledger, self._device = plan, ledger, device
+        self._plan, self._queue, self._device = plan, queue, device
         kinds = {each.kind.reduction for probe in probes for each in probe.poolings}
         here = local_device(device)
-        self._kept = read_sequences(self._selection, kinds | {"mean"}, here, ledger.cache)
+        self._kept = read_sequences(self._selection, kinds | {"mean"}, here, queue.cache)
         self._read: Callable[[Reduction], Sequences] = self._kept.__getitem__
         if current_client():
             self._read = partial(_read_once, uuid.uuid4().hex, self._selection, kinds, device)
@@ -74,7 +74,7 @@ class ByPooling:
     def curve(self, probe: Probe) -> Curve:
         design, store = probe.design, self._plan.store
         curves = {
-            each: self._ledger.curve(
+            each: self._queue.curve(
                 *((probe, each), design, probe.pair, design.splits),
                 model=probe.model,
                 encoder=probe.encoder,
@@ -87,7 +87,7 @@ class ByPooling:
         attended = []
         for poolings, (number, split) in product(_by_kind(probe), enumerate(design.splits)):
             best = min(poolings, key=lambda each: curves[each].development_loss[0, number])
-            weights = self._ledger.outcomes((probe, best))[0][number]["attention"]
+            weights = self._queue.outcomes((probe, best))[0][number]["attention"]
             tested = design.tokens["token"].filter(split.test), self._rows[probe][split.test]
             attended.append(
                 attention_table(best, weights, *tested, self._selection, store.utterances)

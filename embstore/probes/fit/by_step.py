@@ -10,18 +10,18 @@ import torch
 from embstore.probes.estimators.closed_form import Rows
 from embstore.probes.estimators.contract import Examples, Matrix
 from embstore.probes.fit.curve import Course, Curve
+from embstore.probes.fit.fit_queue import FitQueue, Job
 from embstore.probes.fit.fits import Elsewhere, Fit
 from embstore.probes.fit.frames import FrameSource, frame_counts
-from embstore.probes.fit.ledger import Job, Ledger
-from embstore.probes.fit.probes import Plan, Probe, grid_of
+from embstore.probes.fit.study_plan import Plan, Probe, grid_of
 from embstore.store.read.spans import locate
 
 
 class ByStep:
     """A step is one frame of each token. Neighbours' windows overlap, and share their frames."""
 
-    def __init__(self, probe: Probe, plan: Plan, ledger: Ledger) -> None:
-        self._probe, self._plan, self._ledger = probe, plan, ledger
+    def __init__(self, probe: Probe, plan: Plan, queue: FitQueue) -> None:
+        self._probe, self._plan, self._queue = probe, plan, queue
         design, used = probe.design, probe.pair.test.rows
         first, counts = probe.frames[0]["first_frame"].to_numpy(), frame_counts(probe)[used]
         keys = design.codes("utterance")[used] * 2**32 + first
@@ -69,7 +69,7 @@ class ByStep:
         place = probe.design, probe.pair, probe.design.splits
         named: Any = {"model": probe.model, "encoder": probe.encoder, "layers": probe.layers}
         steps = [
-            self._ledger.curve((probe, time_ms), *place, **named, time_ms=time_ms)
+            self._queue.curve((probe, time_ms), *place, **named, time_ms=time_ms)
             for time_ms in probe.steps
         ]
         generalises = probe.design.experiment.generalise
@@ -81,7 +81,7 @@ class ByStep:
 
     def _generalised(self, step: Curve) -> Curve:
         times = list(self._probe.steps)
-        table = self._ledger.outcomes((self._probe, step.time_ms))
+        table = self._queue.outcomes((self._probe, step.time_ms))
         predicted = np.zeros((len(table), *self._rows.shape), table[0][0]["elsewhere"].dtype)
         for number, (split, tested) in enumerate(zip(step.splits, self._tested, strict=True)):
             places = np.searchsorted(tested, self._rows[:, split.test])

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.preprocessing import StandardScaler
 
 from embstore.probes.estimators.contract import Matrix
-from embstore.probes.fit.probes import Probe
+from embstore.probes.fit.study_plan import Probe
 from embstore.schemas.grid import Integers
 from embstore.schemas.layers import Layer
 from embstore.store.read.reader import Store

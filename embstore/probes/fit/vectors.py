@@ -12,7 +12,7 @@ from embstore.probes.design.folds import Mask
 from embstore.probes.design.window_pairs import Windowed, distinct_spans, span_rows
 from embstore.probes.estimators.contract import Matrix
 from embstore.probes.fit.features import Features
-from embstore.probes.fit.probes import Probe
+from embstore.probes.fit.study_plan import Probe
 from embstore.schemas.grid import Integers
 from embstore.schemas.layers import Layer
 from embstore.store.read.reader import Store

@@ -3,7 +3,7 @@
 from embstore.inputs.sheets import require_columns
 from embstore.probes.analysis.measuring import prepare_measures
 from embstore.probes.analysis.scores import METRICS
-from embstore.probes.fit.probes import Plan
+from embstore.probes.fit.study_plan import Plan
 from embstore.probes.output.figures import figure_kind
 from embstore.schemas.errors import InputError
 

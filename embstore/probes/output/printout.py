@@ -8,7 +8,7 @@ from embstore.probes.analysis.estimates import Analysis
 from embstore.probes.analysis.scores import METRICS, metric_title
 from embstore.probes.design.experiments import Design
 from embstore.probes.design.labels import class_counts
-from embstore.probes.fit.probes import Plan
+from embstore.probes.fit.study_plan import Plan
 from embstore.probes.output.report.findings import hearing_note, sentences
 from embstore.probes.output.report.methods import label_kind, sample_size, tested_on
 from embstore.probes.output.report.sections import overview_tables, score_table, time_table

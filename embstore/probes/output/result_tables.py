@@ -13,10 +13,10 @@ from embstore.probes.analysis.estimates import Analysis
 from embstore.probes.analysis.scores import fold_sizes, score_table
 from embstore.probes.design.experiments import Design
 from embstore.probes.design.studied_models import hears_utterance, members
+from embstore.probes.fit.best import leaders
 from embstore.probes.fit.curve import Curve
-from embstore.probes.fit.loop import Run
-from embstore.probes.fit.probes import Plan
-from embstore.probes.fit.selection import leaders
+from embstore.probes.fit.study_plan import Plan
+from embstore.probes.fit.study_run import Run
 from embstore.probes.recipes.recipe import Counts
 from embstore.schemas.window import RULES
 

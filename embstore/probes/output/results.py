@@ -17,7 +17,7 @@ from embstore.probes.analysis.cautions import cautions
 from embstore.probes.analysis.estimates import Analysis
 from embstore.probes.design.studied_models import members
 from embstore.probes.fit.curve import Curve
-from embstore.probes.fit.loop import Run
+from embstore.probes.fit.study_run import Run
 from embstore.probes.output.figures import FORMATS, drawing, drawn_figures, make_figure, save_figure
 from embstore.probes.output.figures.measured import draw_measured
 from embstore.probes.output.folder import RECORD, REPORT, column_types, write_table

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from embstore.probes.fit.attention_weights import attended, levels
+from embstore.probes.fit.best import leaders
 from embstore.probes.fit.curve import Curve
-from embstore.probes.fit.selection import leaders
 from embstore.probes.output.figures import panels
 from embstore.probes.output.wording import probe_title
 from embstore.probes.recipes import recipe

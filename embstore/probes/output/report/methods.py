@@ -12,7 +12,7 @@ from embstore.probes.design.splits import COLUMN
 from embstore.probes.design.studied_models import members
 from embstore.probes.design.window_pairs import joint_parts
 from embstore.probes.fit.baselines import DURATION, JOINT, column_title, columns
-from embstore.probes.fit.loop import Run
+from embstore.probes.fit.study_run import Run
 from embstore.probes.output.figures.panels import classifier_name
 from embstore.probes.output.wording import units_of
 from embstore.probes.recipes.learned_pooling import LONGEST_STEP

@@ -10,9 +10,9 @@ from embstore.probes.analysis.bootstrap import MIN_UNITS, Estimate
 from embstore.probes.analysis.estimates import MODELS, WINDOWS, Analysis, Difference
 from embstore.probes.analysis.scores import METRIC_NAMES, METRICS, by_fold, main_metric, shown
 from embstore.probes.design.experiments import Design
+from embstore.probes.fit.best import leaders
 from embstore.probes.fit.curve import Course, Curve
-from embstore.probes.fit.loop import Run
-from embstore.probes.fit.selection import leaders
+from embstore.probes.fit.study_run import Run
 from embstore.probes.output.result_tables import count_table, fold_table, frame_table
 from embstore.probes.output.text_table import Table
 from embstore.probes.output.wording import (

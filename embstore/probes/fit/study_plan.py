@@ -23,7 +23,7 @@ from embstore.probes.estimators import classifier_of
 from embstore.probes.estimators.contract import Estimator
 from embstore.probes.fit.features import lazy_arrays
 from embstore.probes.recipes.learned_pooling import Pooling
-from embstore.probes.recipes.recipe import EACH_MODEL, Experiment, Recipe
+from embstore.probes.recipes.recipe import EACH_MODEL, Experiment, Figure, Recipe
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import SAMPLE_RATE, FrameGrid
 from embstore.schemas.layers import Layer, format_layers
@@ -104,6 +104,15 @@ def plan_study(store: Store, recipe: Recipe, study: str, models: Sequence[str] =
             else "The store has no trained encoder. Name one of its models with --model."
         )
     return plan
+
+
+def with_confusion(plan: Plan) -> Plan:
+    """Only the tokens tell whether the label has classes, and so a confusion matrix."""
+    if any(design.label_type == "number" or design.experiment.time for design in plan.designs):
+        return plan
+    figure = Figure(name="confusion", kind="confusion", experiments=((plan.recipe.name,),))
+    recipe = plan.recipe.model_copy(update={"figure": (*plan.recipe.figure, figure)})
+    return replace(plan, recipe=recipe)
 
 
 def _add_probes(plan: Plan, design: Design) -> None:

@@ -27,7 +27,7 @@ Job = dict[tuple[Hashable, int, int], Fit]
 
 
 @dataclass
-class Ledger:
+class FitQueue:
     utterances: pl.DataFrame
     cache: Path | None
     advance: Advance

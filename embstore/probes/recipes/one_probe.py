@@ -1,11 +1,9 @@
 """`probe`'s question, as a recipe of one experiment."""
 
-from dataclasses import replace
 from typing import Any
 
-from embstore.probes.fit.probes import Plan
 from embstore.probes.recipes.loading import check_recipe, inherited, load_recipe
-from embstore.probes.recipes.recipe import Figure, Recipe
+from embstore.probes.recipes.recipe import Recipe
 from embstore.schemas.errors import InputError, listing
 from embstore.tokens.finders import default_window
 
@@ -48,12 +46,3 @@ def probe_recipe(task: str, seed: int, **given: Any) -> Recipe:
     figures = [{"name": k, "kind": kind, "experiments": [own["name"]]} for k, kind in kinds.items()]
     table = {"name": own["name"], "seed": seed, "experiment": [experiment], "figure": figures}
     return check_recipe(table, "probe")
-
-
-def with_confusion(plan: Plan) -> Plan:
-    """Only the tokens tell whether the label has classes, and so a confusion matrix."""
-    if any(design.label_type == "number" or design.experiment.time for design in plan.designs):
-        return plan
-    figure = Figure(name="confusion", kind="confusion", experiments=((plan.recipe.name,),))
-    recipe = plan.recipe.model_copy(update={"figure": (*plan.recipe.figure, figure)})
-    return replace(plan, recipe=recipe)

@@ -19,9 +19,9 @@ from embstore.probes.fit.by_layer import ByLayer
 from embstore.probes.fit.by_pooling import ByPooling
 from embstore.probes.fit.by_step import ByStep
 from embstore.probes.fit.curve import Course, Curve
+from embstore.probes.fit.fit_queue import FitQueue, Job
 from embstore.probes.fit.frames import frame_counts
-from embstore.probes.fit.ledger import Job, Ledger
-from embstore.probes.fit.probes import Plan, Probe
+from embstore.probes.fit.study_plan import Plan, Probe
 from embstore.probes.fit.vectors import VectorSource
 
 
@@ -86,12 +86,12 @@ def run_plan(
     plan: Plan, device: torch.device, cache: Path | None, advance: Advance = lambda fits: None
 ) -> Run:
     """Finished fits are kept in `cache`, if there is one."""
-    ledger, not_run = Ledger(plan.store.utterances, cache, advance), list(plan.not_run)
-    pooled, means = _learn_poolings(plan, ledger, device)
+    queue, not_run = FitQueue(plan.store.utterances, cache, advance), list(plan.not_run)
+    pooled, means = _learn_poolings(plan, queue, device)
     by_layer = [probe for probe in plan.probes if not probe.poolings and not probe.takes_frames]
-    by_step = {probe: ByStep(probe, plan, ledger) for probe in plan.probes if probe.steps}
+    by_step = {probe: ByStep(probe, plan, queue) for probe in plan.probes if probe.steps}
     by_frame = {
-        probe: ByFrame(probe, plan, ledger)
+        probe: ByFrame(probe, plan, queue)
         for probe in plan.probes
         if probe.design.experiment.each_frame
     }
@@ -99,7 +99,7 @@ def run_plan(
 
     def probe_jobs() -> Iterator[Job]:
         for probe in sorted(by_layer, key=source.order):
-            own = ByLayer(probe, ledger, plan.recipe.seed, probe.design.splits)
+            own = ByLayer(probe, queue, plan.recipe.seed, probe.design.splits)
             try:
                 yield from own.jobs(source, device)
                 started[probe] = own
@@ -108,20 +108,20 @@ def run_plan(
                 not_run.append(NotRun(probe.design.name, reason))
         for probe, vectors in means.items():
             linear = replace(probe, layers=["mean"], min_max=False)
-            started[probe] = ByLayer(linear, ledger, plan.recipe.seed, probe.design.splits)
+            started[probe] = ByLayer(linear, queue, plan.recipe.seed, probe.design.splits)
             yield from started[probe].jobs_on(vectors)
 
     with fit_workers(device) as (pool, workers):
         pairs = dict.fromkeys((probe.design, probe.pair) for probe in plan.probes)
-        jobs = chain.from_iterable(baseline_jobs(*each, ledger.utterances) for each in pairs)
-        ledger.run(jobs, pool, 4 * workers)
+        jobs = chain.from_iterable(baseline_jobs(*each, queue.utterances) for each in pairs)
+        queue.run(jobs, pool, 4 * workers)
         largest = max(map(_kernel_bytes, by_layer), default=0)
-        ledger.run(probe_jobs(), pool, within_memory(2 * workers, largest))
+        queue.run(probe_jobs(), pool, within_memory(2 * workers, largest))
     if by_step or by_frame:
         with fit_workers(device, share_memory=True) as (pool, workers), one_blas_thread():
             fitters: list[ByStep | ByFrame] = [*by_step.values(), *by_frame.values()]
             for own in fitters:
-                ledger.run(own.jobs(device), pool, workers)
+                queue.run(own.jobs(device), pool, workers)
     done = started | by_frame
     curves = {probe: done[probe].curve() for probe in plan.probes if probe in done}
     if not curves and not by_step:
@@ -135,15 +135,15 @@ def run_plan(
     for probe in (each for each in plan.probes if each in curves or each in by_step):
         leading.setdefault((probe.design, probe.pair), probe)
     for place, probe in leading.items():
-        plain = baseline_curves(*place, ledger)
+        plain = baseline_curves(*place, queue)
         counts = frame_counts(probe) if probe in by_frame else None
         baselines += plain if counts is None else [each.for_each_frame(counts) for each in plain]
     courses = [each.course() for each in by_step.values()]
-    return Run(plan, [*curves.values(), *baselines], not_run, str(device), ledger.new_fits, courses)
+    return Run(plan, [*curves.values(), *baselines], not_run, str(device), queue.new_fits, courses)
 
 
 def _learn_poolings(
-    plan: Plan, ledger: Ledger, device: torch.device
+    plan: Plan, queue: FitQueue, device: torch.device
 ) -> tuple[dict[Probe, Curve], dict[Probe, Matrix]]:
     """The curves of these probes, and their tokens' means over layers and time."""
     sharing: dict[object, list[Probe]] = defaultdict(list)
@@ -151,9 +151,9 @@ def _learn_poolings(
         sharing[probe.model, probe.pair.test.window, *probe.layers].append(probe)
     curves, means = {}, {}
     for probes in sharing.values():
-        window = ByPooling(probes, plan, ledger, device)
+        window = ByPooling(probes, plan, queue, device)
         with fit_workers(device, share_memory=True) as (pool, workers):
-            ledger.run(window.jobs(), pool, 2 * workers)
+            queue.run(window.jobs(), pool, 2 * workers)
         for probe in probes:
             curves[probe], means[probe] = window.curve(probe), window.means(probe)
         del window  # Before the next is read.
