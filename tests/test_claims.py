@@ -84,6 +84,23 @@ def test_the_whole_tokens_duration_is_no_gain_in_a_window_on_a_part_of_it():
     assert not claims_a_gain(analysis)
 
 
+@pytest.mark.parametrize("known", ["C1", "CC", "a cue"])
+def test_a_gain_on_a_part_that_is_all_of_some_tokens_holds_against_either_duration(known):
+    """A reduced cluster is all C1. One duration hints at that, and the other does not."""
+    random = np.random.default_rng(0)
+    reduced, seconds = random.random(TOKENS) < 0.5, random.uniform(0.1, 0.2, TOKENS)
+    ends = {"CC": seconds, "C1": np.where(reduced, seconds, 0.7 * seconds)}
+    if known == "CC":
+        ends = {"C1": 0.7 * seconds, "CC": np.where(reduced, 0.7 * seconds, seconds)}
+    held = np.log(ends[known]) if known in ends else reduced
+    store = tabular_store(random.normal(held[:, None, None], 0.01, (TOKENS, 1, 4)), SPEAKERS, 0.3)
+    times = {"CC_start": 0.0, "C1_start": 0.0, "CC_end": ends["CC"], "C1_end": ends["C1"]}
+    store.utterances.select("utterance").with_columns(y=reduced, **times).write_csv("tokens.csv")
+    analysis = analysed(store, LINEAR | {"tokens": "tokens.csv", "windows": ["C1"]})
+    assert analysis.main(analysis.run.probed[0]).mean.value > 0.7
+    assert claims_a_gain(analysis) == (known == "a cue")
+
+
 def test_two_durations_do_not_show_the_baseline_which_tokens_lack_a_part():
     random = np.random.default_rng(0)
     reduced, seconds = random.random(TOKENS) < 0.5, random.uniform(0.1, 0.2, TOKENS)
@@ -93,6 +110,7 @@ def test_two_durations_do_not_show_the_baseline_which_tokens_lack_a_part():
     tokens.with_columns(y=reduced).write_csv("tokens.csv")
     run = analysed(store, LINEAR | {"tokens": "tokens.csv", "windows": ["C1", "CC"]}).run
     np.testing.assert_array_equal(*(run.joint(curve).predicted for curve in run.probed))
+    assert [len(run.joints(curve)) for curve in run.probed] == [2, 1]
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def _on_baselines(analysis: Analysis, design: Design) -> Iterator[str]:
         if each.comparison == BASELINES and each.first in probed and not each.second.encoder:
             mean = each.estimates.mean
             # The finding itself sets the model against the joint baseline.
-            if (mean.low <= 0 or mean.value <= 0) and each.second.model != JOINT:
+            if (mean.low <= 0 or mean.value <= 0) and not each.second.model.startswith(JOINT):
                 probe = f"{each.first.model} on {each.first.window}"
                 unbeaten.setdefault(each.second.model, {})[probe] = None
     lead = "Not" if design.experiment.poolings else "Averaged over layers, not"

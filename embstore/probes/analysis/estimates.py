@@ -60,14 +60,17 @@ class Analysis:
         return [each for each in self.run.designs if each.experiment.headline] or self.run.designs
 
     def margin(self, curve: Curve, baseline: Curve | None = None) -> Estimate | None:
-        """Its score less a baseline's, by default the joint one's."""
-        pair = curve, baseline or self.run.joint(curve)
-        pairs = (each for each in self.differences if (each.first, each.second) == pair)
-        return next((each.estimates.mean for each in pairs), None)
+        """Its score less a baseline's, by default the joint one's that it beats least clearly."""
+        return self._weakest([curve], [baseline] if baseline else self.run.joints(curve))
 
     def added(self, curve: Curve) -> Estimate | None:
-        """What the joint baseline gains when it is given the model's vectors too."""
-        return self.margin(curve.beside) if curve.beside else None
+        """What a joint baseline gains from the model's vectors: of two, the less clear gain."""
+        return self._weakest([*curve.besides.values()], self.run.joints(curve))
+
+    def _weakest(self, firsts: list[Curve], seconds: list[Curve]) -> Estimate | None:
+        own = (each for each in self.differences if each.first in firsts and each.second in seconds)
+        gaps = (each.estimates.mean for each in own)
+        return min(gaps, key=lambda gap: gap.low if gap.low < gap.high else gap.value, default=None)
 
 
 @one_blas_thread()
@@ -134,12 +137,14 @@ def _pairs(run: Run) -> Iterator[tuple[str, Curve, Curve]]:
             yield MODELS, later, earlier
         elif earlier.design is later.design and earlier.model == later.model:
             yield WINDOWS, later, earlier
-    yield from ((BASELINES, step, run.joint(step)) for step in run.steps)
+    yield from ((BASELINES, step, joint) for step in run.steps for joint in run.joints(step))
     for curve in run.probed:
         yield from ((BASELINES, curve, baseline) for baseline in run.baselines(curve))
-        for title, chosen in ((BASELINES, curve.best), (ADDED, curve.beside)):
-            if chosen:
-                yield title, chosen, run.joint(curve)
+        for joint in run.joints(curve):
+            if curve.best:
+                yield BASELINES, curve.best, joint
+            if curve.besides:
+                yield ADDED, curve.besides[joint.model], joint
 
 
 def _subgroups(curve: Curve, column: str, seed: int) -> Iterator[Subgroup]:

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from embstore.inputs.tokens import parts, require_part
+from embstore.inputs.tokens import require_part
 from embstore.probes.design.experiments import Design
 from embstore.probes.design.folds import Mask
 from embstore.schemas.grid import Integers
 from embstore.schemas.window import Window
-from embstore.tokens.finders import whole_part
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,24 +52,6 @@ def window_pairs(design: Design) -> list[WindowPair]:
         else:
             pairs.append(WindowPair(name, windowed(train, trained), windowed(test, tested)))
     return pairs
-
-
-def joint_parts(design: Design, pair: WindowPair) -> list[str]:
-    """The parts whose durations the joint baseline knows, or none for just the windows' own.
-
-    Frames of one part have heard the whole token. But where the part is all of some tokens, as C1
-    is of a reduced cluster, the two durations together would show the alignment's own label.
-    """
-    tokens, whole = design.tokens, whole_part(parts(design.tokens)[:-1])
-    part, tested = (Window.parse(each.window).part for each in (pair.train, pair.test))
-    # A probe that is tested on another part is kept from the whole token on purpose.
-    if whole in (None, part) or tested != part or not design.heard_whole:
-        return []
-    if part == "utterance":
-        return [part, str(whole)]
-    start, end = (tokens[f"{part}_{e}"] - tokens[f"{whole}_{e}"] for e in ("start", "end"))
-    is_inside = (start >= 0).all() and (end <= 0).all()
-    return [str(whole)] if is_inside and ((start == 0) & (end == 0)).any() else [part, str(whole)]
 
 
 def distinct_spans(windows: list[Windowed]) -> pl.DataFrame:

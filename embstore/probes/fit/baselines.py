@@ -1,20 +1,22 @@
 """What can be predicted without a speech model, on the probe's own tokens and folds."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from embstore.inputs.tokens import parts
 from embstore.probes.design.experiments import Design
-from embstore.probes.design.window_pairs import Windowed, WindowPair, joint_parts
+from embstore.probes.design.window_pairs import WindowPair
 from embstore.probes.estimators.baselines.joint import Covariates, Joint
 from embstore.probes.estimators.baselines.single import Constant, FromCategory, FromNumber
 from embstore.probes.estimators.contract import Estimator, Examples, Floats
 from embstore.probes.fit.curve import Curve
 from embstore.probes.fit.fit_queue import FitQueue, Job, part_times
 from embstore.probes.fit.fits import Fit
+from embstore.schemas.window import Window
+from embstore.tokens.finders import whole_part
 
 CONSTANT = {"classes": "majority class", "number": "mean label"}
 DURATION = "duration alone"
@@ -30,50 +32,72 @@ _MAX_NUMERIC_LEVELS = 12
 _SHORTEST_SECONDS = 0.001
 
 
+def joint_baselines(design: Design, pair: WindowPair) -> dict[str, list[str]]:
+    """By its name, the parts whose durations each joint baseline knows. None means the window's.
+
+    A window shows the duration of its own part, and its frames have heard the whole token, so a
+    baseline should know both. But where the part is all of some tokens, as C1 is of a reduced
+    cluster, the two are equal for one class alone and would give the label away. Then each
+    duration has a baseline of its own, and a claim must hold against both.
+    """
+    tokens, whole = design.tokens, whole_part(parts(design.tokens)[:-1])
+    part, tested = (Window.parse(each.window).part for each in (pair.train, pair.test))
+    # A probe that is tested on another part is kept from the whole token on purpose.
+    if whole is None or whole == part or tested != part or not design.heard_whole:
+        return {JOINT: []}
+    if part != "utterance":
+        start, end = (tokens[f"{part}_{e}"] - tokens[f"{whole}_{e}"] for e in ("start", "end"))
+        if (start >= 0).all() and (end <= 0).all() and ((start == 0) & (end == 0)).any():
+            return {JOINT: [whole], f"{JOINT}, with the duration of {part}": [part]}
+    return {JOINT: [part, whole]}
+
+
 def baseline_jobs(design: Design, pair: WindowPair, utterances: pl.DataFrame) -> Iterator[Job]:
-    durations = [
-        _log_durations(design, windowed, utterances) for windowed in (pair.train, pair.test)
-    ]
-    own = {name: design.tokens[name] for name in columns(design)}
-    numbers = {name: _numbers(column) for name, column in own.items() if _is_continuous(column)}
-    categories = {name: design.codes(name) for name in own if name not in numbers}
-    # Each estimator, with what it is shown of every token in training and in a test.
-    shown: dict[str, tuple[Estimator[Any], Any, Any]] = {
-        CONSTANT[design.label_type]: (
-            Constant(_commonest(design, pair)),
-            design.units,
-            design.units,
-        ),
-        DURATION: (FromNumber(), durations[0], durations[1]),
-        **{_alone(name): (FromNumber(), each, each) for name, each in numbers.items()},
-        **{_alone(name): (FromCategory(), each, each) for name, each in categories.items()},
-    }
-    timed = [replace(pair.train, window=part) for part in joint_parts(design, pair)]
-    logs = [_numbers(pl.Series(_log_durations(design, each, utterances)[:, 0])) for each in timed]
-    codes = np.array([*categories.values()], np.int64).reshape(-1, design.tokens.height).T
-    seen, unseen = (np.hstack([*(logs or [each]), *numbers.values()]) for each in durations)
+    """A job for each split, with every baseline."""
+    shown = _shown(design, pair, utterances)
     for number, split in enumerate(design.splits):
-        known = design.targets[split.train], design.units[split.train]
-        job: Job = {
+        known = design.targets[split.train], design.units[split.train], design.inner_splits(split)
+        yield {
             ((design, pair, name), 0, number): Fit(
                 estimator, Examples(train[split.train], *known), test[split.test]
             )
             for name, (estimator, train, test) in shown.items()
         }
-        train, test = (
-            Covariates(n[m], codes[m]) for n, m in [(seen, split.train), (unseen, split.test)]
-        )
-        joint = Fit(Joint(), Examples(train, *known, design.inner_splits(split)), test)
-        yield job | {((design, pair, JOINT), 0, number): joint}
 
 
 def baseline_curves(design: Design, pair: WindowPair, queue: FitQueue) -> list[Curve]:
-    names = [CONSTANT[design.label_type], DURATION, *map(_alone, columns(design)), JOINT]
+    singles = CONSTANT[design.label_type], DURATION, *map(_alone, columns(design))
     place = design, pair, design.splits
     return [
         queue.curve((design, pair, name), *place, model=name, encoder=None, layers=[])
-        for name in dict.fromkeys(names)
+        for name in dict.fromkeys([*singles, *joint_baselines(design, pair)])
     ]
+
+
+def _shown(
+    design: Design, pair: WindowPair, utterances: pl.DataFrame
+) -> dict[str, tuple[Estimator[Any], Any, Any]]:
+    """Each baseline's estimator, with what it is shown of every token in training and in a test."""
+    seen, unseen = (_log_durations(design, w.window, utterances) for w in (pair.train, pair.test))
+    own = {name: design.tokens[name] for name in columns(design)}
+    numbers = {name: _numbers(column) for name, column in own.items() if _is_continuous(column)}
+    categories = {name: design.codes(name) for name in own if name not in numbers}
+    codes = np.array([*categories.values()], np.int64).reshape(-1, design.tokens.height).T
+
+    def covariates(durations: list[Floats]) -> Covariates:
+        return Covariates(np.hstack([*durations, *numbers.values()]), codes)
+
+    constant = Constant(_commonest(design, pair))
+    shown: dict[str, tuple[Estimator[Any], Any, Any]] = {
+        CONSTANT[design.label_type]: (constant, design.units, design.units),
+        DURATION: (FromNumber(), seen, unseen),
+        **{_alone(name): (FromNumber(), each, each) for name, each in numbers.items()},
+        **{_alone(name): (FromCategory(), each, each) for name, each in categories.items()},
+    }
+    for name, timed in joint_baselines(design, pair).items():
+        logs = [_log_durations(design, part, utterances) for part in timed]
+        shown[name] = Joint(), covariates(logs or [seen]), covariates(logs or [unseen])
+    return shown
 
 
 def columns(design: Design) -> list[str]:
@@ -113,10 +137,8 @@ def _commonest(design: Design, pair: WindowPair) -> int | None:
     return int(np.bincount(design.targets[pair.test.rows].astype(np.int64)).argmax())
 
 
-def _log_durations(design: Design, windowed: Windowed, utterances: pl.DataFrame) -> Floats:
+def _log_durations(design: Design, window: str, utterances: pl.DataFrame) -> Floats:
     """Of the window's whole part, as (token, 1)."""
-    times = part_times(design, windowed, utterances)
+    times = part_times(design, window, utterances)
     # Rounded, or standardising would blow up the float error between equal durations.
-    return (
-        (times["end"] - times["start"]).round(6).clip(_SHORTEST_SECONDS).log().to_numpy()[:, None]
-    )
+    return _numbers((times["end"] - times["start"]).round(6).clip(_SHORTEST_SECONDS).log())

@@ -11,9 +11,9 @@ from embstore.compute.devices import local_device
 from embstore.probes.design.folds import Split
 from embstore.probes.estimators.baselines.beside import Beside
 from embstore.probes.estimators.closed_form import Rows
-from embstore.probes.estimators.contract import Examples, Matrix
+from embstore.probes.estimators.contract import Examples, Floats, Matrix
 from embstore.probes.estimators.gram import Gram
-from embstore.probes.fit.baselines import JOINT
+from embstore.probes.fit.baselines import JOINT, joint_baselines
 from embstore.probes.fit.best import best_layer
 from embstore.probes.fit.curve import Curve
 from embstore.probes.fit.fit_queue import FitQueue, Job
@@ -64,18 +64,19 @@ class ByLayer:
         probe = self.probe
         place = probe.design, probe.pair, self.splits
         named: Any = {"model": probe.model, "encoder": probe.encoder, "layers": probe.layers}
-        alone, together = (
-            self.queue.curve((probe, each), *place, **named) for each in ("alone", "beside")
-        )
-        losses = [
-            [each["loss_alone"] for each in row] for row in self.queue.outcomes((probe, "beside"))
-        ]
-        alone = replace(alone, development_loss=np.array(losses), undefined=self.undefined)
-        return replace(
-            alone,
-            best=best_layer(alone, f"{probe.model}, chosen layer") if len(losses) > 1 else None,
-            beside=best_layer(together, f"{probe.model} beside all baselines"),
-        )
+        outcomes = self.queue.outcomes((probe, JOINT))
+        losses = np.array([[each["loss_alone"] for each in row] for row in outcomes])
+        alone = self.queue.curve((probe, "alone"), *place, **named)
+        alone = replace(alone, development_loss=losses, undefined=self.undefined)
+        besides = {
+            joint: best_layer(
+                self.queue.curve((probe, joint), *place, **named),
+                joint.replace(JOINT, f"{probe.model} beside all baselines"),
+            )
+            for joint in joint_baselines(probe.design, probe.pair)
+        }
+        best = best_layer(alone, f"{probe.model}, chosen layer") if len(losses) > 1 else None
+        return replace(alone, best=best, besides=besides)
 
     def _sharing(self, jobs: Iterable[Job], vectors: Matrix) -> Iterator[Job]:
         """With the classifier's fits on one layer in a job of their own, to share its moments."""
@@ -103,20 +104,27 @@ class ByLayer:
 
     def _job(self, number: int, inputs: dict[Layer, tuple[Any, Any]], device: str) -> Job:
         probe, design, split = self.probe, self.probe.design, self.splits[number]
-        [joints] = self.queue.outcomes((design, probe.pair, JOINT))
-        pairs = zip(design.splits, joints, strict=True)
-        whole, joint = next(pair for pair in pairs if (pair[0].test & split.test).any())
-        seen, unseen = (
-            joint["seen"][split.train[whole.train]],
-            joint["unseen"][split.test[whole.test]],
-        )
         known = design.targets[split.train], design.units[split.train], design.inner_splits(split)
         beside, job = Beside(as_kernel=probe.classifier.SHOWN == "gram"), Job()
+        evidence = {
+            name: self._evidence(name, split) for name in joint_baselines(design, probe.pair)
+        }
         for layer, (train, test) in inputs.items():
             examples = Examples(train, *known, min_max=probe.min_max, seed=self.seed, device=device)
-            row, both = probe.layers.index(layer), replace(examples, inputs=(train, seen))
+            row = probe.layers.index(layer)
             job[(probe, "alone"), row, number] = Fit(
                 probe.classifier, examples, test, not probe.poolings
             )
-            job[(probe, "beside"), row, number] = Fit(beside, both, (test, unseen))
+            for joint, (seen, unseen) in evidence.items():
+                both = replace(examples, inputs=(train, seen))
+                job[(probe, joint), row, number] = Fit(beside, both, (test, unseen))
         return job
+
+    def _evidence(self, joint: str, split: Split) -> tuple[Floats, Floats]:
+        """What a joint baseline says of the split's training tokens, and of its test tokens."""
+        design = self.probe.design
+        [outcomes] = self.queue.outcomes((design, self.probe.pair, joint))
+        # The baseline's own split has the tokens with undefined vectors too.
+        pairs = zip(design.splits, outcomes, strict=True)
+        whole, found = next(pair for pair in pairs if (pair[0].test & split.test).any())
+        return found["seen"][split.train[whole.train]], found["unseen"][split.test[whole.test]]

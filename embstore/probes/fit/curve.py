@@ -1,6 +1,6 @@
 """What a probe or a baseline predicted. Every score is computed from this alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -62,8 +62,8 @@ class Curve:
 
     best: "Curve | None" = None
     """Its predictions in the layer that each split's training speakers chose, of two or more."""
-    beside: "Curve | None" = None
-    """What a linear probe predicts from such a layer and the joint baseline together."""
+    besides: Mapping[str, "Curve"] = field(default_factory=dict)
+    """By each joint baseline's name, what a linear probe predicts from it and such a layer."""
     picks: Sequence[Layer] = ()
     """On those two, the layer of each split."""
 
@@ -81,6 +81,11 @@ class Curve:
     attention: pl.DataFrame = field(default_factory=pl.DataFrame)
     """As `attention_table` gives it, on the curve that stands for a whole probe."""
     words: pl.DataFrame = field(default_factory=pl.DataFrame)
+
+    @property
+    def beside(self) -> "Curve | None":
+        """The first of `besides`."""
+        return next(iter(self.besides.values()), None)
 
     @property
     def is_baseline(self) -> bool:
@@ -104,7 +109,7 @@ class Curve:
     @property
     def family(self) -> Sequence["Curve"]:
         """Itself, and any curves that it was chosen from or that follow from it."""
-        return [*self.poolings, *filter(None, (self.best, self.beside))]
+        return [*self.poolings, *filter(None, [self.best]), *self.besides.values()]
 
     @property
     def poolings(self) -> list["Curve"]:

@@ -14,7 +14,7 @@ import polars as pl
 from embstore.compute.threads import map_as_ended
 from embstore.probes.design.experiments import Design
 from embstore.probes.design.folds import Split
-from embstore.probes.design.window_pairs import Windowed, WindowPair
+from embstore.probes.design.window_pairs import WindowPair
 from embstore.probes.estimators.contract import Advance
 from embstore.probes.fit.cache import fit_keys, load_outcome, save_outcome
 from embstore.probes.fit.curve import Curve
@@ -81,7 +81,7 @@ class FitQueue:
             if (settings := json.loads(outcome["chosen"].item()))
         ]
         named |= {"unconverged": int((~named["converged"]).sum())}
-        times = part_times(design, pair.test, self.utterances)
+        times = part_times(design, pair.test.window, self.utterances)
         return Curve(design, window=pair.name, splits=splits, times=times, **named)
 
     def _undone(self, jobs: Iterable[Job]) -> Iterator[Errand]:
@@ -100,9 +100,9 @@ class FitQueue:
             yield from errands(fits, self.advance)
 
 
-def part_times(design: Design, windowed: Windowed, utterances: pl.DataFrame) -> pl.DataFrame:
+def part_times(design: Design, window: str, utterances: pl.DataFrame) -> pl.DataFrame:
     """Each token's `recording`, and the `start` and `end` there of the window's whole part."""
-    tokens, part = design.tokens, Window.parse(windowed.window).part
+    tokens, part = design.tokens, Window.parse(window).part
     places = tokens.select("utterance").join(utterances, "utterance", "left", maintain_order="left")
     if part != "utterance":
         places = places.with_columns(start=tokens[f"{part}_start"], end=tokens[f"{part}_end"])

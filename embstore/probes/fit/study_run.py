@@ -78,8 +78,11 @@ class Run:
         return [each for each in self.curves if each.is_baseline_of(curve)]
 
     def joint(self, curve: Curve) -> Curve:
-        """The baseline against which claims are made."""
-        return next(each for each in self.baselines(curve) if each.model == JOINT)
+        return self.joints(curve)[0]
+
+    def joints(self, curve: Curve) -> list[Curve]:
+        """The one or two baselines against which a claim must hold."""
+        return [each for each in self.baselines(curve) if each.model.startswith(JOINT)]
 
 
 def run_plan(
@@ -129,8 +132,8 @@ def run_plan(
     baselines = []
     for probe, leader in pooled.items():
         mean, name = curves[probe], f"{probe.classifier.NAME} on {probe.model}"
-        curves[probe] = replace(leader, beside=mean.beside)
-        baselines.append(replace(mean, model=name, encoder=probe.model, layers=[], beside=None))
+        curves[probe] = replace(leader, besides=mean.besides)
+        baselines.append(replace(mean, model=name, encoder=probe.model, layers=[], besides={}))
     leading: dict[tuple[Design, WindowPair], Probe] = {}
     for probe in (each for each in plan.probes if each in curves or each in by_step):
         leading.setdefault((probe.design, probe.pair), probe)

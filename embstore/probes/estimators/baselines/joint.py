@@ -13,7 +13,7 @@ from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from embstore.probes.design.folds import Split, Targets
+from embstore.probes.design.folds import Mask, Split, Targets
 from embstore.probes.estimators.baselines.multinomial import multinomial
 from embstore.probes.estimators.contract import (
     Estimator,
@@ -44,6 +44,9 @@ class Covariates:
     """(token, column), with the log duration first."""
     categories: Integers
     """(token, column)"""
+
+    def __getitem__(self, tokens: Mask) -> "Covariates":
+        return Covariates(self.numbers[tokens], self.categories[tokens])
 
 
 @dataclass(frozen=True)

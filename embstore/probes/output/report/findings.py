@@ -1,6 +1,7 @@
 """What a report says first. Every sentence is made from an estimate and its interval."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -89,12 +90,24 @@ def figure_notes(spec: Figure, run: Run) -> Iterator[str]:
         yield f"Of {tokens:,} tokens, these have the same {model} frames: {same}."
 
 
-def _finding(analysis: Analysis, curve: Curve) -> Iterator[str]:
-    def score(curve: Curve) -> str:
-        mean = analysis.main(curve).mean
-        return shown(mean.value, mean.metric) + "%" * is_share(mean.metric)
+def _score(analysis: Analysis, curve: Curve) -> str:
+    mean = analysis.main(curve).mean
+    return shown(mean.value, mean.metric) + "%" * is_share(mean.metric)
 
-    units, joint = f"{curve.design.unit}s", analysis.run.joint(curve)
+
+def _baseline_scores(analysis: Analysis, curve: Curve) -> str:
+    first, *second = (_score(analysis, each) for each in analysis.run.joints(curve))
+    if not second:
+        return f"{JOINT.capitalize()} score {first}."
+    return (
+        f"{JOINT.capitalize()} score {first} with the whole token's duration, and {second[0]} "
+        "with that of the window's part. A claim must hold against both, so the less clear "
+        "difference is given."
+    )
+
+
+def _finding(analysis: Analysis, curve: Curve) -> Iterator[str]:
+    score, units = partial(_score, analysis), f"{curve.design.unit}s"
     frames = "each frame of " * (curve.frames is not None)
     yield f"On {frames}{curve.window}, {curve.model} scores {score(curve)}"
     if curve.best:
@@ -110,7 +123,7 @@ def _finding(analysis: Analysis, curve: Curve) -> Iterator[str]:
         yield (
             f"with the pooling {curve.pooling}." if curve.pooling else f"in layer {chosen(curve)}."
         )
-    yield f"{JOINT.capitalize()} score {score(joint)}."
+    yield _baseline_scores(analysis, curve)
     named = [("The average", curve), ("The chosen layer", curve.best)]
     for name, own in named if curve.best else [("The model", curve)]:
         if own and (margin := analysis.margin(own)) and not np.isnan(margin.value):
@@ -123,7 +136,8 @@ def _finding(analysis: Analysis, curve: Curve) -> Iterator[str]:
     # In a small sample, one baseline can do better than a regression on all of them.
     singles = (each for each in analysis.run.baselines(curve) if not each.encoder)
     top = max(singles, key=lambda each: np.nan_to_num(analysis.main(each).mean.value, nan=-1))
-    if analysis.main(top).mean.value > analysis.main(joint).mean.value + _NOTABLE:
+    together = max(analysis.main(each).mean.value for each in analysis.run.joints(curve))
+    if analysis.main(top).mean.value > together + _NOTABLE:
         yield f"But {top.model} scores {score(top)}, above all of them together."
     for linear in (each for each in analysis.run.baselines(curve) if each.encoder):
         if margin := analysis.margin(curve, linear):
@@ -134,15 +148,13 @@ def _finding(analysis: Analysis, curve: Curve) -> Iterator[str]:
 
 
 def _over_time(analysis: Analysis, course: Course) -> Iterator[str]:
-    steps, joint = course.steps, analysis.run.joint(course.steps[0])
+    steps = course.steps
     peak = max(steps, key=lambda each: np.nan_to_num(analysis.main(each).mean.value, nan=-1))
-    top, floor = analysis.main(peak).mean, analysis.main(joint).mean
-    unit = "%" * is_share(top.metric)
     layers = "Averaged over layers" if peak.layers[1:] else f"In layer {peak.layers[0]}"
     yield (
-        f"{layers}, {peak.model} peaks at {shown(top.value, top.metric)}{unit}, "
+        f"{layers}, {peak.model} peaks at {_score(analysis, peak)}, "
         f"{peak.time_ms:+g} ms from {anchor(peak)}; a peak is picked on the test tokens. "
-        f"{JOINT.capitalize()} score {shown(floor.value, floor.metric)}{unit}."
+        f"{_baseline_scores(analysis, peak)}"
     )
     runs = groupby(steps, lambda step: bool((gap := analysis.margin(step)) and gap.low > 0))
     better = [[step.time_ms for step in own] for is_better, own in runs if is_better]

@@ -10,8 +10,7 @@ from embstore.probes.design.experiments import Design
 from embstore.probes.design.sampling import describe_step
 from embstore.probes.design.splits import COLUMN
 from embstore.probes.design.studied_models import members
-from embstore.probes.design.window_pairs import joint_parts
-from embstore.probes.fit.baselines import DURATION, JOINT, column_title, columns
+from embstore.probes.fit.baselines import DURATION, JOINT, column_title, columns, joint_baselines
 from embstore.probes.fit.study_run import Run
 from embstore.probes.output.figures.panels import classifier_name
 from embstore.probes.output.wording import units_of
@@ -176,10 +175,14 @@ def _experiment(run: Run, design: Design) -> Iterator[str]:
         yield from _training(design)
     yield f"Its baselines were {', '.join(['duration', *map(column_title, columns(design))])}."
     pairs = (each.pair for each in run.plan.probes if each.design is design)
-    for timed in dict.fromkeys(" and ".join(joint_parts(design, pair)) for pair in pairs):
+    joints = ([" and ".join(own) for own in joint_baselines(design, p).values()] for p in pairs)
+    for timed, *others in dict.fromkeys(map(tuple, joints)):
         if timed:
             yield f"Where a window lay on another part than the whole token, {JOINT} knew the"
             yield f"duration of {timed}."
+        for other in others:
+            yield f"A second such baseline knew that of {other} instead, since the two durations"
+            yield "together would give away the label. Findings quote the less clear difference."
     if experiment.statistic != "mean":
         yield f"A token's vector was {_STATISTICS[experiment.statistic]}."
     if experiment.normalise == "speaker":
