@@ -15,7 +15,7 @@ from nbclient import NotebookClient
 from polars.testing import assert_frame_equal
 
 import embstore
-from embstore.api._reading import ReadingOptions
+from embstore.api._keywords import CorpusKeywords
 from embstore.cli import main
 from embstore.ingest.demo.synthesis import synthesise_corpus
 from tests.support.planted import cluster_corpus, write_corpus
@@ -127,18 +127,29 @@ def test_mistakes_raise_our_errors(store, call, message):
         call(store)
 
 
+def test_an_error_says_which_keywords_its_options_are(cli, store):
+    with pytest.raises(embstore.InputError) as caught:
+        embstore.probe(store, time="CC@end:-40..0ms", windows="CC")
+    assert caught.value.__notes__ == ["In Python, --time is time=, --window is windows="]
+    with pytest.raises(embstore.InputError) as caught:  # A command that it quotes keeps its own.
+        embstore.code(store, "ccr", "variant")
+    assert caught.value.__notes__ == ["In Python, --tokens is tokens=, --codes is codes="]
+    assert "Python" not in cli("probe", "--tokens", "words", status=2).output
+
+
 @pytest.mark.parametrize(
     ("command", "function"),
     [("ingest", "ingest_corpus"), ("tokens", "checking_sheet")]
-    + [(name, name) for name in "probe study code align export verify remove demo".split()],
+    + [(name, name) for name in "probe study code align export verify remove demo".split()]
+    + [(name, name) for name in "similar distance measure explore".split()],
 )
 def test_each_option_is_a_keyword(command, function):
     keywords = set(inspect.signature(getattr(embstore, function)).parameters)
-    keywords |= set(ReadingOptions.__annotations__) if "reading" in keywords else set()
-    spelt = {"location": "store", "finder": "tokens"}
+    keywords |= set(CorpusKeywords.__annotations__) if "reading" in keywords else set()
+    spelt = {"finder": "tokens"}
     spelt |= {"models": "model"} if command == "export" else {}
     options = {spelt.get(each.name, each.name) for each in main.get_command(None, command).params}
-    assert options - keywords <= {"as_json", "show"}
+    assert options - keywords <= {"as_json", "show", "port", "no_browser"}
 
 
 def test_each_name_is_documented_and_shown_to_type_checkers():

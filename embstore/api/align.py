@@ -6,12 +6,12 @@ from typing import Unpack
 
 import polars as pl
 
-from embstore.api._arguments import Location, existing, path_of
-from embstore.api._errors import our_errors
+from embstore.api._arguments import existing, path_of
+from embstore.api._corpus import reading_of
+from embstore.api._keywords import CorpusKeywords, Location
 from embstore.api._progress import progress, say
-from embstore.api._reading import ReadingOptions, reading_of
+from embstore.api._public import public
 from embstore.inputs.sheets import write_csv
-from embstore.inputs.text import assumed_encoding
 
 _FAILURES = "failures.csv"
 _FAILURES_SHOWN = 10
@@ -40,14 +40,14 @@ class Aligned:
         return str(self.folder)
 
 
-@our_errors()
+@public
 def align(
     corpus: Location,
     out: Location,
     *,
     dictionary: Location | None = None,
     prepare_mfa: bool = False,
-    **reading: Unpack[ReadingOptions],
+    **reading: Unpack[CorpusKeywords],
 ) -> Aligned:
     """Find the words and phones of an English corpus with transcripts, as TextGrids in `out`.
 
@@ -61,21 +61,18 @@ def align(
 
     folder, words = path_of(out), None if dictionary is None else existing(dictionary)
     steps = [f"embstore ingest {shlex.quote(str(folder))}"]
-    with assumed_encoding(reading.get("encoding")):
-        read = read_corpus(existing(corpus), reading_of(reading))
-        for note in read.notes + speaker_notes(read):
-            say(note)
-        failed, aligned, reused = read.failures, 0, 0
-        if prepare_mfa:
-            unknown, kept = mfa.prepare_mfa(read, folder, dictionary=words)
-            steps.insert(0, mfa.training_command(folder))
-        else:
-            with progress("× real time") as advance:
-                done = align_corpus(
-                    read, folder, dictionary=words, advance=partial(advance, "align")
-                )
-            unknown, kept, aligned, reused = done.unknown, done.kept, done.aligned, done.reused
-            failed = failed + done.failures
+    read = read_corpus(existing(corpus), reading_of(reading))
+    for note in read.notes + speaker_notes(read):
+        say(note)
+    failed, aligned, reused = read.failures, 0, 0
+    if prepare_mfa:
+        unknown, kept = mfa.prepare_mfa(read, folder, dictionary=words)
+        steps.insert(0, mfa.training_command(folder))
+    else:
+        with progress("× real time") as advance:
+            done = align_corpus(read, folder, dictionary=words, advance=partial(advance, "align"))
+        unknown, kept, aligned, reused = done.unknown, done.kept, done.aligned, done.reused
+        failed = failed + done.failures
     rows = [(each.item, each.cause) for each in failed]
     failures = pl.DataFrame(rows, {"item": pl.String, "cause": pl.String}, orient="row")
     (folder / _FAILURES).unlink(missing_ok=True)

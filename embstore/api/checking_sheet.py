@@ -1,24 +1,13 @@
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import polars as pl
 
-from embstore.api._arguments import (
-    Location,
-    Names,
-    StoreLike,
-    Table,
-    names,
-    path_of,
-    store_of,
-    table_of,
-    tokens_where,
-)
-from embstore.api._defaults import SEED
-from embstore.api._errors import UsageError, our_errors
+from embstore.api._arguments import StoreLike, names, path_of, store_of, table_of, tokens_where
+from embstore.api._keywords import SEED, Location, Names, Options, Table
+from embstore.api._public import UsageError, public
 from embstore.inputs.sheets import write_csv
-from embstore.inputs.text import assumed_encoding
 from embstore.schemas.errors import InputError
 from embstore.store.outputs import output_file
 from embstore.tokens import corrections
@@ -26,12 +15,12 @@ from embstore.tokens.codes import RANDOM, coding_sheet
 from embstore.tokens.found import Found
 
 
-@our_errors()
+@public
 def checking_sheet(
     store: StoreLike,
     tokens: Table,
     *,
-    find: Mapping[str, object] | None = None,
+    find: Options | None = None,
     all_speakers: bool = False,
     where: str | None = None,
     labels: Names = (),
@@ -49,11 +38,8 @@ def checking_sheet(
     path = None if out is None else path_of(out)
     if path and path.exists():  # Even as it was written: it may be open, with unsaved corrections.
         raise InputError(f"{path} exists, and may hold corrections. Choose another --out.")
-    source = table_of(tokens, "tokens")
-    with assumed_encoding(encoding):
-        found = tokens_where(
-            store_of(store), source, find, None, all_speakers, where, keep_order=False
-        )
+    store, source = store_of(store), table_of(tokens, "tokens")
+    found = tokens_where(store, source, find, all_speakers, where, keep_order=False)
     if sample is None:
         sheet = corrections.checking_sheet(found.tokens, names(labels))
     else:

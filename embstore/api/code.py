@@ -1,37 +1,32 @@
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from embstore.api._arguments import (
-    Case,
-    Location,
-    Names,
     StoreLike,
-    Table,
     existing,
     files_among,
     names,
     path_of,
-    require_choice,
     store_of,
     table_of,
 )
-from embstore.api._defaults import SEED
-from embstore.api._errors import UsageError, our_errors
+from embstore.api._keywords import SEED, Case, Location, Names, Options, Out, Table
 from embstore.api._progress import progress, say
-from embstore.inputs.text import assumed_encoding
+from embstore.api._public import UsageError, public
 from embstore.schemas.layers import Layers
 from embstore.store.outputs import Receipts, require_outside_stores
 from embstore.tokens.coding_job import coding_job
 from embstore.tokens.finders import default_window, is_sheet
 
 if TYPE_CHECKING:
-    from embstore.api._coded import Coded
+    from embstore.api._coding_results import CodingResults
+    from embstore.probes.recipes.recipe import LabelType
 
 
-@our_errors()
+@public
 def code(
     store: StoreLike,
     tokens: Table,
@@ -44,31 +39,29 @@ def code(
     coders: Names = (),
     model: str | None = None,
     layers: Layers | None = None,
-    find: Mapping[str, object] | None = None,
+    find: Options | None = None,
     metadata: Table | None = None,
     all_speakers: bool = False,
     where: str | None = None,
-    label_type: Literal["classes", "number"] | None = None,
+    label_type: LabelType | None = None,
     label_case: Case | None = None,
     seed: int = SEED,
     encoding: str | None = None,
-    out: Location | bool | None = None,
-) -> Coded:
+    out: Out = None,
+) -> CodingResults:
     """Learn from the tokens that a person has coded, code the rest, and give corrected rates.
 
     The codes are the `label` column of `tokens`, or of the sheets in `codes`. `with_` names an
-    earlier coding, whose coder is applied instead. Nothing is written without `out`: a folder, or
+    earlier coding, whose model is applied instead. Nothing is written without `out`: a folder, or
     True for a new one under ./results.
     """
     source, windows, by = table_of(tokens, "tokens"), names(windows), names(by)
     given = [] if codes is None else codes if isinstance(codes, list | tuple) else [codes]
     sheets = [table_of(each, "codes") for each in given]
-    require_choice("label_case", label_case, Case)
-    require_choice("label_type", label_type, Literal["classes", "number"])
     if with_ is None and label is None:
         raise UsageError("Give --label, the column of codes, or --with, an earlier coding.")
     if with_ is not None and (windows or model or layers is not None or label_type):
-        raise UsageError("A saved coder has its own --window, --model, --layers and --label-type.")
+        raise UsageError("A saved model has its own --window, --model, --layers and --label-type.")
     if with_ is None and not sheets and not is_sheet(source):
         raise UsageError(
             f"--tokens \"{source}\" is no sheet, and a finder's labels are not a person's. Give "
@@ -76,7 +69,7 @@ def code(
             "--out FILE"
         )
 
-    from embstore.api._coded import Coded
+    from embstore.api._coding_results import CodingResults
     from embstore.probes.coding import coding, saved
     from embstore.probes.coding.folder import ALWAYS
     from embstore.probes.coding.rates import require_groups
@@ -92,20 +85,19 @@ def code(
         coder = saved.load(existing(with_))
         if folder and folder.resolve() == path_of(with_).resolve():
             raise UsageError("--out would replace the coding of --with. Choose another.")
-    with assumed_encoding(encoding):
-        corpus = StudiedCorpus(opened, None if metadata is None else table_of(metadata, "metadata"))
-        job = coding_job(
-            corpus,
-            source,
-            sheets,
-            label or (coder.label if coder else ""),
-            coders=names(coders),
-            find=find or {},
-            all_speakers=all_speakers,
-            where=where,
-            needs_codes=coder is None,
-        )
-        windows = windows if windows or coder else (default_window(source),)
+    corpus = StudiedCorpus(opened, table_of(metadata, "metadata"))
+    job = coding_job(
+        corpus,
+        source,
+        sheets,
+        label or (coder.label if coder else ""),
+        coders=names(coders),
+        find=find or {},
+        all_speakers=all_speakers,
+        where=where,
+        needs_codes=coder is None,
+    )
+    windows = windows if windows or coder else (default_window(source),)
     job = replace(job, codes=coding.settled_codes(job, corpus, label_type, label_case))
     require_groups(job.tokens, by)
     with progress(" tokens/s") as step:
@@ -118,7 +110,7 @@ def code(
         else:
             views = Views.of(opened, model, windows, layers)
             done = coding.learn(opened, corpus, job, views, by, label_type, seed, advance)
-    result = Coded(done, files)
+    result = CodingResults(done, files)
     if out:
         result.save(folder or new_folder("coding"))
     else:

@@ -4,20 +4,20 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from embstore.api._arguments import Location, path_of, store_of
-from embstore.api._defaults import DEMO_MODEL
-from embstore.api._errors import our_errors
+from embstore.api._arguments import path_of, store_of
+from embstore.api._keywords import DEMO_MODEL, Location
+from embstore.api._public import public
 from embstore.api.demo_corpus import demo_corpus, not_the_demos
 from embstore.api.ingest_corpus import IngestPlan, ingest_corpus
 from embstore.api.probe import probe
 from embstore.schemas.manifest import MANIFEST
 
 if TYPE_CHECKING:
-    from embstore.api._running import Computed
+    from embstore.api._probe_results import ProbeResults
     from embstore.probes.fit.study_plan import Plan as ProbePlan
 
 
-@our_errors()
+@public
 def demo(
     out: Location = "demo",
     *,
@@ -25,7 +25,7 @@ def demo(
     device: str = "auto",
     on_ingest_plan: Callable[[IngestPlan], None] | None = None,
     on_probe_plan: Callable[[ProbePlan], None] | None = None,
-) -> Computed:
+) -> ProbeResults:
     """Synthesise a small corpus, ingest it and probe two windows, all in the folder `out`."""
     corpus, location, results = (path_of(out) / name for name in ("corpus", "store", "results"))
     _require_its_own(corpus, location, results)

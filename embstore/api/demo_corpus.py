@@ -1,13 +1,14 @@
 from pathlib import Path
 
-from embstore.api._arguments import Location, path_of
-from embstore.api._errors import our_errors
+from embstore.api._arguments import path_of
+from embstore.api._keywords import Location
 from embstore.api._progress import say
+from embstore.api._public import public
 from embstore.schemas.errors import InputError
 from embstore.store.outputs import require_outside_stores
 
 
-@our_errors()
+@public
 def demo_corpus(out: Location = "demo/corpus") -> Path:
     """Synthesise the demo's audio and TextGrids, unless they are there, and return their folder."""
     from embstore.ingest.demo.synthesis import is_synthetic, synthesise_corpus

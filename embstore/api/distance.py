@@ -1,26 +1,16 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from embstore.api._arguments import (
-    Case,
-    Location,
-    Names,
-    StoreLike,
-    Table,
-    names,
-    optional_table,
-    require_choice,
-    store_of,
-    table_of,
-)
-from embstore.api._errors import UsageError, our_errors
+from embstore.api._arguments import StoreLike, names, store_of, table_of
+from embstore.api._keywords import Case, Names, Options, Out, Table
+from embstore.api._measure_results import MeasureResults, provenance
 from embstore.api._progress import progress, say
-from embstore.api._tabled import Tabled, kept, provenance
-from embstore.inputs.text import assumed_encoding
+from embstore.api._public import UsageError, public
+from embstore.api.results import computed_into
 from embstore.probes.distances.sample import Sample
 from embstore.probes.distances.speakers import BASELINE, Comparison
 from embstore.probes.output.distance_summary import distance_findings, distance_table
@@ -34,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@our_errors()
+@public
 def distance(
     store: StoreLike,
     tokens: Table,
@@ -46,7 +36,7 @@ def distance(
     models: Names = (),
     layers: Layers | None = None,
     metric: Metric = "dtw",
-    find: Mapping[str, object] | None = None,
+    find: Options | None = None,
     metadata: Table | None = None,
     corrections: Table | None = None,
     all_speakers: bool = False,
@@ -54,39 +44,35 @@ def distance(
     label_case: Case | None = None,
     speaker_case: Case | None = None,
     encoding: str | None = None,
-    out: Location | bool | None = None,
-) -> Tabled:
+    out: Out = None,
+) -> MeasureResults:
     """Measure how far each token and speaker is from the reference speakers, in every layer.
 
     `reference` is SQL, and tokens are compared where they agree in the columns `match`. The
     results' tables are "speakers", "distances", "tokens" and, with a `label`, "correlations".
     """
-    require_choice("metric", metric, Metric)
-    require_choice("label_case", label_case, Case)
-    require_choice("speaker_case", speaker_case, Case)
     if not (match := list(dict.fromkeys(names(match)))) or "speaker" in match or not reference:
         raise UsageError("Give --reference, and with --match a column other than speaker.")
     store, table = store_of(store), table_of(tokens, "tokens")
-    with assumed_encoding(encoding):
-        source = Experiment.model_construct(
-            name="distance",
-            tokens=table,
-            find=dict(find or {}),
-            metadata=optional_table(metadata, "metadata"),
-            corrections=optional_table(corrections, "corrections"),
-            all_speakers=all_speakers,
-            where=where,
-            labels=tuple(match),
-            label_type="classes",
-            label_case=label_case,
-            speaker_case=speaker_case,
-            windows=(window or default_window(table),),
-            layers=None if layers is None else parse_layers(layers),
-        )
-        sample = Sample.of(store, source, names(models) or store.trained_models or store.models)
+    source = Experiment.model_construct(
+        name="distance",
+        tokens=table,
+        find=dict(find or {}),
+        metadata=table_of(metadata, "metadata"),
+        corrections=table_of(corrections, "corrections"),
+        all_speakers=all_speakers,
+        where=where,
+        labels=tuple(match),
+        label_type="classes",
+        label_case=label_case,
+        speaker_case=speaker_case,
+        windows=(window or default_window(table),),
+        layers=None if layers is None else parse_layers(layers),
+    )
+    sample = Sample.of(store, source, names(models) or store.trained_models or store.models)
     comparison = _with_baseline(Comparison.of(sample, match, reference, label, metric))
 
-    def compute() -> Tabled:
+    def compute(fits: Path | None) -> MeasureResults:
         total = len(comparison.sample.places)
         with progress(" layers/s") as advance:
             advance("distance", 0, total)
@@ -107,15 +93,16 @@ def distance(
             "dropped": comparison.matched.found.dropped,
             "findings": findings,
         }
-        return Tabled(
+        return MeasureResults(
             "distance", record, [distance_table(tables), *findings], tables, {"distance": draw}
         )
 
     recipe = Recipe.model_construct(name="distance", experiment=(source,))
-    return kept(compute, "distance", recipe, out)
+    return computed_into(out, "distance", recipe, compute)
 
 
 def _with_baseline(comparison: Comparison) -> Comparison:
+    """A correlation with ratings stands beside that of MFCCs, if the store has them."""
     sample = comparison.sample
     if not comparison.label:
         return comparison

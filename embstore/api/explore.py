@@ -1,30 +1,27 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from embstore.api._arguments import (
-    Location,
-    Names,
     StoreLike,
-    Table,
     existing,
+    model_of,
     names,
     path_of,
     store_of,
     table_of,
     tokens_where,
+    whole_token,
 )
-from embstore.api._errors import UsageError, our_errors
+from embstore.api._keywords import Location, Names, Options, Table
+from embstore.api._public import UsageError, public
 from embstore.inputs.sheets import Sheet
 from embstore.inputs.sql import holds
-from embstore.inputs.text import assumed_encoding
 from embstore.inputs.tokens import require_part
 from embstore.schemas.errors import InputError
 from embstore.schemas.tables import among
 from embstore.schemas.window import Window
 from embstore.store.read.reader import Store
-from embstore.tokens.finders import default_window
 
 if TYPE_CHECKING:
     from embstore.api._explore.explorer import Explorer
@@ -32,7 +29,7 @@ if TYPE_CHECKING:
 MOST_TOKENS = 500_000
 
 
-@our_errors()
+@public
 def explore(
     store: StoreLike = None,
     tokens: Table | None = None,
@@ -43,7 +40,7 @@ def explore(
     codes: Location | None = None,
     label: str | None = None,
     classes: Names = (),
-    find: Mapping[str, object] | None = None,
+    find: Options | None = None,
     all_speakers: bool = False,
     where: str | None = None,
     encoding: str | None = None,
@@ -61,31 +58,27 @@ def explore(
     if codes and tokens is None and results is None:
         raise UsageError("Say which tokens to code with --tokens, as for embstore code.")
     opened, loaded = store_of(store), None
-    if not opened.models:
-        raise InputError(
-            f"The store has no vectors. Add some: {opened.command('ingest', 'CORPUS')}"
-        )
+    model = model_of(opened)
     if results is not None:
         from embstore.api.load_results import load_results
 
         loaded = load_results(results)
     source: str | Sheet = _finest(opened) if tokens is None else table_of(tokens, "tokens")
-    with assumed_encoding(encoding):
-        if loaded and tokens is None:
-            table = loaded.tables["tokens"].unique("token", keep="first", maintain_order=True)
-            table = table.filter(among("utterance", opened.utterances["utterance"]))
-            table = table.drop("experiment")
-        else:
-            table = tokens_where(opened, source, find, None, all_speakers, None).tokens
-        candidates, table = table, table.filter(holds(table, where))
-        if not 0 < table.height <= MOST_TOKENS:
-            raise InputError(
-                f"There are {table.height:,} such tokens in the store, and a map takes 1 to "
-                f"{MOST_TOKENS:,}. Choose others with --tokens, --find or --where."
-            )
-        errors = ProbeErrors(loaded, table) if loaded else None
-        probed = errors and errors.probes[0]["window"].rpartition(">")[2]
-        window = window or probed or default_window(source)
+    if loaded and tokens is None:
+        table = loaded.tables["tokens"].unique("token", keep="first", maintain_order=True)
+        table = table.filter(among("utterance", opened.utterances["utterance"]))
+        table = table.drop("experiment")
+    else:
+        table = tokens_where(opened, source, find, all_speakers).tokens
+    candidates, table = table, table.filter(holds(table, where))
+    if not 0 < table.height <= MOST_TOKENS:
+        raise InputError(
+            f"There are {table.height:,} such tokens in the store, and a map takes 1 to "
+            f"{MOST_TOKENS:,}. Choose others with --tokens, --find or --where."
+        )
+    errors = ProbeErrors(loaded, table) if loaded else None
+    probed = errors and errors.probes[0]["window"].rpartition(">")[2]
+    window = window or probed or whole_token(source, table)
     require_part(table, Window.parse(window).part)
     coder = None
     if codes and label:
@@ -96,7 +89,7 @@ def explore(
             table = table.drop(label, strict=False)  # They are the person's, and no aligner's.
         coder = Coder(opened, table, candidates, window, sheet, label, names(classes), encoding)
     recordings = None if audio is None else Recordings(existing(audio), opened)
-    return Explorer(opened, table, window, recordings, errors, coder)
+    return Explorer(opened, table, model, window, recordings, errors, coder)
 
 
 def _finest(store: Store) -> str:

@@ -1,35 +1,32 @@
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import polars as pl
 
 from embstore.api._arguments import (
-    Location,
     StoreLike,
-    Table,
     files_among,
     model_of,
-    optional_table,
     path_of,
     store_of,
     table_of,
     tokens_where,
+    whole_token,
 )
 from embstore.api._cluster import connected
-from embstore.api._errors import our_errors
+from embstore.api._keywords import Location, Options, Table
 from embstore.api._progress import progress
-from embstore.inputs.text import assumed_encoding
+from embstore.api._public import public
 from embstore.probes.design.studied_models import select_vectors
 from embstore.schemas.errors import InputError, listing
 from embstore.schemas.layers import Layers, parse_layers
 from embstore.store.export import Export, export_to
 from embstore.store.read.views import Selection
-from embstore.tokens.finders import default_window
 from embstore.tokens.found import Found
 
 
-@our_errors()
+@public
 def export(
     store: StoreLike,
     tokens: Table,
@@ -38,7 +35,7 @@ def export(
     model: str | None = None,
     layers: Layers | None = None,
     statistic: str = "mean",
-    find: Mapping[str, object] | None = None,
+    find: Options | None = None,
     corrections: Table | None = None,
     all_speakers: bool = False,
     where: str | None = None,
@@ -54,10 +51,9 @@ def export(
     """
     store = store_of(store)
     model = model_of(store, model)
-    source, sheet = table_of(tokens, "tokens"), optional_table(corrections, "corrections")
-    with assumed_encoding(encoding):
-        found = tokens_where(store, source, find, sheet, all_speakers, where)
-        window = window or default_window(source)
+    source, sheet = table_of(tokens, "tokens"), table_of(corrections, "corrections")
+    found = tokens_where(store, source, find, all_speakers, where, sheet)
+    window = window or whole_token(source, found.tokens)
     if not (total := found.tokens.height):
         dropped = listing((f"{why} ({count:,})" for why, count in found.dropped.items()), 20)
         raise InputError(

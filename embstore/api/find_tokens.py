@@ -2,19 +2,12 @@ from __future__ import annotations
 
 import polars as pl
 
-from embstore.api._arguments import (
-    StoreLike,
-    Table,
-    optional_table,
-    store_of,
-    table_of,
-    tokens_where,
-)
-from embstore.api._errors import our_errors
-from embstore.inputs.text import assumed_encoding
+from embstore.api._arguments import StoreLike, store_of, table_of, tokens_where
+from embstore.api._keywords import Table
+from embstore.api._public import public
 
 
-@our_errors()
+@public
 def find_tokens(
     store: StoreLike,
     finder: Table,
@@ -30,6 +23,5 @@ def find_tokens(
     Each has its utterance's columns. A finder leaves out interviewers, unless `all_speakers`.
     Other keywords are the finder's options.
     """
-    source, sheet = table_of(finder, "tokens"), optional_table(corrections, "corrections")
-    with assumed_encoding(encoding):
-        return tokens_where(store_of(store), source, options, sheet, all_speakers, where).tokens
+    source, sheet = table_of(finder, "tokens"), table_of(corrections, "corrections")
+    return tokens_where(store_of(store), source, options, all_speakers, where, sheet).tokens

@@ -5,33 +5,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import polars as pl
 
-from embstore.api._arguments import (
-    Location,
-    Names,
-    StoreLike,
-    Table,
-    existing,
-    names,
-    optional_table,
-    require_choice,
-    root_of,
-    table_of,
-)
+from embstore.api._arguments import StoreLike, existing, names, root_of, table_of
 from embstore.api._cluster import connected
-from embstore.api._defaults import MODELS
-from embstore.api._errors import UsageError, our_errors
+from embstore.api._corpus import reading_of
+from embstore.api._keywords import MODELS, CorpusKeywords, Location, Names, Table
 from embstore.api._progress import progress, say
-from embstore.api._reading import ReadingOptions, reading_of
+from embstore.api._public import UsageError, public
 from embstore.inputs.sheets import Sheet, read_sheet
-from embstore.inputs.text import assumed_encoding
 from embstore.inputs.tokens import read_tokens
 from embstore.schemas.errors import counted, listing
 from embstore.schemas.grid import SAMPLE_RATE
 from embstore.schemas.layers import Layers, format_layers, parse_layers
+from embstore.schemas.manifest import Precision
 from embstore.store.backends.files import Files
 from embstore.store.read.reader import Store
 from embstore.tokens.annotations import Annotations
@@ -43,8 +32,6 @@ if TYPE_CHECKING:
 
     from embstore.ingest.planning.jobs import Job
     from embstore.ingest.planning.plan import Plan
-
-Precision = Literal["float16", "int8"]
 
 
 @dataclass(frozen=True)
@@ -58,7 +45,7 @@ class IngestPlan:
     """`model, layers, precision, clips, utterances, speakers, hours, gb, stored_already`."""
 
 
-@our_errors()
+@public
 def ingest_corpus(
     corpus: Location,
     store: StoreLike = None,
@@ -81,7 +68,7 @@ def ingest_corpus(
     dry_run: bool = False,
     on_plan: Callable[[IngestPlan], None] | None = None,
     on_failures: Callable[[pl.DataFrame], None] | None = None,
-    **reading: Unpack[ReadingOptions],
+    **reading: Unpack[CorpusKeywords],
 ) -> Store:
     """Encode what the store lacks of a corpus, and return the store.
 
@@ -93,16 +80,15 @@ def ingest_corpus(
     from embstore.ingest.encoders import find_encoder
     from embstore.ingest.planning.plan import plan_ingest
 
-    source, windows = optional_table(tokens, "tokens"), names(windows)
+    source, windows = table_of(tokens, "tokens"), names(windows)
     if study and source:
         raise UsageError("Give --for or --tokens, and not both.")
     if windows and not source:
         raise UsageError("--window goes with --tokens.")
-    require_choice("precision", precision, Precision)
     storage: dict[str, Any] = {"precision": precision} if precision else {}
     named = list(dict.fromkeys(names(models) or (() if study else MODELS)))
     root, devices = root_of(store), pick_devices(device)
-    with assumed_encoding(reading.get("encoding")), connected(scheduler):
+    with connected(scheduler):
         request = Request(
             reading_of(reading),
             metadata=None if metadata is None else read_sheet(table_of(metadata, "metadata")),

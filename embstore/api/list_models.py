@@ -1,10 +1,10 @@
 import polars as pl
 
-from embstore.api._errors import our_errors
+from embstore.api._public import public
 from embstore.schemas.grid import SAMPLE_RATE
 
 
-@our_errors()
+@public
 def list_models() -> pl.DataFrame:
     """Examples of the supported encoders: `family, model, layers, features, gb_an_hour`."""
     from embstore.ingest.encoders import ACOUSTIC, FAMILIES

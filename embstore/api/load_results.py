@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from embstore.api._arguments import Location, path_of
-from embstore.api._errors import our_errors
+from embstore.api._arguments import path_of
+from embstore.api._keywords import Location
+from embstore.api._public import public
 from embstore.api.results import Results
 from embstore.probes.output.folder import RECORD, REPORT, read_table
 from embstore.schemas.errors import InputError
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@our_errors()
+@public
 def load_results(folder: Location) -> Results:
     """Read what `probe`, `study` or `Results.save` wrote. This needs no store."""
     path = path_of(folder)

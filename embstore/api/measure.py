@@ -1,30 +1,30 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from embstore.api._arguments import (
-    Case,
-    Location,
-    Names,
-    StoreLike,
-    Table,
-    names,
-    optional_table,
-    store_of,
-    table_of,
-)
-from embstore.api._defaults import SEED
-from embstore.api._errors import our_errors
-from embstore.api._measuring import run_measures
-from embstore.api._tabled import Tabled
-from embstore.inputs.text import assumed_encoding
+from embstore.api._arguments import StoreLike, names, store_of, table_of
+from embstore.api._keywords import SEED, Case, Names, Options, Out, Table
+from embstore.api._measure_results import MeasureResults, provenance
+from embstore.api._public import public
+from embstore.api.results import computed_into
 from embstore.probes.analysis.measures import measure_kind
+from embstore.probes.analysis.measuring import Measured, on_own_tokens
+from embstore.probes.design.studied_models import studied_encoders
+from embstore.probes.output import text_table
 from embstore.probes.recipes.loading import check_recipe
+from embstore.probes.recipes.recipe import Recipe
 from embstore.schemas.layers import Layers
 from embstore.store.read.distances import Metric
+from embstore.store.read.reader import Store
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-@our_errors()
+@public
 def measure(
     store: StoreLike,
     kind: str,
@@ -41,7 +41,7 @@ def measure(
     models: Names = (),
     against: Names = (),
     layers: Layers | None = None,
-    find: Mapping[str, object] | None = None,
+    find: Options | None = None,
     metadata: Table | None = None,
     corrections: Table | None = None,
     all_speakers: bool = False,
@@ -50,8 +50,8 @@ def measure(
     speaker_case: Case | None = None,
     seed: int = SEED,
     encoding: str | None = None,
-    out: Location | bool | None = None,
-) -> Tabled:
+    out: Out = None,
+) -> MeasureResults:
     """Measure layers without training: "abx", "projection", "cka", "cca", "mutual_information".
 
     `on` is ABX's name for `label`. The results' main table is "measure_KIND".
@@ -72,8 +72,8 @@ def measure(
         "against": names(against),
         "layers": layers,
         "find": find,
-        "metadata": optional_table(metadata, "metadata"),
-        "corrections": optional_table(corrections, "corrections"),
+        "metadata": table_of(metadata, "metadata"),
+        "corrections": table_of(corrections, "corrections"),
         "all_speakers": all_speakers,
         "where": where,
         "label_case": label_case,
@@ -81,5 +81,46 @@ def measure(
     }
     given = {key: value for key, value in keys.items() if value is not None}
     recipe = check_recipe({"name": kind, "seed": seed, "measure": [given]}, "The options")
-    with assumed_encoding(encoding):
-        return run_measures(store_of(store), recipe, names(models), "measure", out)
+    return run_measures(store_of(store), recipe, names(models), "measure", out)
+
+
+def run_measures(
+    store: Store, recipe: Recipe, models: Sequence[str], command: str, out: Out
+) -> MeasureResults:
+    """For a recipe that has measures and no experiment."""
+    encoders = studied_encoders(store, recipe, models) or store.models
+    prepared = [on_own_tokens(store, spec, encoders, recipe.seed) for spec in recipe.measure]
+
+    def compute(fits: Path | None) -> MeasureResults:
+        measured = [each.take(recipe.seed) for each in prepared]
+        names = (model for each in measured for model, _ in (*each.rows, *each.against))
+        record = {
+            "recipe": recipe.model_dump(mode="json"),
+            **provenance(store, names),
+            "dropped": {each.spec.name: each.sample.found.dropped for each in measured},
+            "findings": [f"{each.spec.name}: {each.basis}" for each in measured],
+        }
+        tables = {f"{name}.csv": own for each in measured for name, own in each.tables().items()}
+        drawings = {each.spec.name: partial(_draw, each) for each in measured}
+        return MeasureResults(command, record, list(map(_printed, measured)), tables, {**drawings})
+
+    return computed_into(out, command, recipe, compute)
+
+
+def _draw(measured: Measured, figure: Figure) -> None:
+    from embstore.probes.output.figures.measured import draw_measured
+
+    draw_measured(figure, measured)
+
+
+def _printed(measured: Measured) -> text_table.Table:
+    several = len({model for model, _ in measured.against}) > 1
+    against = [f"{model} " * several + str(layer) for model, layer in measured.against]
+    rows = [
+        [*place, *("" if value != value else f"{value:.3f}" for value in values)]
+        for place, values in zip(measured.rows, measured.values, strict=True)
+    ]
+    dropped = (f" Left out: {why} ({n:,})." for why, n in measured.sample.found.dropped.items())
+    title = f"{measured.spec.title or measured.spec.name}: {measured.kind.NAME}"
+    header = ["model", "layer", *against, *measured.conditions]
+    return text_table.Table(title, header, rows, 2, measured.basis + "".join(dropped))

@@ -1,9 +1,10 @@
-from embstore.api._arguments import Location, store_of
-from embstore.api._errors import our_errors
+from embstore.api._arguments import store_of
+from embstore.api._keywords import Location
+from embstore.api._public import public
 from embstore.store.read.reader import Store
 
 
-@our_errors()
+@public
 def open(location: Location | None = None) -> Store:
     """Open a read-only snapshot of a store: by default `$EMBSTORE_STORE`, else `./store`."""
     return store_of(location)

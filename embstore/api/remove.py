@@ -1,9 +1,10 @@
-from embstore.api._arguments import Names, StoreLike, names, root_of
-from embstore.api._errors import UsageError, our_errors
+from embstore.api._arguments import StoreLike, names, root_of
+from embstore.api._keywords import Names
+from embstore.api._public import UsageError, public
 from embstore.store.maintain import removal
 
 
-@our_errors()
+@public
 def remove(
     store: StoreLike = None, *, models: Names = (), speakers: Names = (), superseded: bool = False
 ) -> removal.Removed:

@@ -3,30 +3,34 @@ from __future__ import annotations
 import io
 from abc import ABC, abstractmethod
 from base64 import b64encode
+from collections.abc import Callable
 from functools import cached_property, partial
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 import polars.selectors as cs
 
-from embstore.api._arguments import Location, path_of
-from embstore.api._errors import our_errors
-from embstore.probes.output.folder import drafting
+from embstore.api._arguments import path_of
+from embstore.api._keywords import Location, Out
+from embstore.api._public import public
+from embstore.probes.output.folder import drafting, results_folders
+from embstore.probes.recipes.recipe import Recipe
 from embstore.schemas.errors import InputError, listing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _CELL_DPI = 125
+_Kind = TypeVar("_Kind", bound="Results")
 
 
 class Results(ABC):
-    """What `probe`, `study` and `load_results` return. Tables have the columns of their files."""
+    """Findings, figures and tables. Each table has the columns of its file in a results folder."""
 
     command: str
-    """The one that writes such results, and so may replace them."""
+    """The command that writes such results, and so may replace them."""
     folder: Path | None = None
     """Where they were last saved, or loaded from."""
     record: dict[str, Any]
@@ -40,7 +44,7 @@ class Results(ABC):
     @property
     def predictions(self) -> pl.DataFrame:
         """What each probe and baseline predicted for each test token."""
-        return self._among_all("predictions")
+        return self._table("predictions")
 
     @property
     def intervals(self) -> pl.DataFrame:
@@ -62,7 +66,7 @@ class Results(ABC):
     def figures(self) -> list[str]:
         """The names that `plot` takes."""
 
-    @our_errors()
+    @public
     def plot(self, name: str | None = None) -> Figure:
         """The main figure, or the one of this name."""
         if (name := name or self.figures[0]) not in self.figures:
@@ -72,7 +76,7 @@ class Results(ABC):
         vars(figure)["_repr_png_"] = partial(_png, figure)
         return figure
 
-    @our_errors()
+    @public
     def save(self, out: Location) -> Path:
         """Write the folder that the command writes. It replaces only such results, unchanged."""
         with drafting(path_of(out), self.command) as draft:
@@ -91,9 +95,6 @@ class Results(ABC):
         return f'<div class="tex2jax_ignore mathjax_ignore">{findings}{image}</div>'
 
     def _table(self, name: str) -> pl.DataFrame:
-        return self._among_all(name)
-
-    def _among_all(self, name: str) -> pl.DataFrame:
         if name not in self.tables:
             raise InputError(f"These results have no {name}. See tables: {listing(self.tables)}.")
         return self.tables[name]
@@ -106,6 +107,20 @@ class Results(ABC):
 
     @abstractmethod
     def _write(self, folder: Path) -> None: ...
+
+
+def computed_into(
+    out: Out, command: str, recipe: Recipe, compute: Callable[[Path | None], _Kind]
+) -> _Kind:
+    """Check the folder before the work, and write it after. `compute` gets the fits' folder."""
+    if not out:
+        return compute(None)
+    given = None if out is True else path_of(out)
+    with results_folders(given, command, recipe) as (folder, draft, fits):
+        results = compute(fits)
+        results._write(draft)
+    results.folder = folder
+    return results
 
 
 def plain(table: pl.DataFrame) -> pl.DataFrame:

@@ -1,30 +1,25 @@
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import nullcontext
 
 import polars as pl
 
 from embstore.api._arguments import (
-    Location,
-    Names,
     StoreLike,
-    Table,
     files_among,
     model_of,
     names,
-    optional_table,
     path_of,
-    require_choice,
     store_of,
     table_of,
     tokens_where,
+    whole_token,
 )
-from embstore.api._errors import UsageError, our_errors
+from embstore.api._keywords import Location, Names, Options, Table
+from embstore.api._public import UsageError, public
 from embstore.inputs.sheets import beside, write_csv
 from embstore.inputs.sql import holds
-from embstore.inputs.text import assumed_encoding
-from embstore.inputs.tokens import parts
 from embstore.probes.design.studied_models import probed_layers, stored_name
 from embstore.probes.distances.reading import defined
 from embstore.probes.distances.similar import find_similar
@@ -32,10 +27,9 @@ from embstore.schemas.errors import InputError, listing
 from embstore.schemas.layers import Layers, parse_layers
 from embstore.store.outputs import output_file
 from embstore.store.read.distances import Metric
-from embstore.tokens.finders import default_window, is_sheet
 
 
-@our_errors()
+@public
 def similar(
     store: StoreLike,
     tokens: Table,
@@ -47,7 +41,7 @@ def similar(
     metric: Metric = "cosine",
     top: int = 20,
     other_speakers: bool = False,
-    find: Mapping[str, object] | None = None,
+    find: Options | None = None,
     corrections: Table | None = None,
     all_speakers: bool = False,
     where: str | None = None,
@@ -60,7 +54,6 @@ def similar(
     `where` narrows the search, and need not hold of `to`. The default layer is the middle one.
     `out` is a .csv or .parquet file. `on_plan` is told the model, window and number of tokens.
     """
-    require_choice("metric", metric, Metric)
     path, wanted = None if out is None else path_of(out), list(dict.fromkeys(names(to)))
     if top < 1 or not wanted:
         raise UsageError("Give at least one token with --to, and a --top of 1 or more.")
@@ -68,14 +61,11 @@ def similar(
         raise UsageError(f"--out takes a .csv or .parquet file, and not {path.name}.")
     store = store_of(store)
     model = stored_name(store, model_of(store, model))
-    source, sheet = table_of(tokens, "tokens"), optional_table(corrections, "corrections")
-    with assumed_encoding(encoding):
-        candidates = tokens_where(store, source, find, sheet, all_speakers, None, keep_order=False)
-        # So that a batch lies together in the store, whatever a sheet calls its tokens.
-        every = candidates.tokens.sort("utterance", maintain_order=True)
-        # A sheet's parts are at hand, so it need not be read again.
-        is_plain = is_sheet(source) and "token" in parts(every)
-        window = window or ("token" if is_plain else default_window(source))
+    source, sheet = table_of(tokens, "tokens"), table_of(corrections, "corrections")
+    every = tokens_where(store, source, find, all_speakers, None, sheet, keep_order=False).tokens
+    # So that a batch lies together in the store, whatever a sheet calls its tokens.
+    every = every.sort("utterance", maintain_order=True)
+    window = window or whole_token(source, every)
     given, searched = _named(every, wanted), every.filter(holds(every, where))
     if searched.is_empty():
         raise InputError(f"There is nothing to search: no token has {where}.")

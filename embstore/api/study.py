@@ -2,28 +2,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from embstore.api._arguments import (
-    Location,
-    Names,
-    StoreLike,
-    Table,
-    names,
-    optional_table,
-    store_of,
-)
-from embstore.api._errors import our_errors
+from embstore.api._arguments import StoreLike, names, store_of, table_of
+from embstore.api._keywords import Location, Names, Out, Table
 from embstore.api._progress import say
-from embstore.inputs.text import assumed_encoding
+from embstore.api._public import public
 from embstore.probes.recipes.loading import load_recipe, quickened, with_labels
 from embstore.schemas.errors import counted
 from embstore.schemas.layers import Layers, parse_layers
 
 if TYPE_CHECKING:
-    from embstore.api._running import Computed
-    from embstore.api._tabled import Tabled
+    from embstore.api._measure_results import MeasureResults
+    from embstore.api._probe_results import ProbeResults
 
 
-@our_errors()
+@public
 def study(
     store: StoreLike,
     name: Location,
@@ -36,8 +28,8 @@ def study(
     encoding: str | None = None,
     device: str = "auto",
     scheduler: str | None = None,
-    out: Location | bool | None = None,
-) -> Computed | Tabled:
+    out: Out = None,
+) -> ProbeResults | MeasureResults:
     """Run every experiment of a built-in study, such as "ccr", or of the recipe at a path.
 
     Nothing is written without `out`: a folder, or True for a new one under ./results.
@@ -47,19 +39,17 @@ def study(
         recipe = with_labels(recipe, labels)
     recipe = recipe.with_settings(
         layers=None if layers is None else parse_layers(layers),
-        corrections=optional_table(corrections, "corrections"),
+        corrections=table_of(corrections, "corrections"),
     )
 
     if not recipe.experiment:
-        from embstore.api._measuring import run_measures
+        from embstore.api.measure import run_measures
 
-        with assumed_encoding(encoding):
-            return run_measures(store_of(store), recipe, names(models), "study", out)
+        return run_measures(store_of(store), recipe, names(models), "study", out)
 
-    from embstore.api._running import run
+    from embstore.api._probe_results import run_probes
     from embstore.probes.fit.study_plan import plan_study
 
-    with assumed_encoding(encoding):
-        plan = plan_study(store_of(store), recipe, str(name), names(models))
+    plan = plan_study(store_of(store), recipe, str(name), names(models))
     say(f"{recipe.name}: {counted(len(plan.designs), 'experiment')} to run")
-    return run(plan, "study", device, scheduler, out)
+    return run_probes(plan, "study", device, scheduler, out)

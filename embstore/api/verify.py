@@ -3,8 +3,8 @@ from dataclasses import asdict
 import polars as pl
 
 from embstore.api._arguments import StoreLike, root_of, store_of
-from embstore.api._errors import our_errors
 from embstore.api._progress import progress
+from embstore.api._public import public
 from embstore.store.maintain import verify as checks
 
 _PROBLEMS = pl.Schema(
@@ -13,7 +13,7 @@ _PROBLEMS = pl.Schema(
 )
 
 
-@our_errors()
+@public
 def verify(store: StoreLike = None, *, repair: bool = False) -> pl.DataFrame:
     """Check every file, and return `path, state, effect, model, utterances` for each damaged one.
 

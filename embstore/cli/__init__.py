@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from embstore.api._errors import UsageError, our_errors
+from embstore.api._public import UsageError, our_errors
 from embstore.schemas.errors import EmbstoreError
 
 

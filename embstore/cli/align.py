@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import time
 from pathlib import Path
 from typing import Any
@@ -20,9 +18,7 @@ from embstore.schemas.errors import counted, listing
     type=options.EXISTING_FILE,
     help="Pronunciations in ARPAbet, which add to CMUdict's words or replace them.",
 )
-@click.option(
-    "--prepare-mfa", is_flag=True, help="Write input for the Montreal Forced Aligner instead."
-)
+@options.flag("--prepare-mfa", "Write input for the Montreal Forced Aligner instead.")
 def align(out: Path, prepare_mfa: bool, **keywords: Any) -> None:
     """Find the words and phones of an English CORPUS that has transcripts.
 

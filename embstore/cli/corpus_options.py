@@ -1,9 +1,6 @@
-"""The argument and options with which commands read a corpus."""
-
-from __future__ import annotations
+"""The argument and options with which `align` and `ingest` read a corpus."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -13,58 +10,38 @@ from embstore.cli import options
 FORMATS = """coraal textgrid elan timit buckeye chat tabbed whisperx subtitles transcript
     aligned kaldi lhotse common-voice audiofolder table audio""".split()
 
-_PARAMETERS = (
+corpus_options = options.together(
     click.argument("corpus", type=click.Path(exists=True, path_type=Path)),
-    click.option(
+    options.text(
         "--format",
+        "NAME",
+        f"{', '.join(FORMATS)}. Default: told from the files.",
         type=click.Choice(FORMATS, case_sensitive=False),
-        metavar="NAME",
-        help=f"{', '.join(FORMATS)}. Default: told from the files.",
     ),
-    click.option(
+    options.text(
         "--audio",
+        "DIR",
+        "Where the audio is, if not in CORPUS.",
         type=click.Path(exists=True, file_okay=False, path_type=Path),
-        metavar="DIR",
-        help="Where the audio is, if not in CORPUS.",
     ),
     options.encoding,
-    click.option(
-        "--speaker",
-        metavar="REGEX",
-        help="Take speakers from the audio's path: '([^/_]+)_' finds ann in ann_01.wav.",
+    options.text(
+        "--speaker", "REGEX", "Take speakers from the path: '([^/_]+)_' finds ann in ann_01.wav."
     ),
-    options.case("--speaker-case", "speakers"),
-    click.option("--word-tier", metavar="NAME", help="The tier of words, by name or number."),
-    click.option("--phone-tier", metavar="NAME", help="The tier of phones."),
-    click.option("--transcript-tier", metavar="NAME", help="The tier of whole utterances."),
-    click.option(
-        "--speaker-tier",
-        "speaker_tiers",
-        multiple=True,
-        metavar="NAME",
-        help="A tier of utterances that is named after its speaker. Repeat it, or use '*'.",
+    options.speaker_case,
+    options.text("--word-tier", "NAME", "The tier of words, by name or number."),
+    options.text("--phone-tier", "NAME", "The tier of phones."),
+    options.text("--transcript-tier", "NAME", "The tier of whole utterances."),
+    options.repeated(
+        "--speaker-tier", "speaker_tiers", "NAME", "A tier named after its speaker, or '*' for all."
     ),
-    click.option(
+    options.flag(
         "--channel-per-speaker",
-        is_flag=True,
-        help="Each speaker has a channel, in the order of the tiers. Default: mix them down.",
+        "Each speaker has a channel, in the order of the tiers. Default: mix them down.",
     ),
-    click.option(
-        "--channel",
-        type=click.IntRange(min=1),
-        metavar="N",
-        help="Take this channel, counted from 1, where channels would be mixed down.",
-    ),
-    click.option(
+    options.count("--channel", "Take this channel, counted from 1, in place of their mix."),
+    options.choice(
         "--mp3-clock",
-        type=click.Choice(["praat", "libsndfile"], case_sensitive=False),
-        help="Whose reading of MP3 files the times were made on, where no TextGrid's end tells.",
+        "Whose reading of MP3 files the times were made on, where no TextGrid's end tells.",
     ),
 )
-
-
-def corpus_options(command: Any) -> Any:
-    """Each is a keyword of the API too."""
-    for parameter in reversed(_PARAMETERS):
-        command = parameter(command)
-    return command

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 import embstore
-from embstore.api._defaults import DEMO_MODEL
+from embstore.api._keywords import DEMO_MODEL
 from embstore.cli import options
 from embstore.cli.ingest import print_plan
 from embstore.cli.probe import print_probe, print_samples

@@ -10,12 +10,12 @@ from embstore.cli.terminal import print_failures, print_table
 @click.command()
 @options.store
 @click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
-def info(location: str, as_json: bool) -> None:
+def info(store: str, as_json: bool) -> None:
     """Show what a store holds, and what failed to go into it."""
     from embstore.store.format.speakers import describe_origins
     from embstore.store.read.summary import COLUMNS, headline, set_rows, summarise
 
-    summary = summarise(embstore.open(location))
+    summary = summarise(embstore.open(store))
     if as_json:
         click.echo(json.dumps(summary, indent=2))
         return

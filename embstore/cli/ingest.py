@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import embstore
-from embstore.api._defaults import MODELS
+from embstore.api._keywords import MODELS
 from embstore.cli import options
 from embstore.cli.corpus_options import corpus_options
 from embstore.cli.terminal import print_failures, print_table
@@ -20,63 +20,37 @@ if TYPE_CHECKING:
 @click.command()
 @corpus_options
 @options.store
-@click.option(
+@options.repeated(
     "--model",
     "models",
-    multiple=True,
-    metavar="[NAME=]ID",
-    help="A hub id or a folder: see embstore models. Repeat for several. "
-    f"Default: {' and '.join(MODELS)}, or the study's.",
+    "[NAME=]ID",
+    f"A hub id or a folder: see embstore models. Default: {' and '.join(MODELS)}, or the study's.",
 )
 @options.layers("0 and every block, or from 1 with --for and --tokens")
 @click.option("--for", "study", metavar="STUDY", help="Encode only what this study will use.")
-@click.option("--tokens", metavar="FINDER|FILE", help="Encode only the speech around these tokens.")
-@click.option(
-    "--window",
-    "windows",
-    multiple=True,
-    metavar="WINDOW",
-    help="With --tokens, the windows to make clips for. Repeat for several.",
+@options.text("--tokens", "FINDER|FILE", "Encode only the speech around these tokens.")
+@options.repeated("--window", "windows", "WINDOW", "With --tokens, a window to make clips for.")
+@options.text("--where", "SQL", "Encode only the utterances for which this is true.")
+@click.option("--metadata", type=options.EXISTING_FILE, help="A table of further columns.")
+@options.flag("--same-speakers", "Its speakers are their namesakes in the store's other corpora.")
+@options.repeated("--forget", "forget", "OPTION", "Unset an earlier run's option, such as speaker.")
+@options.choice(
+    "--precision", "int8 takes half the space, at up to 1% error. Default: as stored, else float16."
 )
-@click.option("--where", metavar="SQL", help="Encode only the utterances for which this is true.")
-@click.option(
-    "--metadata", type=options.EXISTING_FILE, help="A table of speakers or other columns."
-)
-@click.option(
-    "--same-speakers",
-    is_flag=True,
-    help="Its speakers are those of the same names in the store's other corpora.",
-)
-@click.option(
-    "--forget",
-    multiple=True,
-    metavar="OPTION",
-    help="Stop reading CORPUS with an option of an earlier run, such as speaker or metadata.",
-)
-@click.option(
-    "--precision",
-    type=click.Choice(["float16", "int8"]),
-    help="int8 takes half the space, at up to 1% error. Default: as stored, else float16.",
-)
-@click.option("--compress", is_flag=True, help="Compress without loss. Default: as stored.")
-@click.option(
-    "--device",
-    default="auto",
-    metavar="LIST",
-    help="cpu, cuda, or several as in cuda:0,cuda:1. Default: a GPU if any.",
+@options.flag("--compress", "Compress without loss. Default: as stored.")
+@options.text(
+    "--device", "LIST", "cpu, cuda or cuda:0,cuda:1. Default: a GPU if any.", default="auto"
 )
 @options.scheduler
-@click.option("--prune", is_flag=True, help="Drop stored utterances that the corpus no longer has.")
-@click.option(
-    "--readmit", multiple=True, metavar="SPEAKER", help="Take back a speaker who was removed."
-)
-@click.option("--dry-run", is_flag=True, help="Say what would be written, and stop.")
-def ingest(location: str, **keywords: Any) -> None:
+@options.flag("--prune", "Drop stored utterances that the corpus no longer has.")
+@options.repeated("--readmit", "readmit", "SPEAKER", "Take back a speaker who was removed.")
+@options.flag("--dry-run", "Say what would be written, and stop.")
+def ingest(**keywords: Any) -> None:
     """Encode what the store lacks of CORPUS.
 
     CORPUS is a folder of audio, with or without TextGrids, or a table with an audio column.
     """
-    embstore.ingest_corpus(store=location, on_plan=print_plan, on_failures=_fail, **keywords)
+    embstore.ingest_corpus(on_plan=print_plan, on_failures=_fail, **keywords)
 
 
 def _fail(failures: pl.DataFrame) -> None:

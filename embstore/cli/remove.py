@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 import embstore
@@ -7,23 +9,13 @@ from embstore.schemas.errors import counted
 
 @click.command()
 @options.store
-@click.option(
-    "--model", "models", multiple=True, metavar="NAME", help="A model, with its variants."
-)
-@click.option(
-    "--speaker",
-    "speakers",
-    multiple=True,
-    metavar="ID",
-    help="A speaker who withdrew consent. CORPUS/ID says which of two namesakes.",
-)
-@click.option("--superseded", is_flag=True, help="Only reclaim what later ingests replaced.")
-def remove(
-    location: str, models: tuple[str, ...], speakers: tuple[str, ...], superseded: bool
-) -> None:
+@options.repeated("--model", "models", "NAME", "A model, with its variants.")
+@options.repeated("--speaker", "speakers", "ID", "One who withdrew. Of namesakes, CORPUS/ID.")
+@options.flag("--superseded", "Only reclaim what later ingests replaced.")
+def remove(store: str, speakers: tuple[str, ...], **keywords: Any) -> None:
     """Delete a model or a speaker from the store and its disk, and reclaim superseded parts."""
-    removed = embstore.remove(location, models=models, speakers=speakers, superseded=superseded)
-    if models:
+    removed = embstore.remove(store, speakers=speakers, **keywords)
+    if removed.models:
         click.echo(f"Removed {', '.join(removed.models)}.")
     if speakers:
         click.echo(
@@ -31,4 +23,4 @@ def remove(
             "Later ingests leave them out.\nThe corpus, exports, results and copies of the store "
             "are unchanged."
         )
-    click.echo(f"Reclaimed {removed.bytes / 1e9:,.2f} GB in {location}.")
+    click.echo(f"Reclaimed {removed.bytes / 1e9:,.2f} GB in {store}.")

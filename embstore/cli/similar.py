@@ -4,41 +4,32 @@ from typing import Any
 import click
 
 import embstore
-from embstore.cli import comparing, options, probing
+from embstore.cli import options
 from embstore.cli.terminal import print_table
 from embstore.schemas.errors import counted
 
 
 @click.command()
 @options.store
-@comparing.tokens
-@click.option("--to", multiple=True, required=True, metavar="TOKEN", help="Repeat for several.")
-@comparing.metric("cosine")
-@click.option("--top", default=20, type=click.IntRange(1), help="How many for each. Default: 20.")
-@click.option("--other-speakers", is_flag=True, help="Leave out the given token's own speaker.")
-@comparing.window
-@click.option("--model", metavar="NAME", help="Default: the store's first trained encoder.")
+@options.tokens
+@options.repeated("--to", "to", "TOKEN", "A token's name.", required=True)
+@options.metric("cosine")
+@options.count("--top", "How many for each. Default: 20.", default=20)
+@options.flag("--other-speakers", "Leave out the given token's own speaker.")
+@options.window
+@options.model
 @options.layers("the middle one")
-@probing.find
-@comparing.corrections
-@probing.all_speakers
-@click.option("--where", metavar="SQL", help="Search only the tokens for which this is true.")
-@options.encoding
-@click.option(
-    "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="A .csv or .parquet file, with all of the tokens' columns.",
-)
-def similar(location: str, out: Path | None, **keywords: Any) -> None:
+@options.token_filters
+@options.corrections
+@click.option("--out", type=options.FILE, help="A .csv or .parquet file, with all columns.")
+def similar(out: Path | None, **keywords: Any) -> None:
     """List the tokens that a model holds nearest to some given ones."""
     import polars as pl
 
     from embstore.schemas.window import Window
 
     plans: list[tuple[str, str, int]] = []
-    found = embstore.similar(
-        location, out=out, on_plan=lambda *plan: plans.append(plan), **keywords
-    )
+    found = embstore.similar(out=out, on_plan=lambda *plan: plans.append(plan), **keywords)
     model, window, total = plans[0]
     click.echo(f"Searched {counted(total, 'token')} by {keywords['metric']} over {window}: {model}")
     if out:

@@ -1,34 +1,29 @@
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 
 import click
 
 import embstore
-from embstore.cli import options, probing
+from embstore.cli import options
 from embstore.cli.terminal import print_blocks
 
 
 @click.command()
 @click.argument("name", metavar="STUDY|RECIPE.toml")
 @options.store
-@probing.models
+@options.models
 @options.layers("the recipe's, else all but 0")
-@click.option(
-    "--label", "labels", multiple=True, metavar="COLUMN", help="In place of the recipe's labels."
-)
-@click.option(
-    "--corrections", metavar="FILE|DIR", help="Labels checked by ear, or a coding's folder."
-)
-@click.option("--quick", is_flag=True, help="Use the recipe's settings for a first look.")
-@click.option("--show", is_flag=True, help="Print the recipe, to be edited, and stop.")
+@options.repeated("--label", "labels", "COLUMN", "In place of the recipe's labels.")
+@options.text("--corrections", "FILE|DIR", "Labels checked by ear, or a coding's folder.")
+@options.flag("--quick", "Use the recipe's settings for a first look.")
+@options.flag("--show", "Print the recipe, to be edited, and stop.")
 @options.encoding
 @options.device
 @options.scheduler
-@probing.out
-def study(name: str, location: str, show: bool, out: Path | None, **keywords: Any) -> None:
+@options.results_folder
+def study(name: str, show: bool, **keywords: Any) -> None:
     """Run every experiment of a built-in study, such as ccr, or of a recipe, and write a report."""
+    from embstore.api._measure_results import MeasureResults
     from embstore.inputs.text import read_text
     from embstore.probes.output.folder import REPORT
     from embstore.probes.recipes.loading import recipe_path
@@ -36,11 +31,8 @@ def study(name: str, location: str, show: bool, out: Path | None, **keywords: An
     if show:
         click.echo(read_text(recipe_path(name), "utf-8"), nl=False)
         return
-    results = embstore.study(location, name, out=out or True, **keywords)
-
-    from embstore.api._tabled import Tabled
-
-    if isinstance(results, Tabled):
+    results = embstore.study(name=name, **keywords)
+    if isinstance(results, MeasureResults):
         print_blocks(results.blocks)
         click.echo(f"Results: {results.folder}")
         return

@@ -10,17 +10,17 @@ from embstore.schemas.errors import counted, listing
 
 @click.command()
 @options.store
-@click.option("--repair", is_flag=True, help="Drop what is damaged, for the next ingest to redo.")
+@options.flag("--repair", "Drop what is damaged, for the next ingest to redo.")
 @click.option("--json", "as_json", is_flag=True, help="Print every affected utterance, as JSON.")
-def verify(location: str, repair: bool, as_json: bool) -> None:
+def verify(store: str, repair: bool, as_json: bool) -> None:
     """Check the size and checksum of every file, and name the utterances that damage affects."""
-    problems = embstore.verify(location, repair=repair).to_dicts()
-    store = embstore.open(location)
+    problems = embstore.verify(store, repair=repair).to_dicts()
+    opened = embstore.open(store)
     if as_json:
         click.echo(json.dumps(problems, indent=2))
     elif not problems:
         click.echo(
-            f"{store.files.describe()} is sound: {store.manifest.bytes_of_shards / 1e9:,.2f} GB."
+            f"{opened.files.describe()} is sound: {opened.manifest.bytes_of_shards / 1e9:,.2f} GB."
         )
     else:
         for problem in problems:
@@ -32,5 +32,7 @@ def verify(location: str, repair: bool, as_json: bool) -> None:
             f"Repaired {counted(len(problems), 'file')}. Run the ingest again for what was dropped."
         )
     elif problems:
-        say(f"Restore these files from a copy, or drop them: {store.command('verify', '--repair')}")
+        say(
+            f"Restore these files from a copy, or drop them: {opened.command('verify', '--repair')}"
+        )
         raise SystemExit(1)

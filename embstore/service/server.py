@@ -24,15 +24,15 @@ def run_service(
     port: int,
     *,
     other_names: Collection[str] = (),
-    certificate: Path | None = None,
-    key: Path | None = None,
+    tls_cert: Path | None = None,
+    tls_key: Path | None = None,
     announce: Callable[[str], None] = print,
 ) -> None:
     """Serve until interrupted. `announce` is given the URL once it takes connections."""
     if not Path("/dev/fd").is_dir():  # Files are sent through their descriptors.
         raise InputError("Serving a store needs Linux or macOS. On Windows, use WSL.")
     app = create_app(root, Access.for_address(host, other_names))
-    run_app(app, host, port, announce, certificate, key)
+    run_app(app, host, port, announce, tls_cert, tls_key)
 
 
 def run_app(
@@ -40,14 +40,14 @@ def run_app(
     host: str,
     port: int,
     announce: Callable[[str], None],
-    certificate: Path | None = None,
-    key: Path | None = None,
+    tls_cert: Path | None = None,
+    tls_key: Path | None = None,
 ) -> None:
     _share_heaps()
     config = uvicorn.Config(
         app,
-        ssl_certfile=certificate,
-        ssl_keyfile=key,
+        ssl_certfile=tls_cert,
+        ssl_keyfile=tls_key,
         log_level="warning",
         access_log=False,  # A client's mistake could put its token into a URL.
         server_header=False,
@@ -71,7 +71,7 @@ def run_app(
     with listener, suppress(KeyboardInterrupt):  # Ctrl-C is how it is meant to end.
         # Otherwise each small answer waits 40 ms for the acknowledgement of its headers.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        announce(f"{'https' if certificate else 'http'}://{name}:{listener.getsockname()[1]}")
+        announce(f"{'https' if tls_cert else 'http'}://{name}:{listener.getsockname()[1]}")
         uvicorn.Server(config).run([listener])
 
 

@@ -48,13 +48,15 @@ class Explorer:
         self,
         store: Store,
         tokens: pl.DataFrame,
+        model: str,
         window: str,
         recordings: Recordings | None,
         errors: ProbeErrors | None,
         coder: Coder | None,
     ) -> None:
         self.store, self.tokens, self.coder = store, flattened(tokens), coder
-        self._window, self._recordings, self._errors = window, recordings, errors
+        self._model, self._window = model, window
+        self._recordings, self._errors = recordings, errors
         self._maps = Maps(store, self.tokens)
         self._latest = store
 
@@ -88,8 +90,7 @@ class Explorer:
 
     def start(self, probe: int = 0) -> View:
         """With results, the view in which one of their probes was trained."""
-        store, window = self.store, self._window
-        model = (store.trained_models or store.models)[0]
+        store, model, window = self.store, self._model, self._window
         colour = next(name for name in _USUAL_LABELS if name in self.tokens)
         probed: list[Any] = []
         if self._errors:

@@ -16,8 +16,8 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from embstore.api._errors import our_errors
 from embstore.api._explore.explorer import Explorer
+from embstore.api._public import our_errors
 from embstore.schemas.errors import EmbstoreError, InputError
 from embstore.schemas.grid import SAMPLE_RATE
 from embstore.service.explore.admission import POLICY, Admission

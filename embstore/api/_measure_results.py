@@ -1,4 +1,4 @@
-"""Results that no probe went into: distances and measures. Only their figures need torch."""
+"""What `measure` and `distance` return. Only their figures need torch."""
 
 from __future__ import annotations
 
@@ -11,11 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from embstore.api._arguments import Location, path_of
 from embstore.api.results import Results
 from embstore.probes.design.studied_models import members
-from embstore.probes.output.folder import RECORD, column_types, results_folders, write_table
-from embstore.probes.recipes.recipe import Recipe
+from embstore.probes.output.folder import RECORD, column_types, write_table
 from embstore.store.read.reader import Store
 
 if TYPE_CHECKING:
@@ -25,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(repr=False, eq=False)
-class Tabled(Results):
+class MeasureResults(Results):
     command: str
     record: dict[str, Any]
     blocks: list[str | Table]
@@ -59,22 +57,10 @@ class Tabled(Results):
 
 
 def provenance(store: Store, models: Iterable[str]) -> dict[str, Any]:
+    """What run.json says of the store, the models and the libraries."""
     names = dict.fromkeys(name for model in models for name in members(store, model))
     return {
         "store": {"location": store.files.describe(), "snapshot": store.manifest.checksum},
         "models": [store.sets(name)[0].model.model_dump(exclude={"origin"}) for name in names],
         "versions": {name: version(name) for name in ("embstore", "numpy", "polars")},
     }
-
-
-def kept(
-    compute: Callable[[], Tabled], command: str, recipe: Recipe, out: Location | bool | None
-) -> Tabled:
-    """`out` is a folder, which is checked before the work, or True for a new one."""
-    if out is None or out is False:
-        return compute()
-    with results_folders(None if out is True else path_of(out), command, recipe) as folders:
-        results = compute()
-        results._write(folders[1])
-    results.folder = folders[0]
-    return results

@@ -6,8 +6,9 @@ from pathlib import Path
 import polars as pl
 from matplotlib.figure import Figure
 
-from embstore.api._arguments import Location, path_of
-from embstore.api._errors import our_errors
+from embstore.api._arguments import path_of
+from embstore.api._keywords import Location
+from embstore.api._public import public
 from embstore.probes.coding import printout, report
 from embstore.probes.coding.coding import Coding
 from embstore.probes.coding.folder import ALWAYS, write_coding
@@ -17,7 +18,7 @@ from embstore.schemas.errors import InputError
 from embstore.store.outputs import output_folder
 
 
-class Coded:
+class CodingResults:
     """A code for every token. Its tables have the columns of the files of the same names."""
 
     def __init__(self, coding: Coding, sheets: Sequence[str]) -> None:
@@ -64,7 +65,7 @@ class Coded:
         """The learning curve, the calibration, and the weights of layers and stretches."""
         return report.figure(self._quality)
 
-    @our_errors()
+    @public
     def save(self, folder: Location) -> Path:
         path = path_of(folder)
         with output_folder(path, "code", self._sheets, expected=ALWAYS, last=REPORT) as draft:
@@ -75,5 +76,5 @@ class Coded:
     @property
     def _quality(self) -> Quality:
         if self.coding.quality is None:
-            raise InputError("A saved coder is not scored again. See the report that came with it.")
+            raise InputError("A saved model is not scored again. See the report that came with it.")
         return self.coding.quality
