@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import embstore.api._running  # So that no timing includes the import of torch.
 import numpy as np
 import polars as pl
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -14,6 +13,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import embstore
+import embstore.api._probe_results  # So that no timing includes the import of torch.
 from benchmarks._made_up import FEATURES, FRAMES, MODEL
 from benchmarks.harness import report, timed
 from embstore.schemas.tables import UTTERANCES

@@ -3,11 +3,11 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import embstore.api._coded  # So that no import is timed.
 import numpy as np
 import polars as pl
 
 import embstore
+import embstore.api._coding_results  # So that no import is timed.
 from benchmarks._made_up import MODEL, random_windows, write_made_up
 from benchmarks.harness import report, timed, timed_alone
 from embstore.probes.coding.training import train

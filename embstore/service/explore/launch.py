@@ -1,5 +1,6 @@
 """Serving an explorer on loopback, and opening it."""
 
+import time
 import webbrowser
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +13,8 @@ from embstore.schemas.errors import EmbstoreError
 from embstore.service.explore.admission import Admission
 from embstore.service.explore.app import create_app
 from embstore.service.server import run_app
+
+_BROWSER_START_SECONDS = 60
 
 
 def run_explorer(
@@ -28,12 +31,17 @@ def run_explorer(
         announce(link := f"{url}/?token={admission.token}")
         Thread(target=draw_first_map, daemon=True).start()
         if browse:
-            # Every user can read a browser's command line, so the link goes into a private file.
-            door = Path(private) / "explore.html"
-            door.write_text(f'<meta http-equiv="refresh" content="0;url={link}">')
-            Thread(target=webbrowser.open, args=[door.as_uri()], daemon=True).start()
+            Thread(target=_open_in_browser, args=[link], daemon=True).start()
 
-    with TemporaryDirectory(prefix="embstore-") as private:
-        run_app(create_app(explorer, admission), "127.0.0.1", port, start)
+    run_app(create_app(explorer, admission), "127.0.0.1", port, start)
     if explorer.coder:
         explorer.coder.close()
+
+
+def _open_in_browser(link: str) -> None:
+    """Every user can read a browser's command line, so the link goes through a private file."""
+    with TemporaryDirectory(prefix="embstore-") as private:
+        redirect = Path(private) / "explore.html"
+        redirect.write_text(f'<meta http-equiv="refresh" content="0;url={link}">', "utf-8")
+        webbrowser.open(redirect.as_uri())
+        time.sleep(_BROWSER_START_SECONDS)

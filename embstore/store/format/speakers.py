@@ -12,7 +12,6 @@ _ORIGINS = {
     "pattern": "a --speaker pattern",
     "metadata": "the --metadata sheet",
     "folders": "folder names",
-    "unknown": "somewhere that the store does not record",
 }
 
 
@@ -35,8 +34,12 @@ def describe_origins(origins: Mapping[str, int]) -> str:
     clauses = [
         f"{_ORIGINS.get(origin, origin)} for {counted(count, 'speaker')}"
         for origin, count in origins.items()
+        if origin != "unknown"
     ]
-    return f"The speakers' names come from {', and from '.join(clauses)}." if clauses else ""
+    sentences = [f"The speakers' names come from {', and from '.join(clauses)}."] if clauses else []
+    if unknown := origins.get("unknown"):
+        sentences.append(f"For {counted(unknown, 'speaker')}, the name's source is not recorded.")
+    return " ".join(sentences)
 
 
 def own_name() -> pl.Expr:
