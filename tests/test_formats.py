@@ -258,6 +258,26 @@ def test_coraals_own_transcripts(test_data):
     assert utterances.filter("interviewee")["speaker"].n_unique() == 3
 
 
+def test_a_malformed_entry_of_a_manifest_costs_itself_alone():
+    silence(HERE / "a.wav", 9)
+    recording = {"id": "a", "sources": [{"type": "file", "channels": [0], "source": "a.wav"}]}
+    write(HERE / "recordings.json", json.dumps([recording, {"id": "b"}]))
+    entries = [{"id": f"u{n}", "recording_id": "a", "start": n, "duration": 1} for n in range(3)]
+    entries[1]["duration"] = "long"
+    write(HERE / "supervisions.jsonl", "\n".join([*map(json.dumps, entries), '{"id": "u']))
+    assert read().utterances["utterance"].to_list() == ["u0", "u2"]
+    assert [each.item for each in read().failures] == ["b", "u1", "supervisions.jsonl, line 4"]
+
+
+def test_the_encoding_of_sheets_never_garbles_an_annotation():
+    for name, encoding in (("a", "utf-8"), ("b", "cp1252")):
+        silence(HERE / f"{name}.wav", 1)
+        write(HERE / f"{name}.TextGrid", textgrid({"words": [(0, 1, "café")]}, 1), encoding)
+    corpus = read(encoding="cp1252")
+    assert corpus.words["label"].to_list() == ["café"]
+    assert corpus.failures[0].cause.endswith("not UTF-8 text. Save it as UTF-8.")
+
+
 def test_lhotses_own_kaldi_folder_and_manifests_agree(test_data):
     folder = test_data / "formats/lhotse"
     for line in (folder / "kaldi/segments").read_text().splitlines():

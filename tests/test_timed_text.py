@@ -182,6 +182,13 @@ def test_whisperxs_json_goes_before_its_other_files_and_its_labels_hold_in_one()
     assert "Not read: 1 annotation file (a.srt)." in read().notes
 
 
+def test_a_malformed_segment_costs_itself_alone():
+    segments = [{"start": start, "end": 3, "text": "so"} for start in (None, 1, float("nan"))]
+    beside_audio("a.json", json.dumps({"segments": segments}))
+    assert read().utterances["start"].to_list() == [1]
+    assert [each.item for each in read().failures] == ["a.json, segment 1", "a.json, segment 3"]
+
+
 def test_a_txt_file_is_read_as_what_it_holds():
     beside_audio("a.txt", textgrid({"words": [(1, 2, "grid")]}, 70))
     beside_audio("b.txt", "1\n00:00:01,000 --> 00:00:02,000\ncue\n")

@@ -21,10 +21,6 @@ _MARKS = {
 _assumed = ContextVar("encoding", default="utf-8")
 
 
-class EncodingError(InputError):
-    """A file is not text in the encoding in which it was read."""
-
-
 def check_encoding(name: str) -> str:
     try:
         "a".encode(name)
@@ -37,7 +33,7 @@ def check_encoding(name: str) -> str:
 
 @contextmanager
 def assumed_encoding(name: str | None) -> Iterator[None]:
-    """What --encoding does: within, this thread reads files without a byte-order mark so."""
+    """What --encoding does: within, this thread reads sheets without a byte-order mark so."""
     before = _assumed.set(check_encoding(name) if name else _assumed.get())
     try:
         yield
@@ -46,7 +42,7 @@ def assumed_encoding(name: str | None) -> Iterator[None]:
 
 
 def read_text(path: Path, encoding: str | None = None, *, max_bytes: int = MAX_TEXT_BYTES) -> str:
-    """A file's text, `composed`. Give `encoding` where the format fixes it, as JSON and TOML do."""
+    """A file's text, `composed`. Without `encoding`, it is a sheet, and --encoding holds."""
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(
@@ -70,7 +66,7 @@ def decode(data: bytes, place: str, encoding: str | None = None) -> str:
         before = data[: error.start].decode(name, "replace")
     line = 1 + max(before.count("\n"), before.count("\r"))
     option = ", or name its encoding, as in --encoding cp1252 (Windows) or --encoding mac-roman"
-    raise EncodingError(
+    raise InputError(
         f"{place}, line {line}: this is not {name.upper()} text. "
         f"Save it as UTF-8{'' if marked or encoding else option}."
     )

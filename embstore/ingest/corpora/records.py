@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import from_json
 
 from embstore.inputs.text import read_text
 from embstore.schemas.errors import InputError
@@ -17,7 +18,6 @@ MAX_TIERED_BYTES = 100 * 2**20
 MAX_LINED_BYTES, MAX_LINES = 20 * 2**20, 1_000_000
 
 _TIERED = (".textgrid", ".eaf", ".json")
-_ALWAYS_UTF8 = (".eaf", ".json", ".vtt")
 _LINE = re.compile(r"(?=[\s\S])([^\r\n]*)(?:\r\n?|\n)?")
 _NUMBER = re.compile(r"[-+]?(\d{1,12}([.,]\d*)?|[.,]\d+)([eE][-+]?0?\d)?", re.ASCII)
 
@@ -58,6 +58,15 @@ class Entry(BaseModel):
 
     model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
 
+    @classmethod
+    def checked(cls, value: object, place: str) -> Self:
+        try:
+            return cls.model_validate(value)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            field = ".".join(map(str, fault["loc"])) or "the entry"
+            raise InputError(f"{place}: {field} does not fit the format. {fault['msg']}.") from None
+
 
 class AnnotationFile:
     """A file about one recording. It is decoded once, however many formats look at it."""
@@ -68,20 +77,17 @@ class AnnotationFile:
         """The cause for each line that was passed over, by its place."""
 
     @contextmanager
-    def attempt(self, line: Line) -> Iterator[None]:
-        """A line that cannot be parsed costs its utterance, and not the file."""
+    def attempt(self, place: str) -> Iterator[None]:
+        """A line or entry that cannot be parsed costs its utterance, and not the file."""
         try:
             yield
         except InputError as error:
-            self.unparsed[line.place] = str(error)
+            self.unparsed[place] = str(error)
 
     @cached_property
     def text(self) -> str:
-        name = self.name.lower()
-        limit = MAX_TIERED_BYTES if name.endswith(_TIERED) else MAX_LINED_BYTES
-        return read_text(
-            self.path, "utf-8" if name.endswith(_ALWAYS_UTF8) else None, max_bytes=limit
-        )
+        limit = MAX_TIERED_BYTES if self.name.lower().endswith(_TIERED) else MAX_LINED_BYTES
+        return read_text(self.path, "utf-8", max_bytes=limit)
 
     @cached_property
     def opening(self) -> str:
@@ -113,14 +119,15 @@ def opening_with(files: Files, pattern: re.Pattern[str], *suffixes: str) -> File
     return {}
 
 
-def misfit(place: str, format: str, error: ValidationError) -> InputError:
-    fault = error.errors()[0]
-    field = ".".join(map(str, fault["loc"])) or "the whole"
-    return InputError(f"{place} does not fit {format}'s format, in {field}: {fault['msg']}.")
+def parse_json(text: str, place: str) -> object:
+    try:
+        return from_json(text)
+    except ValueError as error:
+        raise InputError(f"{place} is not JSON: {error}.") from error
 
 
 def read_lines(path: Path) -> Iterator[Line]:
-    return lines_of(read_text(path), path.name)
+    return lines_of(read_text(path, "utf-8"), path.name)
 
 
 def lines_of(text: str, file: str) -> Iterator[Line]:

@@ -159,7 +159,7 @@ def _tiers(suffix: str, file: AnnotationFile) -> list[Tier]:
         raise InputError(f'{file.name} lacks the header of a CORAAL transcript, "{_HEADER}".')
     tiers = defaultdict(list)
     for line in lines[1:]:
-        with file.attempt(line):
+        with file.attempt(line.place):
             _, speaker, start, text, end = line.fields(_HEADER, "\t")
             tiers[speaker].append(Interval(_time(line, start), _time(line, end), text))
     return [Tier(speaker, sorted(own, key=_place)) for speaker, own in tiers.items()]

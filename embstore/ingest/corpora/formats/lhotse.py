@@ -3,12 +3,11 @@
 import gzip
 import re
 import zlib
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, Field
 
 from embstore.ingest.corpora.alignment import (
     Interval,
@@ -21,7 +20,7 @@ from embstore.ingest.corpora.alignment import (
 from embstore.ingest.corpora.corpus import Corpus, CorpusBuilder, open_recording
 from embstore.ingest.corpora.formats.kaldi import audio_for_command
 from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.records import Entry, lines_of, misfit
+from embstore.ingest.corpora.records import Entry, lines_of, parse_json
 from embstore.ingest.corpora.tree import Tree
 from embstore.inputs.text import MAX_TEXT_BYTES, decode
 from embstore.schemas.errors import InputError, listing
@@ -84,8 +83,8 @@ def read(tree: Tree, found: list[Path], reading: Reading) -> Corpus:
         swapped = (("recordings", "supervisions"), ("supervisions", "recordings"))
         partners = {folder / tree.root.name.replace(*pair) for pair in swapped}
         found = sorted(path for path in {tree.root, *partners} if path.exists())
-    recordings, supervisions = _load(found)
     builder = CorpusBuilder(tree.root)
+    recordings, supervisions = _load(found, builder)
     for each in supervisions:
         with builder.attempt(each.id):
             if each.recording_id not in recordings:
@@ -97,45 +96,50 @@ def read(tree: Tree, found: list[Path], reading: Reading) -> Corpus:
     return builder.build()
 
 
-def _load(paths: list[Path]) -> tuple[dict[str, _Recording], list[_Supervision]]:
-    by_kind = defaultdict(list)
-    for path in paths:
-        by_kind[_MANIFEST.sub(r"\1", path.name)].append(path)
-    recordings = {each.id: each for each in _entries(by_kind["recordings"], _Recording)}
-    supervisions = list(_entries(by_kind["supervisions"], _Supervision))
+def _load(
+    paths: list[Path], builder: CorpusBuilder
+) -> tuple[dict[str, _Recording], list[_Supervision]]:
+    def entries(name: str, kind: type[_Kind]) -> Iterator[_Kind]:
+        """An entry that does not fit is a failure, under its id if it has one."""
+        for path in (path for path in paths if _MANIFEST.sub(r"\1", path.name) == name):
+            for place, value in _values(path, builder):
+                with builder.attempt(str((isinstance(value, dict) and value.get("id")) or place)):
+                    yield kind.checked(value, place)
+
+    recordings = {each.id: each for each in entries("recordings", _Recording)}
+    supervisions = list(entries("supervisions", _Supervision))
     if not supervisions:
-        for cut in _entries(by_kind["cuts"], _Cut):
+        for cut in entries("cuts", _Cut):
             recordings[cut.recording.id] = cut.recording
             for each in cut.supervisions:
                 each.start = round(cut.start + each.start, 9)
                 each.recording_id = cut.recording.id
             supervisions += cut.supervisions
-    if not supervisions:
+    if not supervisions and not builder.failures:
         raise InputError(f"There are no supervisions in {listing(path.name for path in paths)}.")
     # A supervision that crosses from one cut into the next is in both.
     return recordings, list({(each.id, each.start): each for each in supervisions}.values())
 
 
-def _entries(paths: list[Path], kind: type[_Kind]) -> Iterator[_Kind]:
-    for path in paths:
-        place = path.name
-        try:
-            with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-                data = file.read(MAX_TEXT_BYTES + 1)
-            if len(data) > MAX_TEXT_BYTES:
-                raise InputError(f"{place} is over the limit of 1 GiB for a text file. Split it.")
-            text = decode(data, path.name, "utf-8")
-            if ".jsonl" not in path.suffixes:
-                yield from map(kind.model_validate, TypeAdapter(list[Any]).validate_json(text))
-                continue
-            for line in lines_of(text, path.name):
-                place = line.place
-                yield kind.model_validate_json(line.text)
-        except (OSError, EOFError, zlib.error) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise InputError(f"{place} cannot be read: {cause}.") from error
-        except ValidationError as error:
-            raise misfit(place, "Lhotse", error) from error
+def _values(path: Path, builder: CorpusBuilder) -> Iterator[tuple[str, object]]:
+    """The place and the value of each line, or of each item of a list."""
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            data = file.read(MAX_TEXT_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path.name} cannot be read: {cause}.") from error
+    if len(data) > MAX_TEXT_BYTES:
+        raise InputError(f"{path.name} is over the limit of 1 GiB for a text file. Split it.")
+    text = decode(data, path.name, "utf-8")
+    if ".jsonl" in path.suffixes:
+        for line in lines_of(text, path.name):
+            with builder.attempt(line.place):
+                yield line.place, parse_json(line.text, line.place)
+    else:
+        whole = parse_json(text, path.name)
+        for number, value in enumerate(whole if isinstance(whole, list) else [whole], 1):
+            yield f"{path.name}, entry {number}", value
 
 
 def _audio(

@@ -53,7 +53,7 @@ def _cues(file: AnnotationFile) -> Iterator[Interval]:
         elif follows:
             cues[-1].append(line)
     for timing, *text in cues:
-        with file.attempt(timing):
+        with file.attempt(timing.place):
             if not (times := _TIMING.match(timing.text)):
                 raise timing.unlike("00:01:02.500 --> 00:01:04.000")
             said = " ".join(line.text.strip() for line in text)

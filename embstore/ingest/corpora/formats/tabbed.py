@@ -41,7 +41,7 @@ def read(recording: Recording, files: Files, reading: Reading) -> Annotation:
     count = len(list(takewhile(_TIME.fullmatch, rows[0][first:-1])))
     whole, times = [], []
     for line, row in zip(lines, rows, strict=True):
-        with file.attempt(line):
+        with file.attempt(line.place):
             if count < 2 or len(row) < first + count:
                 raise line.unlike("tier, participant, start, end, text")
             times.append([line.seconds(cell) for cell in row[first : first + count]])

@@ -3,12 +3,10 @@
 import re
 from collections import defaultdict
 
-from pydantic import ValidationError
-
 from embstore.ingest.corpora.alignment import Annotation, Interval, Recording
 from embstore.ingest.corpora.formats.timed_text import from_lines
 from embstore.ingest.corpora.reading import Reading
-from embstore.ingest.corpora.records import Entry, Files, misfit
+from embstore.ingest.corpora.records import Entry, Files, parse_json
 from embstore.schemas.errors import InputError
 
 SUFFIXES = (".json",)
@@ -34,7 +32,7 @@ class _Segment(Entry):
 
 
 class _Result(Entry):
-    segments: list[_Segment]
+    segments: list[object]
 
 
 def claims(files: Files) -> Files:
@@ -46,10 +44,11 @@ def read(recording: Recording, files: Files, reading: Reading) -> Annotation:
     file = files[".json"]
     if file.text.count("{") > _MOST_ENTRIES:
         raise InputError(f"{file.name} is over the limit of {_MOST_ENTRIES:,} entries. Split it.")
-    try:
-        segments = _Result.model_validate_json(file.text).segments
-    except ValidationError as error:
-        raise misfit(file.name, "WhisperX", error) from error
+    result = _Result.checked(parse_json(file.text, file.name), file.name)
+    segments = []
+    for number, entry in enumerate(result.segments, 1):
+        with file.attempt(place := f"{file.name}, segment {number}"):
+            segments.append(_Segment.checked(entry, place))
     lines = []
     words: dict[str | None, list[Interval]] = defaultdict(list)
     for segment in segments:
