@@ -116,6 +116,20 @@ def test_words_are_found_where_they_were_spoken(takes, reference):
     assert set(reference.utterances["aligner"]) == {"PocketSphinx"}
 
 
+def test_digital_silence_is_no_obstacle():
+    voice = Synthesiser()
+    voice.set_voice("m3", 175, 50)
+    words = "his camp makes my jump again".split()
+    wave, times = voice.speak([listed(word)[0] for word in words])
+    soundfile.write("a.wav", wave, voice.rate)
+    said = [sphinx.Word(word, listed(word)) for word in words]
+    [result] = sphinx.align_batch(
+        [sphinx.Passage("a.wav", None, 0, int(times[-1][1] * RATE), said)]
+    )
+    assert result.failure is None
+    assert abs(result.words[1][0] / RATE - times[3][0]) < 0.05
+
+
 @pytest.mark.parametrize("format", [*WORDS_ONLY, "timit", "maus"])
 def test_every_format_aligns_alike_and_keeps_its_utterances(cli, takes, reference, format):
     if format == "maus":  # Its phones are never read, whatever their set.

@@ -72,7 +72,7 @@ def align_corpus(
 
 def _passages(prepared: Prepared) -> Iterator[tuple[str, str, Passage]]:
     """Each utterance, a digest of all that its result depends on, and its passage."""
-    method = (version("pocketsphinx"), sphinx.SETTINGS, sphinx.WORST_SCORE)
+    method = (version("pocketsphinx"), sphinx.SETTINGS, sphinx.WORST_SCORE, sphinx.NOISE_FLOOR)
     words = {label: Word(label, variants) for label, variants in prepared.dictionary.items()}
     for lines in prepared.files.values():
         version_of_audio = stamp(Path(lines[0].path))

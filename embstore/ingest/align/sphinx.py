@@ -10,7 +10,7 @@ from pocketsphinx import Decoder
 
 from embstore.english.lexicon import Pronunciation
 from embstore.ingest.align.analogy import without_stress
-from embstore.ingest.audio import read_span
+from embstore.ingest.audio import Wave, read_span
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import SAMPLE_RATE
 
@@ -25,8 +25,13 @@ SETTINGS = {
 WORST_SCORE = -45
 """Per frame of speech, in the decoder's units. Below it, the audio does not have these words."""
 
+NOISE_FLOOR = 100
+"""Added to audio that has digital silence, which the model never heard. 50 dB below the peak."""
+
 MAX_SECONDS = 900
 
+_PEAK = 30_000
+_SILENT = 4  # 77 dB below the peak, and so quieter than a room.
 _HOP = 160
 _BOUNDARY = 125  # Samples from a frame's start to midway between its centre and the last one's.
 _PIECE_FRAMES = 2000  # The search for phones takes memory by the square of its length.
@@ -94,7 +99,7 @@ class _Aligner:
         wave = read_span(Path(passage.path), passage.start, passage.stop, passage.channel)
         if not wave.any():
             raise InputError("Its audio is silent.")
-        samples = np.round(wave * (30_000 / np.abs(wave).max())).astype(np.int16)
+        samples = _as_recorded(wave)
         found = self._find_words(samples, [self._name(word) for word in passage.words])
 
         def clock(frame: int) -> int:
@@ -171,6 +176,15 @@ class _Aligner:
             self._decoder.end_utt()
         except RuntimeError as error:
             raise _mismatch() from error
+
+
+def _as_recorded(wave: Wave) -> _Samples:
+    """At full volume, and with a noise floor if a noise gate or an editor has taken that away."""
+    samples = np.round(wave * (_PEAK / np.abs(wave).max()))
+    heard = np.flatnonzero(np.abs(samples) > _SILENT)
+    if np.diff(heard, prepend=-1, append=len(samples)).max() > _HOP:
+        samples += np.random.default_rng(0).normal(0, NOISE_FLOOR, len(samples))
+    return samples.astype(np.int16)
 
 
 def _mismatch() -> InputError:
