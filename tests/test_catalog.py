@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 import embstore
+from embstore.ingest.planning.plan import plan_ingest
 from embstore.probes.design.experiments import design_study
 from embstore.probes.recipes.one_probe import probe_recipe
 from embstore.schemas.tables import SOURCES
@@ -246,6 +247,10 @@ def test_namesakes_never_fall_on_both_sides_of_a_fold(ingest):
         tested = sorted(sorted(set(speakers.filter(split.test))) for split in design.splits)
         assert tested == [[f"north/0{n}", f"south/0{n}"] for n in range(4)]
         assert len(set(design.units)) == 4
+    planned = []  # What `ingest --for` draws its sample from.
+    plan_ingest(Path("south"), Path(STORE), needs=lambda tables: planned.append(tables) or ())
+    [ahead], _ = design_study(planned[0], probe_recipe("ccr-detection", seed, **keys))
+    assert ahead.units.tolist() == design.units.tolist()
 
 
 def test_only_current_rows_of_the_current_sheet_are_on_the_disk(ingest):

@@ -177,3 +177,22 @@ def test_corrections_override_the_aligner(cli):
 def test_a_faulty_correction_is_refused(cli, sheet, message):
     Path("checked.csv").write_text(sheet)
     assert message in cli("probe", "--corrections", "checked.csv", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("finder", "options", "where", "hint"),
+    [
+        ("phones", {}, "phone = 'IH'", "no phone is 'IH', and the nearest are IH0, IH1: the f"),
+        ("phones", {}, "\"phone\" in ('t', 'd')", "no phone is 't', and the nearest are T;"),
+        ("words", {}, "word = 'tset' AND speaker = 'ann'", "nearest are test)"),
+        ("words", {}, "speaker='bob'", "no speaker is 'bob', and there are ann"),
+        ("phones", {"pattern": "IH"}, None, "--find arpabet=true"),
+        ("phones", {"word": "Test"}, None, "no word is 'Test', and the nearest are test"),
+        ("words", {"pattern": "tests"}, None, "the nearest are test"),
+    ],
+)
+def test_a_selection_of_nothing_says_which_values_are_near(finder, options, where, hint):
+    corpus = annotate([("ann", ["test:T EH1 S T", "visit:V IH1 Z IH0 T"])])
+    found = find_candidates(corpus, finder, options).meeting(where, "outside")
+    [reason] = found.dropped
+    assert found.tokens.is_empty() and hint in reason

@@ -5,6 +5,9 @@ from typing import Self
 
 import polars as pl
 
+from embstore.inputs.hints import unmet
+from embstore.inputs.sql import holds
+
 
 @dataclass(frozen=True)
 class Found:
@@ -22,7 +25,14 @@ class Found:
         """Leave out more tokens, and count them."""
         return self.narrowed(self.tokens.filter(~unwanted), reason)
 
+    def meeting(self, condition: str | None, reason: str) -> Self:
+        """Keep those that meet an SQL condition. If none does, the reason says what is near."""
+        kept = self.tokens.filter(holds(self.tokens, condition))
+        hint = condition and kept.is_empty() and unmet(self.tokens, condition)
+        return self.narrowed(kept, f"{reason} ({hint})" if hint else reason)
+
     def narrowed(self, kept: pl.DataFrame, reason: str) -> Self:
+        """Go on with these tokens, and count the rest as left out."""
         count = self.tokens.height - kept.height
         total = self.dropped.get(reason, 0) + count
         dropped = self.dropped | ({reason: total} if count else {})

@@ -9,6 +9,16 @@ from embstore.schemas.layers import Layers
 
 
 @dataclass(frozen=True)
+class Planned:
+    """The tables that a store will have after an ingest, from which its needs are worked out."""
+
+    utterances: pl.DataFrame
+    words: pl.DataFrame
+    phones: pl.DataFrame
+    sources: pl.DataFrame
+
+
+@dataclass(frozen=True)
 class Need:
     model: str
     """As `ingest --model` takes it."""

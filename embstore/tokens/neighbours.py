@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from embstore.inputs.hints import near
 from embstore.inputs.tokens import token_id
 from embstore.schemas.errors import InputError
 from embstore.tokens.segments import ADJOINS, PAUSE
@@ -30,6 +31,13 @@ def matches(column: str, pattern: str) -> pl.Expr:
         cause = str(error).strip().splitlines()[-1]
         raise InputError(f'"{pattern}" is not a regular expression: {cause}') from error
     return pl.col(column).str.contains(whole).fill_null(False)
+
+
+def unmatched(labels: pl.Series, pattern: str) -> dict[str, int]:
+    """If the pattern fits no label, a count for `Found.dropped` whose reason says what is near."""
+    if labels.unique().to_frame().select(matches(labels.name, pattern).any()).item():
+        return {}
+    return {f'not "{pattern}" ({near(labels, pattern.partition("|")[0])})': len(labels)}
 
 
 def as_tokens(intervals: pl.DataFrame, utterances: pl.DataFrame, part: str) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from embstore.ingest.catalog.update import CorpusUpdate, corpus_update
 from embstore.ingest.encoders import find_encoder
 from embstore.ingest.encoders.encoder import Encoder
 from embstore.ingest.planning.jobs import Demand, Job, plan_jobs, with_voices
+from embstore.inputs.hints import unmet
 from embstore.inputs.sql import holds
 from embstore.inputs.tokens import complete_tokens
 from embstore.schemas.errors import InputError, StoreError, counted, listing
@@ -27,7 +28,7 @@ from embstore.store.read.reader import Store
 from embstore.store.read.spans import locate
 from embstore.store.write.lock import require_store_or_empty
 from embstore.tokens.annotations import Annotations
-from embstore.tokens.need import Need
+from embstore.tokens.need import Need, Planned
 
 _DISK_MARGIN = 1.02
 """For chunks that are not full, shard indexes and tables."""
@@ -56,13 +57,6 @@ class Plan:
             )
 
 
-@dataclass(frozen=True)
-class _Tables:
-    utterances: pl.DataFrame
-    words: pl.DataFrame
-    phones: pl.DataFrame
-
-
 def plan_ingest(
     corpus: Path,
     root: Path,
@@ -81,10 +75,15 @@ def plan_ingest(
     update = corpus_update(store, corpus, request or Request())
     selected = update.stretches.filter(holds(update.utterances, where))
     if selected.is_empty():
-        raise InputError(f'"{where}" keeps none of the {update.stretches.height:,} utterances.')
+        cause = f'"{where}" keeps none of the {update.stretches.height:,} utterances'
+        hint = unmet(update.utterances, where or "")
+        raise InputError(f"{cause}: {hint}." if hint else f"{cause}.")
 
-    tables = _Tables(*(update.tables[name] for name in ("utterances", "words", "phones")))
-    needed = needs(tables)
+    tables = Planned(*(update.tables[n] for n in ("utterances", "words", "phones", "sources")))
+    needed = [
+        replace(need, tokens=complete_tokens(need.tokens, tables.utterances))
+        for need in needs(tables)
+    ]
     demands = [Demand(each, set(layers or range(each.depth + 1)), selected) for each in encoders]
     demands += [
         _demand([need for need in needed if need.model == model], layers, tables, selected)
@@ -97,7 +96,7 @@ def plan_ingest(
         )
     for demand in demands:
         demand.encoder.recognise([each.model for each in store.manifest.sets])
-    notes = update.notes + _superseded(store, update) + _elsewhere(needed, tables, update)
+    notes = update.notes + _superseded(store, update) + _elsewhere(needed, update)
     notes += [note for demand in demands for note in _check_name(store, demand.encoder)]
 
     demands = [with_voices(each, update.tables, update.readable) for each in demands]
@@ -112,7 +111,7 @@ def plan_ingest(
 
 
 def _demand(
-    needs: Sequence[Need], layers: Sequence[Layer] | None, tables: _Tables, selected: pl.DataFrame
+    needs: Sequence[Need], layers: Sequence[Layer] | None, tables: Planned, selected: pl.DataFrame
 ) -> Demand:
     """All that is needed of one model. `layers` overrides what the needs say."""
     encoder = find_encoder(needs[0].model)
@@ -122,19 +121,18 @@ def _demand(
         for need in needs
         for layer in layers or parse_layers(default if need.layers is None else need.layers)
     }
-    tokens = [complete_tokens(need.tokens, tables.utterances) for need in needs]
     windows = [
-        (locate(table, tables.utterances, window), window)
-        for need, table in zip(needs, tokens, strict=True)
+        (locate(need.tokens, tables.utterances, window), window)
+        for need in needs
         for window in map(Window.parse, need.windows)
     ]
-    utterances = pl.concat(table["utterance"] for table in tokens)
+    utterances = pl.concat(need.tokens["utterance"] for need in needs)
     return Demand(encoder, wanted, selected.filter(among("utterance", utterances)), windows)
 
 
-def _elsewhere(needs: Sequence[Need], tables: _Tables, update: CorpusUpdate) -> list[str]:
-    named = (complete_tokens(need.tokens, tables.utterances)["utterance"] for need in needs)
-    others = {name for names in named for name in names}.difference(update.stretches["utterance"])
+def _elsewhere(needs: Sequence[Need], update: CorpusUpdate) -> list[str]:
+    named = {name for need in needs for name in need.tokens["utterance"].unique()}
+    others = named.difference(update.stretches["utterance"])
     if not others:
         return []
     return [

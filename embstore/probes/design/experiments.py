@@ -209,8 +209,7 @@ def selected(found: Found, experiment: Experiment) -> Found:
     tokens = found.tokens
     for name, expression in experiment.columns.items():
         tokens = tokens.with_columns(evaluate(tokens, expression).alias(name))
-    kept = tokens.filter(holds(tokens, experiment.where))
-    return replace(found, tokens=tokens).narrowed(kept, f"fails {experiment.where}")
+    return replace(found, tokens=tokens).meeting(experiment.where, f"fails {experiment.where}")
 
 
 def _eligible(found: Found, experiment: Experiment) -> Found:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import polars as pl
 
 from embstore.inputs.sheets import require_columns
-from embstore.inputs.sql import holds
 from embstore.probes.design.labels import type_of
 from embstore.probes.recipes.recipe import Experiment, Step
 from embstore.schemas.errors import listing
@@ -16,7 +15,7 @@ from embstore.tokens.found import Found
 def take_step(found: Found, step: Step, seed: int) -> Found:
     tokens, group = found.tokens, " and ".join(step.per)
     if step.where is not None:
-        return found.narrowed(tokens.filter(holds(tokens, step.where)), f"fails {step.where}")
+        return found.meeting(step.where, f"fails {step.where}")
     require_columns(tokens, [*step.per, *filter(None, [step.balance])], "The token table")
     if step.cap is not None:
         return found.narrowed(cap(tokens, step.per, step.cap, seed), f"over {step.cap} per {group}")

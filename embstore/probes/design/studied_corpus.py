@@ -12,6 +12,7 @@ from embstore.store.read.reader import Store
 from embstore.tokens.annotations import Annotations
 from embstore.tokens.candidates import find_candidates
 from embstore.tokens.found import Found
+from embstore.tokens.need import Planned
 
 
 class StudiedCorpus:
@@ -49,8 +50,12 @@ class StudiedCorpus:
 
 def _namesakes(annotations: Annotations) -> dict[str, str]:
     """Such as north/01, with its name in its own corpus."""
-    if not isinstance(annotations, Store) or len(annotations.manifest.corpora) < 2:
+    if isinstance(annotations, Planned):
+        sources = annotations.sources
+    elif isinstance(annotations, Store) and len(annotations.manifest.corpora) > 1:
+        sources = annotations.table("sources")
+    else:
         return {}
     speakers = annotations.utterances.select("utterance", "speaker")
-    rows = speakers.join(annotations.table("sources"), on="utterance").filter("qualified")
+    rows = speakers.join(sources, on="utterance").filter("qualified")
     return dict(rows.select("speaker", own=own_name()).unique().rows())

@@ -6,7 +6,7 @@ from embstore.english.phones import is_noise
 from embstore.schemas.tables import INTERVALS
 from embstore.tokens.annotations import Annotations
 from embstore.tokens.found import Found, aligner
-from embstore.tokens.neighbours import as_tokens, matches, with_neighbours
+from embstore.tokens.neighbours import as_tokens, matches, unmatched, with_neighbours
 from embstore.tokens.segments import english_phones, phones_of_words
 
 PART = "phone"
@@ -35,12 +35,15 @@ def find_tokens(
         how="left",
         maintain_order="left",
     )
+    dropped = unmatched(phones["label"].alias("phone"), pattern)
     if word is not None:
+        dropped = dropped or unmatched(chosen["word"], word)
         chosen = chosen.filter(matches("word", word))
     within = f' in words that match "{word}"' if word else ""
     noises = [label for label in chosen["label"].unique() if is_noise(label)]
     return Found(
         as_tokens(chosen, annotations.utterances, "phone"),
+        dropped,
         description=f'Tokens were the phones that match "{pattern}"{within}.',
         caveat=f"Phone labels are the alignment's: those of {aligner(annotations.utterances)}, "
         "unless it was made or corrected by hand.",

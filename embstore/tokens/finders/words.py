@@ -4,7 +4,7 @@ import polars as pl
 
 from embstore.tokens.annotations import Annotations
 from embstore.tokens.found import Found
-from embstore.tokens.neighbours import as_tokens, matches, with_neighbours
+from embstore.tokens.neighbours import as_tokens, matches, unmatched, with_neighbours
 from embstore.tokens.segments import phones_of_words
 
 PART = "word"
@@ -13,8 +13,8 @@ PART = "word"
 def find_tokens(annotations: Annotations, *, pattern: str = ".*") -> Found:
     """Words whose label, in lower case, fits `pattern`."""
     words = annotations.words.with_columns(pl.col("label").str.to_lowercase())
-    words = with_neighbours(words, "words").filter(matches("label", pattern))
-    tokens = as_tokens(words, annotations.utterances, "word")
+    chosen = with_neighbours(words, "words").filter(matches("label", pattern))
+    tokens = as_tokens(chosen, annotations.utterances, "word")
     spans = tokens.select("token", "utterance", "word_start", "word_end")
     said = (
         phones_of_words(annotations.phones.sort("utterance", "start"), spans)
@@ -23,5 +23,6 @@ def find_tokens(annotations: Annotations, *, pattern: str = ".*") -> Found:
     )
     return Found(
         tokens.join(said, on="token", how="left", maintain_order="left"),
+        unmatched(words["label"].alias("word"), pattern),
         description=f'Tokens were the words that match "{pattern}".',
     )
