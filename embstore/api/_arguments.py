@@ -23,7 +23,9 @@ StoreLike: TypeAlias = Store | Location | None
 
 
 def store_of(store: StoreLike) -> Store:
-    return store if isinstance(store, Store) else Store.open(_location_of(store))
+    if store is None or isinstance(store, str | os.PathLike):
+        return Store.open(_location_of(store))
+    return store
 
 
 def root_of(store: StoreLike) -> Path:
