@@ -44,7 +44,7 @@ class Files(Storage):
     @contextmanager
     def _opened(self, path: str) -> Iterator[FileIO | None]:
         try:
-            with FileIO(self.root / self.inside(path)) as file:
+            with FileIO(f"{self.root}/{self.inside(path)}") as file:
                 yield file
         except (FileNotFoundError, NotADirectoryError):
             yield None

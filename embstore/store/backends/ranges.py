@@ -12,11 +12,12 @@ _turns: dict[int, Lock] = {}
 def read_ranges(file: FileIO, starts: list[int], sizes: list[int], out: memoryview) -> bool:
     """Fill `out` with them, end to end. False if the file is too short."""
     ranges = list(zip(starts, sizes, strict=True))
-    if hasattr(os, "preadv") and hasattr(os, "RWF_NOWAIT"):
+    if hasattr(os, "RWF_NOWAIT"):
         ranges, out = _read_cached(file.fileno(), ranges, out)
-    if hasattr(os, "posix_fadvise"):  # The disk then works on all of them at once.
-        for start, size in ranges:
+        for start, size in ranges:  # The disk then works on all of them at once.
             os.posix_fadvise(file.fileno(), start, size, os.POSIX_FADV_WILLNEED)
+        if ranges:
+            ranges, out = _read_cached(file.fileno(), ranges, out)
     for start, size in ranges:
         file.seek(start)
         if file.readinto(out[:size]) != size:

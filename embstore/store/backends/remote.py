@@ -37,6 +37,8 @@ _PAST_THE_END = ("FAILED_PRECONDITION", "OUT_OF_RANGE")
 class RemoteFiles(Storage):
     """Credentials are looked up at each use, so they do not travel with this."""
 
+    READS_AT_ONCE = 4  # Each waits for an index, and then for its chunks.
+
     url: str
     server: Server | None = None
     """For http and https."""

@@ -2,10 +2,10 @@
 
 import hashlib
 import io
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from pathlib import PureWindowsPath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import polars as pl
 
@@ -28,6 +28,9 @@ class Ranges(NamedTuple):
 
 class Storage(ABC):
     """Everything that a reader fetches goes through here. It can be sent to a Dask worker."""
+
+    READS_AT_ONCE: ClassVar[int] = 2
+    """One reads while the other decodes. More would only wait for the interpreter's lock."""
 
     @abstractmethod
     def describe(self, path: str = "") -> str:
@@ -71,8 +74,7 @@ class Storage(ABC):
         )
 
     def inside(self, path: str) -> str:
-        parsed = PureWindowsPath(path)  # It knows both slashes, and drives.
-        if parsed.anchor or ".." in parsed.parts:
+        if path.startswith(("/", "\\")) or path[1:2] == ":" or ".." in re.split(r"[/\\]", path):
             raise StoreError(
                 f"The manifest of {self.describe()} names a file outside the store: {path}"
             )

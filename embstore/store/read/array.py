@@ -20,7 +20,6 @@ from embstore.store.read.shards import Shards, read_chunks
 
 SLAB_BYTES = 4 * 2**20
 """How much is read at a time, which bounds memory however long a span is."""
-_READS_AT_ONCE = 3
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -67,37 +66,33 @@ class HiddenArray:
 
     def read(self, starts: Integers, counts: Integers) -> Rows:
         """Spans of rows as stored, end to end."""
-        rows = rows_of(starts, counts)
-        return self.fetch(rows)(rows)
+        return self.fetch(rows_of(starts, counts))
 
     def values(self, rows: Integers) -> Floats:
         """(frame, layer, feature)"""
         values = np.empty((len(rows), len(self.columns), self.feature_set.features), np.float32)
         size = self.feature_set.chunk_frames
         for some in runs(size * (np.diff(rows // size, prepend=-1) != 0), self.slab_frames):
-            decode(self.feature_set, self.fetch(rows[some])(rows[some]), values[some])
+            decode(self.feature_set, self.fetch(rows[some]), values[some])
         return values
 
-    def fetch(self, rows: Integers) -> Callable[[Integers], Rows]:
-        """Read each chunk of these rows once. The result takes any of them, in any shape."""
+    def fetch(self, rows: Integers) -> Rows:
+        """Rows as stored, in any order and shape. Each of their chunks is read once."""
         feature_set, size = self.feature_set, self.feature_set.chunk_frames
-        rows = np.sort(rows)
-        if (position := self._unrecorded(rows)) is not None:
+        rising = np.sort(rows, axis=None)
+        # A shard is filled from its start, so its last row that is wanted speaks for the rest.
+        lasts = rising[np.diff(rising // feature_set.shard_frames, append=-1) != 0]
+        if (position := self._unrecorded(lasts)) is not None:
             raise self.files.damage(layout.shard_path(feature_set, position), "missing")
-        blocks, positions = _distinct(rows // size), _distinct(rows // feature_set.shard_frames)
+        blocks, positions = _distinct(rising // size), lasts // feature_set.shard_frames
         shards = self.shards[np.searchsorted(self.shards["position"], positions)]
         held = sorted(
             set(self.columns) if feature_set.chunk_layers else range(feature_set.chunk_depth)
         )
         wanted = np.array(held if feature_set.chunk_layers else [0])
         stored = rows_in(feature_set, read_chunks(self.files, feature_set, shards, blocks, wanted))
-        layers = np.searchsorted(held, self.columns)
-
-        def take(rows: Integers) -> Rows:
-            block, frame = np.searchsorted(blocks, rows // size), rows % size
-            return stored[block[..., None], frame[..., None], layers]
-
-        return take
+        block, frame = np.divmod(rows[..., None], size)
+        return stored[np.searchsorted(blocks, block), frame, np.searchsorted(held, self.columns)]
 
     def _unrecorded(self, rows: Integers) -> int | None:
         """The shard of the first row that is padding, or is not part of this snapshot."""
@@ -110,11 +105,13 @@ class HiddenArray:
         return None if is_recorded.all() else int(positions[is_recorded.argmin()])
 
 
-def read_ahead(read: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+def read_ahead(
+    read: Callable[[_Item], _Result], items: Iterable[_Item], at_once: int = 2
+) -> Iterator[_Result]:
     """As `map`, with a few reads under way while the caller works, and no more in memory."""
-    threads = ThreadPoolExecutor(_READS_AT_ONCE)
+    threads = ThreadPoolExecutor(at_once)
     try:
-        yield from map_ahead(threads, read, items, _READS_AT_ONCE)
+        yield from map_ahead(threads, read, items, at_once)
     finally:
         threads.shutdown(wait=False, cancel_futures=True)  # An error does not wait for the rest.
 

@@ -1,17 +1,18 @@
 """Statistics of spans of rows, read in storage order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from math import prod
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from embstore.schemas.grid import Integers
 from embstore.store.backends import protocol
-from embstore.store.format.precision import Rows, decode
+from embstore.store.format.precision import decode
 from embstore.store.format.statistics import REDUCERS, Floats, Statistic
-from embstore.store.read.array import HiddenArray, read_ahead, rows_of, runs
+from embstore.store.read.array import HiddenArray, read_ahead, runs
 
 if TYPE_CHECKING:
     from embstore.store.backends.client import Server
@@ -73,35 +74,35 @@ class Pooling:
             else:
                 self._reduce(order[run], result)
 
-        for _ in read_ahead(fill, runs(sizes[order], limit)):
+        for _ in read_ahead(fill, runs(sizes[order], limit), self.array.files.READS_AT_ONCE):
             pass
         return result
 
     def _reduce(self, spans: Integers, result: Floats) -> None:
         """Spans of one length together: a loop over spans would take longer than reading them."""
-        array, starts, counts = self.array, self.starts[spans], self.counts[spans]
-        fits = counts <= array.slab_frames
-        held = array.fetch(rows_of(starts[fits], counts[fits]))
-        for count in sorted(set(counts.tolist())):
-            alike = spans[counts == count]
-            take = (
-                held if count <= array.slab_frames else lambda rows: array.fetch(rows.ravel())(rows)
-            )
+        counts, has_gaps = self.counts[spans], self.array.feature_set.has_gaps
+        groups = {count: spans[counts == count] for count in sorted(set(counts.tolist()))}
+        grids = [np.arange(count)[:, None] + self.starts[each] for count, each in groups.items()]
+        for alike, pieces in zip(groups.values(), self._pieces(grids), strict=True):
             reduced = np.empty((len(alike), *result.shape[1:]), np.float32)
-            pieces = self._pieces(take, self.starts[alike], count)
             with np.errstate(invalid="ignore"):  # A feature that no frame defines stays undefined.
-                REDUCERS[self.statistic](pieces, reduced, array.feature_set.has_gaps)
+                REDUCERS[self.statistic](pieces, reduced, has_gaps)
             result[alike] = reduced
 
-    def _pieces(
-        self, take: Callable[[Integers], Rows], starts: Integers, count: int
-    ) -> Iterator[Floats]:
-        """Their length is the same whichever layers are read, so that sums round alike."""
-        feature_set = self.array.feature_set
-        size = self.array.with_columns(range(len(feature_set.layers))).slab_frames
-        for first in range(0, count, size):
-            frames = np.arange(first, min(count, first + size))
-            yield decode(feature_set, take(frames[:, None] + starts))
+    def _pieces(self, grids: list[Integers]) -> Iterator[Iterable[Floats]]:
+        """The values of each (frame, span) grid of rows, from the shortest to the longest.
+
+        A piece has the same frames whichever layers are read, so that sums round alike.
+        """
+        array, feature_set = self.array, self.array.feature_set
+        size = array.with_columns(range(len(feature_set.layers))).slab_frames
+        if short := [rows for rows in grids if len(rows) <= array.slab_frames]:
+            values = decode(feature_set, array.fetch(np.concatenate(short, axis=None)))
+            for rows in short:
+                own, values = values[: rows.size], values[rows.size :]
+                yield _in_pieces(own.reshape(*rows.shape, *own.shape[1:]), size)
+        for rows in grids[len(short) :]:
+            yield (decode(feature_set, array.fetch(each)) for each in _in_pieces(rows, size))
 
     def _shares(self) -> Integers:
         """Each span's largest share of any of the service's limits, in bytes of result."""
@@ -129,3 +130,7 @@ class Pooling:
             longest=self.longest,
         )
         return server.pool(request, (len(spans), *self.shape[1:]))
+
+
+def _in_pieces(frames: NDArray[Any], size: int) -> list[NDArray[Any]]:
+    return [frames[first : first + size] for first in range(0, len(frames), size)]

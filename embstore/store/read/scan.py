@@ -96,7 +96,8 @@ class Scan:
         return len(self._batches)
 
     def __iter__(self) -> Iterator[Batch]:
-        return read_ahead(self.__getitem__, range(len(self)))
+        files = self._placements[0].array.files
+        return read_ahead(self.__getitem__, range(len(self)), files.READS_AT_ONCE)
 
     def __getitem__(self, number: int) -> Batch:
         rows, skipped, lengths = self._pieces[:, self._batches[number]]

@@ -81,7 +81,7 @@ class Selection:
             name = column.name
             while name in ours or (name != column.name and name in self.tokens):
                 name = f"own_{name}"
-            coordinates[name] = xr.Variable("token", column.to_numpy())
+            coordinates[name] = _variable(("token",), column.to_numpy())
         return view.assign_coords(coordinates)
 
     def view(self, rows: slice = slice(None)) -> xr.DataArray:
@@ -137,5 +137,10 @@ def _frame_coordinates(
     return {
         "first_frame": (dims, first),
         "frames": (dims, count),
-        "rule": (dims, np.array(RULES, object)[rule]),
+        "rule": _variable(dims, np.array(RULES, object)[rule]),
     }
+
+
+def _variable(dims: tuple[str, ...], values: NDArray[Any]) -> xr.Variable:
+    """xarray would pass text through pandas, which takes longer than finding the frames."""
+    return xr.Variable(dims, values, fastpath=values.dtype == object)
