@@ -11,6 +11,7 @@ from typing import Literal, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy import sparse
 from torch import Tensor
 
 from embstore.compute.stopping import stop_if_abandoned
@@ -178,7 +179,7 @@ class Moments:
         else:
             targets = torch.nn.functional.one_hot(labels, self._outputs)
         self._totals[cell] += targets.sum(0)
-        self._sums[cell] += targets.T.to(block.dtype) @ block
+        self._sums[cell] += _weighted_sums(targets.T.to(block.dtype), block)
         _add_square(self._products[cell], block)
         if self._stride:
             before = self._added[cell] - len(block)
@@ -236,6 +237,12 @@ class Moments:
             bias = priors.log() - (wanted.T * weights).sum(1) / 2
         weights = weights * scale[:, None]
         return weights.to(dtype), (bias - centre @ weights).to(dtype)
+
+
+def _weighted_sums(weights: Tensor, block: Tensor) -> Tensor:
+    if block.device.type == "cpu":  # An example has one class, so most weights are zero.
+        return torch.from_numpy(sparse.csr_array(weights.numpy()) @ block.numpy())
+    return weights @ block
 
 
 def _add_square(products: Tensor, block: Tensor) -> None:

@@ -86,6 +86,7 @@ class ByFrame:
         self, estimator: ClosedForm, device: str, rows: Sequence[int]
     ) -> list[list[Outcome]]:
         """(layer, split)"""
+        torch.set_flush_denormal(False)  # Readers would inherit it, and decode five times slower.
         probe, design = self._probe, self._probe.design
         source = FrameSource(self._plan.store, probe, [probe.layers[row] for row in rows])
         penalties, models = estimator.penalties(source.features), [list[Linear]() for _ in rows]
