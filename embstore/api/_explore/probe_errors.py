@@ -19,19 +19,19 @@ class ProbeErrors:
         keys = predictions.columns[: predictions.columns.index("fold")]
         keys = [each for each in keys if each != "layer"]
         probed = pl.Series([each["model"] for each in results.record["probes"]], dtype=pl.String)
-        self._predictions = predictions.filter(among("model", probed))  # Without the baselines.
-        if self._predictions.is_empty():
+        predictions = predictions.filter(among("model", probed))  # Without the baselines.
+        if predictions.is_empty():
             raise InputError(
                 f"The results in {results.folder} have none of these tokens. Leave out --tokens, "
                 "and give the store that was probed."
             )
-        self.probes: list[dict[str, Any]] = (
-            self._predictions.select(keys).unique(maintain_order=True).to_dicts()
-        )
+        self._predictions = predictions.partition_by(keys, maintain_order=True)
+        self.probes = [each.select(keys).row(0, named=True) for each in self._predictions]
+        """What sets each apart: its experiment, model, window and so on."""
         self._tokens, self._experiments = tokens.select("token"), results.record["experiments"]
 
     def is_number(self, probe: int) -> bool:
-        return bool(self._experiments[self._key(probe)["experiment"]]["label_type"] == "number")
+        return bool(self._experiments[self._rows(probe)["experiment"][0]]["label_type"] == "number")
 
     def layers(self, probe: int) -> list[Any]:
         return self._rows(probe)["layer"].unique(maintain_order=True).to_list()
@@ -52,18 +52,15 @@ class ProbeErrors:
             rows = rows.select("token", outcome, pl.col("probability").alias(_CONFIDENCE), **named)
             caption = f"{(rows[OUTCOME] == 'wrong').sum():,} wrong"
         caption = f"{caption} of {rows.height:,} tested"
-        rows = rows.unique("token", keep="first")
+        # Where each frame was tested, a token's middle one stands for it.
+        rows = rows.filter((pl.int_range(pl.len()) == pl.len() // 2).over("token"))
         joined = self._tokens.join(rows, "token", "left", maintain_order="left").drop("token")
         return joined, caption if rows.height else f"Layer {layer} was not probed"
 
-    def _key(self, probe: int) -> dict[str, Any]:
+    def _rows(self, probe: int) -> pl.DataFrame:
         if probe >= len(self.probes):
             raise InputError("The results have no such probe.")
-        return self.probes[probe]
-
-    def _rows(self, probe: int) -> pl.DataFrame:
-        key = self._key(probe)
-        return self._predictions.filter(pl.col(name).eq_missing(key[name]) for name in key)
+        return self._predictions[probe]
 
 
 def worst_first(table: pl.DataFrame) -> pl.DataFrame:
