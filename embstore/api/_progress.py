@@ -66,7 +66,7 @@ def progress(unit: str) -> Iterator[Callable[[str, float, float], None]]:
 
 
 def _new_output() -> Any:
-    """One that can be redrawn. rich's own needs widgets, which many notebooks lack."""
+    """A place under the cell to redraw. rich's own needs widgets, which many notebooks lack."""
     from IPython.display import display
 
     return display({"text/plain": ""}, raw=True, display_id=True)

@@ -36,7 +36,7 @@ def demo(
 
 
 def _require_its_own(corpus: Path, store: Path, results: Path) -> None:
-    """A user's store or results must not be added to or replaced."""
+    """Stop if any of these is the user's, so that the demo neither adds to it nor replaces it."""
     if corpus.exists():
         demo_corpus(corpus)
     if (store / MANIFEST).exists():

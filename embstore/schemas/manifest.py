@@ -117,7 +117,7 @@ class FeatureSet(Record, frozen=True):
 
     @property
     def layer_bytes(self) -> int:
-        """Of one frame."""
+        """The size of one frame of one layer."""
         return self.width * (1 if self.precision == "int8" else 2)
 
     @property
@@ -142,7 +142,7 @@ class CorpusEntry(Record, frozen=True):
     place: str
     """A digest of the path at which it was last read."""
     options: dict[str, dict[str, JsonValue]] = {}
-    """Those with which it was read, by layout. None is a value that a store may not hold."""
+    """The options that it was read with, by layout. None hides a value, such as a path."""
     same_speakers: bool = False
     """Whether its speakers are those of the same names in the other corpora."""
 

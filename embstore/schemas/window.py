@@ -135,7 +135,7 @@ class Window:
 
     @property
     def _ticks(self) -> int:
-        """To a sample. In these every edge and centre is a whole number, so nothing is rounded."""
+        """How finely to divide a sample so that every edge and centre is a whole number."""
         fractions = (self.low, self.high, self.samples or Fraction(1), *(self.reach or ()))
         return 2 * lcm(*(fraction.denominator for fraction in fractions))
 

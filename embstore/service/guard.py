@@ -65,7 +65,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Guard:
-    """ASGI middleware."""
+    """ASGI middleware that turns away what `access` refuses, and adds headers to each answer."""
 
     app: ASGIApp
     access: Access

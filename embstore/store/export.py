@@ -39,7 +39,7 @@ class Export:
 
     @cached_property
     def tokens(self) -> pl.DataFrame:
-        """In the types that every format has: numbers, booleans and text."""
+        """The tokens' columns, clear of our names, and as numbers, booleans or text."""
         tokens = self.selection.tokens
         named = self.selection.placements[0].array.feature_set.feature_names
         for name in (n for n in tokens.columns if n in named or re.fullmatch(_OUR_COLUMNS, n)):

@@ -61,19 +61,19 @@ def require_outside_stores(folder: Path) -> None:
 
 
 def files_under(folder: Path) -> list[str]:
-    """Their names below it, without hidden ones."""
+    """The paths of all files but hidden ones, relative to the folder."""
     return [each.relative_to(folder).as_posix() for each in folder.rglob("[!.]*") if each.is_file()]
 
 
 class Receipts:
-    """Those of one command in one folder."""
+    """What one command has written in one folder."""
 
     def __init__(self, folder: Path, command: str, inputs: Iterable[str | Path] = ()) -> None:
         self.folder, self._command = folder, command
         self._inputs = {Path(each).resolve() for each in inputs}
 
     def digests(self) -> dict[str, set[str]]:
-        """Of all that the command has written under each name."""
+        """For each file's name, the digests of all versions that the command has written."""
         found: dict[str, set[str]] = {}
         with suppress(FileNotFoundError):
             for line in (self.folder / RECEIPTS).read_bytes().splitlines():
@@ -86,7 +86,7 @@ class Receipts:
         return found
 
     def add(self, files: Path, names: Iterable[str]) -> None:
-        """For these files of the folder `files`."""
+        """Write a receipt for each of these files, which lie in the folder `files`."""
         lines = [json.dumps([self._command, name, _digest(files / name)]) + "\n" for name in names]
         with (self.folder / RECEIPTS).open("ab") as receipts:
             receipts.write("".join(lines).encode())
@@ -114,6 +114,7 @@ class Receipts:
             )
 
     def move_in(self, drafts: Path, names: list[str], *, clear: bool = False) -> None:
+        """Put drafts in their places. `clear` first deletes what the command wrote before."""
         with (self.folder / RECEIPTS).open("ab") as turn:
             # Without locks, as on Windows, only runs that end together can mix.
             with suppress(ImportError, OSError):

@@ -11,11 +11,11 @@ from embstore.inputs.text import composed
 from embstore.schemas.errors import InputError
 
 SHADES = 32
-"""Of a scale of numbers."""
+"""How many colours a scale of numbers has."""
 LISTED = 200
 """The most values that a legend or a list of choices has."""
 OTHER, MISSING, HIDDEN = 253, 254, 255
-"""Shades that are no place in a legend or on a scale."""
+"""The shades of a value past the legend's end, of an empty cell, and of a hidden token."""
 
 _FEW = 10
 
@@ -33,7 +33,7 @@ def shown(table: pl.DataFrame, view: View, *, but: str | None = None) -> pl.Seri
 
 
 def commonest(column: pl.Series) -> pl.DataFrame:
-    """`value` as text, and `count`."""
+    """The most frequent values, as `value` in text and `count`."""
     counts = column.cast(pl.String).drop_nulls().alias("value").value_counts()
     return counts.sort("count", "value", descending=[True, False]).head(LISTED)
 

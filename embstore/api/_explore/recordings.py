@@ -1,4 +1,4 @@
-"""The samples that were encoded, from whichever file has that content."""
+"""An utterance's sound, from the file in --audio that has the content that was encoded."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -74,7 +74,7 @@ class Recordings:
         return wave
 
     def _file(self, content: str, recording: str) -> Path:
-        """A name only says where to look first."""
+        """The file with this content. One that has the recording's name is tried first."""
         if (known := self._found.get(content)) and self._content(known) == content:
             return known
         with self._searching:

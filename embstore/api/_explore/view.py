@@ -18,7 +18,7 @@ class Plane(BaseModel, frozen=True):
 
 
 class Lasso(BaseModel, frozen=True):
-    """It keeps the plane in which it was drawn, so the same tokens stay selected in others."""
+    """An outline on one map. It selects the same tokens on every other."""
 
     plane: Plane
     corners: tuple[tuple[FiniteFloat, FiniteFloat], ...] = Field(min_length=3, max_length=200)

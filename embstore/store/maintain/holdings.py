@@ -13,12 +13,12 @@ _SOURCES = CORPUS_TABLES["sources"]
 
 
 def whole_table(store: Store, name: str) -> pl.DataFrame:
-    """With null in the columns that an earlier version lacked."""
+    """A table with all of today's columns. Those that an earlier format lacked are null."""
     return pl.concat([CORPUS_TABLES[name].to_frame(), store.table(name)], how="diagonal")
 
 
 def holdings(store: Store) -> pl.DataFrame:
-    """Each utterance with its source, and its speaker's name in their own corpus."""
+    """A row for each utterance: its corpus, its audio, and its speaker's name in that corpus."""
     return (
         store.utterances.select(UTTERANCES.names())
         .join(whole_table(store, "sources"), on="utterance", how="left", maintain_order="left")
@@ -36,7 +36,7 @@ def known_corpora(store: Store) -> list[CorpusEntry]:
 def named_tables(
     utterances: pl.DataFrame, rows: pl.DataFrame, corpora: Collection[CorpusEntry]
 ) -> dict[str, pl.DataFrame]:
-    """`utterances` and `sources`, from the one and its `holdings` in the same order."""
+    """The tables `utterances` and `sources`, with namesakes told apart. `rows` are holdings."""
     rows = qualify(rows, corpora)
     return {
         "utterances": utterances.with_columns(rows["speaker"]),
@@ -59,7 +59,10 @@ def current_rows(sheet: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
 def current_sheets(
     store: Store, rows: pl.DataFrame, corpora: Collection[CorpusEntry]
 ) -> dict[str, pl.DataFrame]:
-    """Those that are still about someone. After a repair, a sheet waits for its corpus."""
+    """The metadata sheets, without the rows that are about nobody in the store.
+
+    A corpus that lost its annotations in a repair keeps its whole sheet for the next ingest.
+    """
     sheets = {}
     for entry in corpora:
         if entry.metadata in store.manifest.tables:

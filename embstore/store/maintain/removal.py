@@ -28,11 +28,11 @@ class Removed:
     models: list[str]
     utterances: int
     bytes: int
-    """Of shards."""
+    """The disk space that the features took."""
 
 
 def remove(root: Path, *, models: Sequence[str] = (), speakers: Sequence[str] = ()) -> Removed:
-    """Drop these, and then whatever is superseded. If it is cut short, run it again."""
+    """Delete models, speakers and whatever is superseded. If it is cut short, run it again."""
     with open_writer(root, create=False) as writer:
         before = writer.store
         sets = [each for model in models for each in _with_variants(before, model)]
@@ -55,7 +55,7 @@ def remove(root: Path, *, models: Sequence[str] = (), speakers: Sequence[str] = 
 
 
 def _with_variants(store: Store, model: str) -> list[FeatureSet]:
-    """A plain name takes its twin, its clips and its earlier weights with it."""
+    """A model's feature sets, with those of its untrained twin, clips and earlier weights."""
 
     def family(name: str) -> list[FeatureSet]:
         return [
@@ -74,7 +74,7 @@ def _with_variants(store: Store, model: str) -> list[FeatureSet]:
 
 
 def _reclaim(writer: Writer, but: Collection[str] = ()) -> None:
-    """Commit, and delete what is dead. `but` names sets that are not worth compacting."""
+    """Commit, and delete what nothing refers to. The sets in `but` are about to go whole."""
     writer.commit()
     sweep_uncommitted(writer.root, writer.manifest)
     sweep_tables(writer.root, writer.manifest)
@@ -84,7 +84,7 @@ def _reclaim(writer: Writer, but: Collection[str] = ()) -> None:
 
 
 def _compact(writer: Writer, feature_set: FeatureSet) -> None:
-    """A shard never changes, so what lives beside dead rows is copied, and the shard deleted."""
+    """Delete the shards that hold removed rows. Their other rows are first copied to new ones."""
     store = writer.store
     sweep_shards(writer.root, store, feature_set)
     index, shards = store.index(feature_set), store.shards(feature_set)
@@ -105,7 +105,10 @@ def _compact(writer: Writer, feature_set: FeatureSet) -> None:
 def _chains_with_dead_rows(
     feature_set: FeatureSet, index: pl.DataFrame, shards: pl.DataFrame
 ) -> pl.DataFrame:
-    """`position` lists and `live` frames. Shards that share an utterance must move together."""
+    """Runs of shards that share utterances, and so must move together, if any row is unused.
+
+    Each has the list of its shards' `position`, and the number of `live` frames in them.
+    """
     spans = index.unique("offset")
     held = shards_of(feature_set, spans).with_columns(
         starts_here=pl.col("offset") // feature_set.shard_frames == pl.col("position")

@@ -32,11 +32,11 @@ Advance = Callable[[int], None]
 class Problem:
     path: str
     state: str
-    """Follows "is": "missing", for example."""
+    """Such as "missing"."""
     effect: str
     model: str | None = None
     utterances: tuple[str, ...] = ()
-    """Those whose features it spoils, where they can be named."""
+    """The utterances whose features it spoils, where they can be named."""
 
 
 def verify(store: Store, advance: Advance = lambda size: None) -> list[Problem]:
@@ -120,6 +120,7 @@ def _check_set(store: Store, feature_set: FeatureSet, advance: Advance) -> Itera
 
 
 def _unsound_metadata(files: Storage, feature_set: FeatureSet) -> Iterator[str]:
+    """The paths of the files that describe the set to Zarr, and are not as we write them."""
     fixed = hierarchy.fixed_files(feature_set)
     yield from (path for path, data in fixed.items() if files.read(path) != data)
     for path in hierarchy.growing_files(feature_set, 0):

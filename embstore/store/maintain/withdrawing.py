@@ -1,4 +1,4 @@
-"""Whom a name stands for, and the tables of a store without them."""
+"""Taking speakers who withdrew out of a store's tables, and keeping them out."""
 
 from collections.abc import Sequence
 
@@ -73,7 +73,7 @@ def withdraw(writer: Writer, speakers: Sequence[str]) -> None:
 
 
 def _whom(writer: Writer, held: pl.DataFrame, name: str) -> tuple[str, str | None]:
-    """A speaker's own name, and the corpus if it has to be said."""
+    """Whom NAME or CORPUS/NAME means: their name, and their corpus's id or None for any."""
     store = writer.store
     corpora = known_corpora(store)
     departed, withdrawn = (whole_table(store, each) for each in (DEPARTED_TABLE, WITHDRAWN_TABLE))
@@ -103,7 +103,7 @@ def _whom(writer: Writer, held: pl.DataFrame, name: str) -> tuple[str, str | Non
 
 
 def _has_traces(writer: Writer, name: str) -> bool:
-    """In a folder of files that could not be read, or in a table that is still on the disk."""
+    """Whether the name is that of a folder of failed files, or stands in any table on the disk."""
     items = writer.store.table("failures")["item"]
     if any(name in item.split("/")[:-1] for item in items):
         return True
