@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from embstore.compute.transfers import to_device
-from embstore.ingest.encoders.kernels import Kernels, Operation, activation_function
+from embstore.ingest.encoders.kernels import Kernels, Operation, activation_in_place
 from embstore.ingest.encoders.packing import Places, numbered
 from embstore.ingest.encoders.shapes import in_fixed_sizes, wants_few_shapes
 from embstore.ingest.encoders.waves import Waves
@@ -42,7 +43,7 @@ class Convolutions:
         # The first convolution has weights for each wave, so it is not among these.
         self._steps: list[Operation] = [nn.Identity()]
         self._steps += [kernels.convolution(layer.conv) for layer in layers[1:]]
-        self._activate = activation_function(activation)
+        self._activate = activation_in_place(activation)
 
     def __call__(self, waves: Waves) -> Tensor:
         """Each wave's frames, end to end."""
@@ -83,7 +84,8 @@ class Convolutions:
         return weights.float(), (norm.bias - means @ weights).float()
 
     def _convolve(self, tiles: Tensor, weights: Tensor, biases: Tensor) -> Tensor:
-        outputs = torch.baddbmm(biases, self._patches(tiles).contiguous(), weights)
+        # The bias is one more tap, which saves a pass over the largest tensor.
+        outputs = F.pad(self._patches(tiles), (0, 1), value=1) @ torch.cat([weights, biases], 1)
         for convolve, norm in zip(self._steps, self._norms, strict=True):
             outputs = convolve(outputs)
             outputs = self._activate(outputs if norm is None else norm(outputs.float()))

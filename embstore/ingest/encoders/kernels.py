@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from embstore.compute.onednn import onednn_linear, pack_for_onednn
+from embstore.ingest.encoders.fewer_products import LONG_KERNEL, by_pairs, by_spectra
 from embstore.ingest.encoders.packing import Packing
 
 Operation = Callable[[Tensor], Tensor]
@@ -16,11 +17,12 @@ FUSED_ATTENTION_FRAMES = 160
 """Below this, one fused call on MKL beats a call for each head on oneDNN."""
 
 
-def activation_function(name: str) -> Operation:
+def activation_in_place(name: str) -> Operation:
+    """It may overwrite its input."""
     from transformers.activations import ACT2FN
 
-    function: Operation = torch.nn.Identity() if name == "none" else ACT2FN[name]
-    return function
+    own: dict[str, Operation] = {"none": torch.nn.Identity(), "gelu": torch.ops.aten.gelu_}
+    return own[name] if name in own else ACT2FN[name]
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,9 @@ class Kernels:
 
     dtype: torch.dtype = torch.float32
 
-    def linear(self, weight: Tensor, bias: Tensor, activation: str = "none") -> Operation:
-        weight, bias = weight.to(self.dtype), bias.to(self.dtype)
-        activate = activation_function(activation)
+    def linear(self, weight: Tensor, bias: Tensor | None, activation: str = "none") -> Operation:
+        weight, bias = weight.to(self.dtype), None if bias is None else bias.to(self.dtype)
+        activate = activation_in_place(activation)
         return lambda rows: activate(F.linear(rows.to(self.dtype), weight, bias))
 
     def convolution(self, layer: torch.nn.Conv1d, padding: int | None = None) -> Operation:
@@ -90,6 +92,14 @@ class Kernels:
 class CpuKernels(Kernels):
     """Attention takes one sequence at a time, since on a CPU calls cost less than padding."""
 
+    def convolution(self, layer: torch.nn.Conv1d, padding: int | None = None) -> Operation:
+        if (layer.padding[0] if padding is None else padding) == 0:
+            if layer.stride[0] == 1 and layer.kernel_size[0] >= LONG_KERNEL:
+                return by_spectra(layer)
+            if (layer.stride[0], layer.kernel_size[0], layer.groups) == (2, 3, 1):
+                return by_pairs(layer, self.linear)
+        return super().convolution(layer, padding)
+
     def attend(
         self,
         query: Tensor,
@@ -117,10 +127,10 @@ class CpuKernels(Kernels):
 class OneDnnKernels(CpuKernels):
     """float32 through oneDNN."""
 
-    def linear(self, weight: Tensor, bias: Tensor, activation: str = "none") -> Operation:
+    def linear(self, weight: Tensor, bias: Tensor | None, activation: str = "none") -> Operation:
         packed = pack_for_onednn(weight)
         fused = "gelu" if activation == "gelu" else "none"
-        activate = activation_function("none" if activation == fused else activation)
+        activate = activation_in_place("none" if activation == fused else activation)
         return lambda rows: activate(onednn_linear(rows, packed, bias, fused))
 
     def _attend_alone(

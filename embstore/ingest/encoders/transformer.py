@@ -24,7 +24,7 @@ class Block:
     ) -> None:
         projections = (attention.q_proj, attention.k_proj, attention.v_proj)
         weight = torch.cat([each.weight for each in projections])
-        bias = torch.cat([bias_of(each) for each in projections])
+        bias = torch.cat([_bias_of(each) for each in projections])
         for parameter in (weight, bias):
             parameter[: attention.embed_dim] *= attention.head_dim**-0.5
         expand, contract = feed_forward
@@ -82,5 +82,5 @@ def run_blocks(
         yield layer, final_norm(kept) if layer == len(blocks) else kept
 
 
-def bias_of(layer: nn.Linear) -> Tensor:
+def _bias_of(layer: nn.Linear) -> Tensor:
     return layer.weight.new_zeros(layer.out_features) if layer.bias is None else layer.bias

@@ -13,7 +13,6 @@ from embstore.ingest.encoders.encoder import Network, Outputs, Pretrained
 from embstore.ingest.encoders.kernels import Kernels
 from embstore.ingest.encoders.packing import Packing
 from embstore.ingest.encoders.shapes import in_fixed_sizes, over_time
-from embstore.ingest.encoders.transformer import bias_of
 from embstore.ingest.encoders.waves import Waves
 from embstore.schemas.grid import FrameGrid
 
@@ -70,7 +69,7 @@ class Wav2Vec2Bert(Pretrained):
 class _Linear(nn.Module):
     def __init__(self, layer: nn.Linear, kernels: Kernels) -> None:
         super().__init__()
-        self._multiply = kernels.linear(layer.weight, bias_of(layer))
+        self._multiply = kernels.linear(layer.weight, layer.bias)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self._multiply(inputs).float()
@@ -83,7 +82,7 @@ class _Convolutions(nn.Module):
         super().__init__()
         self._module, depthwise = module, module.depthwise_conv
         self._expand, self._contract = (
-            kernels.linear(each.weight[..., 0], each.weight.new_zeros(each.out_channels))
+            kernels.linear(each.weight[..., 0], None)
             for each in (module.pointwise_conv1, module.pointwise_conv2)
         )
         self._convolve = over_time(depthwise, Kernels(), depthwise.kernel_size[0] - 1)

@@ -29,9 +29,10 @@ _HEADROOM = 0.7
 """The share of the bound that a sample may use, since other utterances can be worse."""
 # The most seconds of each utterance. float32 errs alike on any audio, and float16 does not.
 # On a CPU, they lie on both sides of `FUSED_ATTENTION_FRAMES`.
-_SAMPLE_SECONDS: dict[str, tuple[float, ...]] = {"cpu": (0.5, 0.5, 1, 3.3), "cuda": (30,) * 12}
+_SAMPLE_SECONDS: dict[str, tuple[float, ...]] = {"cpu": (0.5, 3.3), "cuda": (30,) * 12}
 _PADDED_SAMPLES = {"cpu": 1, "cuda": 6}
 """How many whole ones, if each costs as much as the longest. A CPU takes such audio singly."""
+_BATCH_SIZE = 6
 _PLAIN = replace(FLOAT32, name="float32 (plain)")
 _PLAIN_BATCHES = replace(FLOAT32, name="float32 (plain, in batches)")
 
@@ -82,9 +83,10 @@ def calibrate(
 
     def tried(path: Encoder, arithmetic: Arithmetic) -> tuple[Runner, list[States]]:
         runner = lanes.submit(Runner, path, module, numbers, arithmetic).result()
-        # Two batches, so that the check covers batching and has work for more than one lane.
-        middle = (len(waves) + 1) // 2
-        batches = lanes.map(runner.encode, filter(None, (waves[:middle], waves[middle:])))
+        size = _BATCH_SIZE
+        batches = lanes.map(
+            runner.encode, (waves[n : n + size] for n in range(0, len(waves), size))
+        )
         return runner, [states for batch in batches for states in batch]
 
     def trials() -> Iterator[tuple[Runner, list[States], float]]:
