@@ -1,14 +1,15 @@
 """A new window on real speech: `embstore probe` from start to figure, against encoding again.
 
-The corpus is `$EMBSTORE_TEST_DATA/librispeech`. `$EMBSTORE_BENCH_STORE` names a store of it with
-both models, which saves building one. The baseline takes minutes. It is handed the tokens and the
-folds, and its imports are not timed, while embstore's time is that of the whole command.
+The corpus is `$EMBSTORE_TEST_DATA/librispeech`. `$EMBSTORE_BENCH_STORE` names a store of it,
+which saves building one. The baseline takes minutes. It is handed the tokens and the folds, and its
+imports are not timed, while embstore's time is that of the whole command.
 """
 
 import os
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import joblib
@@ -24,7 +25,7 @@ from transformers.utils import logging
 
 from benchmarks.harness import report, timed, timed_alone
 
-FIRST_FRAME_SECONDS = {"facebook/wav2vec2-base-960h": 0.0125, "openai/whisper-small": 0.0}
+MODEL, FIRST_FRAME_SECONDS = "facebook/wav2vec2-base-960h", 0.0125
 
 
 def run(device: torch.device) -> None:
@@ -35,24 +36,22 @@ def run(device: torch.device) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         out = Path(temporary, "results")
         store = os.environ.get("EMBSTORE_BENCH_STORE") or Path(temporary, "store")
-        options = [f"--store={store}", f"--device={device}"]
-        options += [f"--model={model}" for model in FIRST_FRAME_SECONDS]
+        options = [f"--store={store}", f"--device={device}", f"--model={MODEL}"]
         if not Path(store).exists():
             _embstore("ingest", str(corpus), "--tokens=ccr", *options)
         ours = timed(_embstore, "probe", "--window=C1:50%", f"--out={out}", *options)
         folds = pl.read_parquet(out / "predictions.parquet").select("token", "fold").unique()
         tokens = pl.read_parquet(out / "tokens.parquet").join(folds, "token").sort("token")
-        theirs = timed_alone(_encode_and_fit, corpus, tokens, out / "plain.png", device)
+        encoded = timed_alone(_vectors, corpus, tokens, device)
+        fitted = timed_alone(_fit, encoded.result, tokens, out / "plain.png")
         scores = pl.read_csv(out / "scores.csv").drop_nulls("layer")
     accuracy = scores["accuracy"].mean()
-    assert abs(accuracy - theirs.result) < 0.01, (accuracy, theirs.result)
-    report(
-        f"A new window, {scores.height} MLP fits on {tokens.height} tokens of both models",
-        f"encoding {tokens['utterance'].n_unique()} utterances again, then scikit-learn",
-        theirs,
-        ours,
-        f"accuracy {theirs.result:.1%} and {accuracy:.1%}",
-    )
+    assert abs(accuracy - fitted.result) < 0.01, (accuracy, fitted.result)
+    work = f"A new window, {scores.height} MLP fits on {tokens.height} tokens"
+    remark = f"accuracy {fitted.result:.1%} and {accuracy:.1%}"
+    again = f"encoding {tokens['utterance'].n_unique()} utterances again, then scikit-learn"
+    report(work, again, replace(fitted, seconds=encoded.seconds + fitted.seconds), ours, remark)
+    report(work, "scikit-learn's fits alone, on vectors in memory", fitted, ours, remark)
 
 
 def _embstore(*arguments: str) -> None:
@@ -60,43 +59,39 @@ def _embstore(*arguments: str) -> None:
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
-def _encode_and_fit(corpus: Path, tokens: pl.DataFrame, png: Path, device: torch.device) -> float:
+def _fit(layers: np.ndarray, tokens: pl.DataFrame, png: Path) -> float:
     labels, folds = tokens["reduced"].to_numpy(), tokens["fold"].to_numpy()
 
     def accuracy(vectors: np.ndarray, test: np.ndarray) -> float:
         model = MLPClassifier((200,), max_iter=1000, random_state=42)
         return model.fit(vectors[~test], labels[~test]).score(vectors[test], labels[test])
 
-    models = [_vectors(name, corpus, tokens, device) for name in FIRST_FRAME_SECONDS]
     scores = joblib.Parallel(n_jobs=-1)(
         joblib.delayed(accuracy)(layer, folds == fold)
-        for layers in models
         for layer in layers
         for fold in np.unique(folds)
     )
-    get_reusable_executor(
-        reuse=True
-    ).shutdown()  # Or this process would wait five minutes for its workers.
+    # Or this process would wait five minutes for its workers.
+    get_reusable_executor(reuse=True).shutdown()
     figure = Figure()
-    figure.subplots().plot(np.reshape(scores, (len(models), len(models[0]), -1)).mean(axis=2).T)
+    figure.subplots().plot(np.reshape(scores, (len(layers), -1)).mean(axis=1))
     figure.savefig(png)
     return float(np.mean(scores))
 
 
 @torch.inference_mode()
-def _vectors(name: str, corpus: Path, tokens: pl.DataFrame, device: torch.device) -> np.ndarray:
+def _vectors(corpus: Path, tokens: pl.DataFrame, device: torch.device) -> np.ndarray:
     """(layer, token, feature), over the first half of C1."""
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    extract = AutoFeatureExtractor.from_pretrained(name)
-    model = AutoModel.from_pretrained(name, dtype=torch.float32)
-    model = (model.encoder if "whisper" in name else model).to(device)
+    extract = AutoFeatureExtractor.from_pretrained(MODEL)
+    model = AutoModel.from_pretrained(MODEL, dtype=torch.float32).to(device)
     paths, vectors = {path.stem: path for path in corpus.rglob("*.opus")}, {}
     for (utterance,), rows in tokens.group_by("utterance"):
         wave, rate = soundfile.read(paths[utterance], dtype="float32")
         inputs = extract(wave, sampling_rate=rate, return_tensors="pt").to(device)
         states = torch.cat(model(**inputs, output_hidden_states=True).hidden_states[1:]).cpu()
-        times = (FIRST_FRAME_SECONDS[name] + 0.02 * np.arange(states.shape[1])).round(6)
+        times = (FIRST_FRAME_SECONDS + 0.02 * np.arange(states.shape[1])).round(6)
         for token, start, end in rows.select("token", "C1_start", "C1_end").rows():
             frames = np.flatnonzero((start <= times) & (times < round((start + end) / 2, 6)))
             # Without a frame in the first half, the nearest of the part is its first.
