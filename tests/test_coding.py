@@ -187,11 +187,34 @@ def test_a_draw_from_part_of_the_tokens_corrects_no_rate_of_all(store, where):
     sheet = filled(
         embstore.checking_sheet(store, tokens, sample=120, labels="variant", where=where)
     )
-    whole, part = (
-        embstore.code(store, tokens, "variant", codes=sheet, where=each) for each in (None, where)
-    )
+    unmarked = sheet.drop("drawn_from")
+    whole = embstore.code(store, tokens, "variant", codes=unmarked)
     assert whole.rates["rate"].is_null().all() and "as no random draw" in whole.notes[-1]
+    part = embstore.code(store, tokens, "variant", codes=sheet, where=where)
     assert part.rates["rate"].is_not_null().all()
+
+
+def test_a_few_codes_from_part_of_the_tokens_count_only_for_themselves(store, sheet):
+    asked = {"sample": 12, "labels": "variant", "where": "region = 'north'", "seed": 1}
+    few = filled(embstore.checking_sheet(store, "ccr", **asked))
+    unmarked = few.with_columns(drawn=None)
+    expected = embstore.code(store, "ccr", "variant", codes=[sheet, unmarked]).rates
+    assert set(few["token"]) & set(sheet["token"])  # These stay random.
+    for codes in ([few, sheet], pl.concat([few, sheet])):
+        found = embstore.code(store, "ccr", "variant", codes=codes)
+        assert_frame_equal(found.rates, expected)
+        assert "only some of these tokens" in found.notes[-1]
+
+
+def test_sheets_that_are_typed_apart_have_the_same_classes(store, sheet):
+    sheet = sheet.with_columns(pl.col("variant").replace({"tap": "TRUE", "=trill": "FALSE"}))
+    sheet[:60].with_columns(variant_2="variant").write_csv("first.csv")
+    with_first(sheet[60:], "other").write_csv("second.csv")
+    found = embstore.code(store, "ccr", "variant", codes=["first.csv", "second.csv"], out="out")
+    assert found.rates["class"].to_list() == ["FALSE", "TRUE", "other"]
+    assert found.agreement["accuracy"].item() == 1
+    again = embstore.code(store, "ccr", codes="first.csv", with_="out")
+    assert again.rates["class"].to_list() == ["FALSE", "TRUE", "other"]
 
 
 def test_a_saved_coder_needs_the_same_model_and_like_tokens(store, coding, folder):
@@ -261,6 +284,9 @@ def test_a_number_is_coded_for_few_speakers(store, sheet):
     assert found.scores["pcc"][0] > 0.7 and "held out utterances" in found.notes[0]
     truth = 1006 + 200 * (found.coded.join(HEARD, on="token")["variant"] == "tap").mean()
     assert found.rates["low"][0] < truth < found.rates["high"][0]
+    edited = with_first(found.coded.sort("coded_by", descending=True), 1100, column="f2")
+    with pytest.raises(embstore.InputError, match=r"not what the model gave in data row 1\."):
+        embstore.code(store, "ccr", "f2", codes=edited, where=few)
 
 
 def test_the_cluster_study_scores_on_a_persons_codes_only(store, coding):

@@ -51,6 +51,13 @@ def test_chosen_codes_correct_nothing_and_count_for_themselves():
         assert table["rate"].item() is None and table["uncorrected"].item() and "--sample" in notes
 
 
+def test_the_interval_holds_where_many_tokens_of_one_class_were_picked():
+    tokens, codes, guesses, _ = population(0, speakers=2000, skill=0, codes=400)
+    more = codes.with_columns(code=pl.coalesce("code", pl.when(tokens["truth"]).then(True)))
+    low, high = rates(tokens, more, guesses)[0]["low", "high"].row(0)
+    assert low < tokens["truth"].mean() < high
+
+
 def test_skipped_tokens_widen_the_interval_and_then_withhold_it():
     tokens, codes, guesses, _ = population(0, speakers=2000, skill=0, codes=1000, tokens=5000)
 

@@ -61,4 +61,4 @@ def _drawn(tokens: pl.DataFrame, labels: Sequence[str], count: int, seed: int) -
     drawn = tokens[lottery(tokens["token"], seed).arg_sort()[:count]]
     # Among a sheet's own columns may be an earlier round's.
     drawn = drawn.drop([corrections.PREFIX + each for each in labels], strict=False)
-    return coding_sheet(drawn, labels, pl.repeat(RANDOM, drawn.height, eager=True))
+    return coding_sheet(drawn, labels, pl.repeat(RANDOM, drawn.height, eager=True), tokens.height)

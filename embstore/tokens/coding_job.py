@@ -13,14 +13,18 @@ from embstore.tokens.annotations import Annotations
 from embstore.tokens.candidates import find_candidates
 from embstore.tokens.codes import (
     DRAWN,
+    DRAWN_FROM,
     IS_CODED,
     IS_RANDOM,
+    OUR_COLUMNS,
     SUGGESTED,
     UNSURE,
     code_header,
     no_codes,
     other_coders,
     read_codes,
+    require_label,
+    spelt_like,
 )
 from embstore.tokens.corrections import CODED_BY, EXCLUDES, PREFIX
 from embstore.tokens.finders import is_sheet
@@ -35,8 +39,10 @@ class Job:
     others: list[pl.Series]
     """Further people's codes, which give agreement and nothing else."""
     dropped: dict[str, int]
+    population: int
+    """How many tokens there are to draw from, with those that a person has excluded."""
     drawn_apart: bool
-    """False where a person drew within the tokens' own sheet, which may keep a column of lots."""
+    """False if the draw is marked in the tokens' own sheet, which may keep its random numbers."""
 
 
 def coding_job(
@@ -51,9 +57,12 @@ def coding_job(
     where: str | None,
     needs_codes: bool,
 ) -> Job:
-    """A sheet of tokens holds codes too, unless its label is full and there are other sheets."""
-    if label in ("token", "utterance", "recording", "speaker", "probability", DRAWN, CODED_BY):
-        raise InputError(f'A label cannot be called "{label}". Choose another --label.')
+    """Find the tokens, and read their codes from `sheets`.
+
+    A sheet of tokens gives codes too. If its label is full and there are other sheets, though, it
+    is taken for an aligner's.
+    """
+    require_label(label)
     heard = [open_sheet(each) for each in sheets]
     source = open_sheet(source) if is_sheet(source) else source
     headers = source.cells.columns if isinstance(source, Sheet) else []
@@ -65,9 +74,12 @@ def coding_job(
             source = _without_codes(source, label, coders)
     found = find_candidates(annotations, source, find, None, all_speakers, keep_order=True)
     tokens, utterances = found.tokens, annotations.utterances
+    inside = holds(tokens, where)
+    population = int(inside.sum())
 
     def codes_in(column: str, among: Sequence[Sheet]) -> pl.DataFrame:
-        return _merged([read_codes(each, tokens, column, utterances) for each in among], tokens)
+        rounds = [read_codes(each, tokens, column, utterances, population) for each in among]
+        return _merged(rounds, tokens)
 
     codes, others = codes_in(label, heard), []
     if codes[DRAWN].count() == tokens.height and SUGGESTED in codes[DRAWN] and not sheets:
@@ -79,7 +91,6 @@ def coding_job(
         if not (having := [each for each in heard if name in each.cells]):
             raise InputError(f'No sheet of codes has the column "{name}" of --coder.')
         others.append(codes_in(name, having)["code"].alias(name))
-    inside = holds(tokens, where)
     # A random token that was thrown out stands for others like it, which nobody has heard.
     kept = inside & codes.select(~pl.col("excluded") | IS_RANDOM).to_series()
     found = found.narrowed(tokens.filter(inside), "outside --where")
@@ -87,7 +98,8 @@ def coding_job(
     if found.tokens.is_empty():
         raise InputError("There are no tokens to code. Check --tokens and --where.")
     others = [each.filter(kept) for each in others]
-    return Job(label, found.tokens, codes.filter(kept), others, found.dropped, drawn_apart)
+    codes = codes.filter(kept)
+    return Job(label, found.tokens, codes, others, found.dropped, population, drawn_apart)
 
 
 def _has(sheet: Sheet, label: str) -> bool:
@@ -96,9 +108,11 @@ def _has(sheet: Sheet, label: str) -> bool:
 
 def _without_codes(sheet: Sheet, label: str, coders: Sequence[str]) -> Sheet:
     ours = {code_header(sheet, label), *coders, *other_coders(sheet, label)}
-    ours |= {each for each in sheet.cells.columns if key(each) in (DRAWN, *EXCLUDES)}
+    ours |= {
+        each for each in sheet.cells.columns if key(each) in (DRAWN, key(DRAWN_FROM), *EXCLUDES)
+    }
     if CODED_BY in sheet.cells:
-        ours |= {label, CODED_BY, "probability", UNSURE}
+        ours |= {label, *OUR_COLUMNS}
         ours |= {f"p_{each}" for each in sheet.column(label).cast(pl.String).unique()}
     return replace(sheet, cells=sheet.cells.drop(ours, strict=False))
 
@@ -108,6 +122,8 @@ def _merged(tables: list[pl.DataFrame], tokens: pl.DataFrame) -> pl.DataFrame:
     if len(tables) < 2:
         return tables[0] if tables else no_codes(tokens)
     given = [each["code"] for each in tables if each["code"].count()] or [tables[0]["code"]]
+    if texts := [each for each in given if each.dtype == pl.String]:
+        given = [spelt_like(each, pl.concat(texts)) for each in given]
     code = pl.select(pl.coalesce(given)).to_series()
     differs = pl.select(pl.any_horizontal(each.cast(code.dtype) != code for each in given))
     if len(rivals := tokens["token"].filter(differs.to_series())):
@@ -119,8 +135,9 @@ def _merged(tables: list[pl.DataFrame], tokens: pl.DataFrame) -> pl.DataFrame:
     excluded = pl.any_horizontal(each["excluded"] for each in tables)
     merged = pl.select(
         code=pl.when(~excluded).then(code),
+        drawn=pl.coalesce(each[DRAWN] for each in tables),
         unsure=pl.any_horizontal(each[UNSURE] for each in tables),
         excluded=excluded,
-        drawn=pl.coalesce(each[DRAWN] for each in tables),
+        from_part=pl.any_horizontal(each["from_part"] for each in tables),
     )
     return merged.with_columns(pl.col(UNSURE) & ~IS_CODED)

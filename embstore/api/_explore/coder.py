@@ -153,7 +153,9 @@ class Coder:
     def _read(self, sheet: Sheet | None) -> pl.DataFrame:
         if sheet is None:
             return no_codes(self._tokens)
-        codes = read_codes(sheet, self._candidates, self.label, self._store.utterances)
+        codes = read_codes(
+            sheet, self._candidates, self.label, self._store.utterances, self._tokens.height
+        )
         return codes.filter(self._candidates["token"].is_in(self._tokens["token"].implode()))
 
     def _upcoming(self, state: State) -> list[str]:

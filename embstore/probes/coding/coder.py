@@ -1,9 +1,9 @@
-"""The coder: ridge regression on weighted blocks of features, with calibrated probabilities."""
+"""The model: ridge regression on weighted blocks of features, with calibrated probabilities."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize, sparse, special
 
 from embstore.compute.stopping import stop_if_abandoned
 from embstore.probes.design.folds import Targets, inner_splits
@@ -34,6 +34,8 @@ _INTERCEPT = 100.0
 
 @dataclass(frozen=True)
 class Blend(Model):
+    """A fitted regression. A block is one layer's mean over one stretch of a token."""
+
     linear: Linear
     blocks: Floats
     """Each block's weight. They sum to 1."""
@@ -46,11 +48,14 @@ class Blend(Model):
         return self.linear.predict(inputs)
 
     def placed(self, vectors: Matrix) -> Matrix:
-        """In the space of the regression, without the blocks that it ignores."""
+        """The vectors as the regression sees them: centred, scaled, and without unused blocks."""
         return _placed(vectors.reshape(len(vectors), *self.centre.shape), self.centre, self.factors)
 
     def covariance(self, vectors: Matrix, learnt: Matrix) -> Floats:
-        """Of the Gaussian process whose mean is the regression, in units of a code's noise."""
+        """What is still unknown about these tokens, taking the regression as a Gaussian process.
+
+        It is in units of a code's noise.
+        """
         new, seen = self.placed(vectors), self.placed(learnt)
         across, noisy = seen @ new.T, seen @ seen.T + self.penalty * np.eye(len(seen))
         return np.asarray((new @ new.T - across.T @ np.linalg.solve(noisy, across)) / self.penalty)
@@ -59,7 +64,7 @@ class Blend(Model):
 @dataclass(frozen=True)
 class Coder(Estimator[Matrix]):
     features: int
-    """Of a block, which is one layer's mean over one stretch of a token."""
+    """How many a block has."""
     classes: int = 0
     """How many there are, if the examples may lack one."""
 
@@ -71,7 +76,7 @@ class Coder(Estimator[Matrix]):
     )
 
     def label_scale(self, labels: Targets) -> LabelScale:
-        """None, so that the linear model alone gives the label."""
+        """No scaling, so that the saved weights alone give a number."""
         return LabelScale()
 
     def learn(self, examples: Examples[Matrix]) -> Blend:
@@ -109,15 +114,19 @@ class Coder(Estimator[Matrix]):
 
 
 def _weighed(vectors: Matrix, wanted: Floats, units: Integers) -> tuple[Matrix, Matrix, Floats]:
-    """The centre, the factors and the blocks' weights, by kernel alignment across units."""
+    """Each block's mean, its features' scales and its weight.
+
+    A block weighs more the more alike it makes tokens of different units that have the same code.
+    """
     tokens, count, features = vectors.shape
     own = np.unique(units, return_inverse=True)[1]
     own = own if own.any() else np.arange(tokens)
-    members = (np.arange(own.max() + 1)[:, None] == own).astype(np.float32)
+    # For each class, what sums each unit's tokens, weighted by how far they are of that class.
+    summing = [sparse.csr_array((each, (own, np.arange(tokens))), dtype="f") for each in wanted.T]
     some = slice(None, None, max(1, tokens // _TOKENS_FOR_NORMS))
     apart = own[some, None] != own[some]
     centre, scales = np.empty((2, count, features), np.float32)
-    alignments, signs = np.zeros(count), wanted.T.astype(np.float32)
+    alignments = np.zeros(count)
     for number in range(count):  # One at a time, which stays in the cache.
         centre[number] = vectors[:, number].mean(axis=0)
         block = vectors[:, number] - centre[number]
@@ -125,8 +134,7 @@ def _weighed(vectors: Matrix, wanted: Floats, units: Integers) -> tuple[Matrix, 
         # Rounding gives a constant feature a little spread.
         scales[number] = 1 / np.where(spread > 1e-5 * abs(centre[number]), spread, np.inf)
         block *= scales[number]
-        for sign in signs:
-            sums = (members * sign) @ block
+        for sums in (each @ block for each in summing):
             alignments[number] += np.square(sums.sum(axis=0)).sum() - np.square(sums).sum()
         alignments[number] /= np.linalg.norm((block[some] @ block[some].T)[apart]) or np.inf
     best = alignments.max()

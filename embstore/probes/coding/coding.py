@@ -1,4 +1,4 @@
-"""From a store and a person's codes, or a saved coder, to a code for every token."""
+"""From a store and a person's codes, or a saved model, to a code for every token."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,11 +19,10 @@ from embstore.probes.design.sampling import lottery
 from embstore.probes.design.studied_corpus import StudiedCorpus
 from embstore.probes.estimators.contract import Advance
 from embstore.probes.recipes.recipe import Experiment, LabelType
-from embstore.schemas.errors import InputError, listing
 from embstore.store.read.reader import Store
-from embstore.tokens.codes import DRAWN, IS_CODED, UNSURE, coding_sheet
+from embstore.tokens.codes import DRAWN, IS_CODED, UNSURE, coding_sheet, drawn_from, spelt_like
 from embstore.tokens.coding_job import Job
-from embstore.tokens.corrections import CODED_BY, CODER, MODEL
+from embstore.tokens.corrections import CODER, MODEL
 from embstore.tokens.found import Found
 
 _MOST_CODES = 3000
@@ -41,7 +40,7 @@ class Coding:
     coder: SavedCoder
     guesses: Guesses
     quality: Quality | None
-    """None for a saved coder."""
+    """None for a saved model."""
     cautions: list[str]
 
     @cached_property
@@ -59,26 +58,22 @@ class Coding:
     def coded(self) -> pl.DataFrame:
         """A person's tokens have the probabilities of a fit that did not hear them."""
         codes, guesses, label = self.job.codes, self.guesses, self.job.label
-        is_coded, labels = codes["code"].is_not_null(), guesses.labels
-        if is_coded.any():
-            labels = pl.select(pl.coalesce(codes["code"], labels)).to_series()
-        ours = pl.DataFrame({label: labels}).with_columns(
-            pl.when(is_coded).then(pl.lit(CODER)).otherwise(pl.lit(MODEL)).alias(CODED_BY),
+        is_coded = codes["code"].is_not_null()
+        values = np.where(is_coded.to_numpy()[:, None], guesses.held_out, guesses.probabilities)
+        predicted = replace(guesses, probabilities=values).labels
+        labels = pl.coalesce(codes["code"], predicted) if is_coded.any() else predicted
+        ours = pl.select(
+            labels.alias(label),
+            coded_by=pl.when(is_coded).then(pl.lit(CODER)).otherwise(pl.lit(MODEL)),
             probability=pl.lit(None, pl.Float64),
         )
         if guesses.classes is not None:
-            chances = np.where(
-                is_coded.to_numpy()[:, None], guesses.held_out, guesses.probabilities
-            )
-            names = guesses.classes.cast(pl.String)
-            columns = {name: pl.Series(each) for name, each in zip(names, chances.T, strict=True)}
-            text = labels.cast(pl.String)
-            own = (pl.when(text == name).then(each) for name, each in columns.items())
-            ours = ours.with_columns(
-                *(each.round(4).alias(f"p_{name}") for name, each in columns.items()),
-                probability=pl.coalesce(own).round(4),
-            )
-        ours = ours.hstack(codes.select(DRAWN, UNSURE))
+            names, text = guesses.classes.cast(pl.String), ours[label].cast(pl.String)
+            chances = pl.DataFrame(values.round(4), [f"p_{name}" for name in names], orient="row")
+            own = (pl.when(text == name).then(p) for name, p in zip(names, chances, strict=True))
+            ours = ours.hstack(chances).with_columns(probability=pl.coalesce(own))
+        ours = ours.with_columns(predicted=predicted)
+        ours = ours.hstack(codes.select(DRAWN, drawn_from(self.job.population), UNSURE))
         tokens = _with_times(self.job.tokens, self.store.utterances)
         tokens = tokens.rename(
             {name: f"original_{name}" for name in ours.columns if name in tokens}
@@ -89,7 +84,7 @@ class Coding:
     def next(self) -> pl.DataFrame:
         job, guesses = self.job, self.guesses if self.quality else None
         chosen = next_tokens(job.tokens, job.codes, guesses, seed=self.seed)
-        return coding_sheet(job.tokens[chosen["row"]], [job.label], chosen[DRAWN])
+        return coding_sheet(job.tokens[chosen["row"]], [job.label], chosen[DRAWN], job.population)
 
 
 def settled_codes(
@@ -119,7 +114,7 @@ def learn(
         spare = rows.gather(lottery(tokens["token"].gather(rows), seed + 1).arg_sort()[most:])
         codes = codes.with_columns(codes["code"].clone().scatter(spare, None))
         cautions.append(
-            f"The coder learnt from, and was scored on, a random {most:,} of the codes."
+            f"The model learnt from, and was scored on, a random {most:,} of the codes."
         )
     training = train(
         tokens,
@@ -147,17 +142,14 @@ def apply(
     codes = job.codes["code"]
     if classes is None:
         type_of(codes.drop_nulls().alias(job.label), "number")
-    elif codes.dtype.is_numeric() and classes.dtype.is_numeric():  # 1.0 is the class 1.
-        if (alike := codes.cast(classes.dtype)).eq_missing(codes).all():
-            job = replace(job, codes=job.codes.with_columns(alike))
-        else:
-            raise InputError(f"The coder's classes are {listing(classes)}, and the codes differ.")
+    else:
+        job = replace(job, codes=job.codes.with_columns(spelt_like(codes, classes)))
     guesses = Guesses(classes, values, values, coder.shares)
     some = tokens[lottery(tokens["token"], seed).arg_sort()[:_COMPARED]]
     cautions = list(filter(None, [coder.strangeness(views.vectors(store, some))]))
     if learnt := coder.has_learnt(tokens["token"].filter(codes.is_not_null())).sum():
         cautions.append(
-            f"The coder learnt from {learnt:,} of these codes, so they correct no rate."
+            f"The model learnt from {learnt:,} of these codes, so they correct no rate."
         )
     return Coding(store, job, by, seed, coder, guesses, None, cautions)
 

@@ -1,4 +1,4 @@
-"""What a coder makes of the tokens."""
+"""What a model makes of the tokens."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ class Guesses:
     shares: Floats
     """Of the classes among all tokens."""
     covariance: Callable[[Integers], Floats] | None = None
-    """Of the coder's doubts about these tokens, in units of a code's own noise."""
+    """Of the model's doubts about these tokens, in units of a code's own noise."""
 
     @property
     def known(self) -> Mask:

@@ -1,6 +1,7 @@
 """A coding in words and tables, for the terminal and the report alike."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from embstore.probes.analysis.bootstrap import Estimate
 from embstore.probes.analysis.scores import METRIC_NAMES, metric_title, shown
 from embstore.probes.coding.coding import Coding
 from embstore.probes.coding.quality import Quality
+from embstore.probes.coding.rates import group_name
 from embstore.probes.coding.training import FOLDS
 from embstore.probes.design.labels import class_counts
 from embstore.probes.output.text_table import Table
@@ -16,6 +18,7 @@ from embstore.schemas.errors import counted, listing
 from embstore.tokens.codes import IS_CODED, IS_RANDOM, UNSURE
 
 _RARE = 10
+_MOST_RATES = 40
 _WORTH_MORE = 0.01
 """A gain from doubling the codes, in balanced accuracy or Pearson's r."""
 _TITLES = {"auc": "AUC", "pcc": "r", "mse": "MSE", "kappa": "kappa"}
@@ -45,21 +48,31 @@ def cautions(coding: Coding) -> Iterator[str]:
             f"The codes are of fewer than {FOLDS} speakers, so folds held out {training.unit}s. "
             "The scores hold for these speakers, and not for new ones."
         )
-    if training.classes is not None and len(rare := codes.filter(_is_rare(codes))):
+    if training.classes is not None and len(rare := _of_rare_classes(codes)):
         yield f"Too few codes to learn well, or slips of typing: {class_counts(rare)}."
     if training.classes is None and codes.dtype.is_integer() and codes.n_unique() < _RARE:
         yield "The codes were taken as numbers. If they name classes, give --label-type classes."
     own = quality.estimate(quality.curve)
     better = [name for name, each in quality.baselines.items() if each.value >= own.value]
     if better:
-        yield f"The coder does no better than {listing(better)}. Do not rely on its codes."
+        yield f"The model does no better than {listing(better)}. Do not rely on its codes."
 
 
-def score_table(quality: Quality) -> Table:
+def quality_tables(quality: Quality) -> list[Table]:
+    tables = [_score_table(quality), _baseline_table(quality), _agreement_table(quality)]
+    return [table for table in tables if table.rows]
+
+
+def _score_table(quality: Quality) -> Table:
     scores, metric, training = quality.scores, quality.metric, quality.training
     rest = scores.columns[6:]
     rows = [
-        [_group(by, group), f"{codes:,}", _text(quality, value, low, high), *map(_cell, rest, more)]
+        [
+            group_name(by, group),
+            f"{codes:,}",
+            _text(quality, value, low, high),
+            *map(_cell, rest, more),
+        ]
         for by, group, codes, value, low, high, *more in scores.rows()
     ]
     header = ["tokens", "codes", METRIC_NAMES[metric], *map(_title, rest)]
@@ -68,21 +81,21 @@ def score_table(quality: Quality) -> Table:
         note += " Confidence is the mean probability of the labels. Kappa and AUC aside, all are %."
     if not training.scored.all():
         note += " Suggested tokens are the hard ones, so they were learnt from but not scored."
-    return Table(f"On {training.unit}s that the coder had not heard", header, rows, 1, note)
+    return Table(f"On {training.unit}s that the model had not heard", header, rows, 1, note)
 
 
-def baseline_table(quality: Quality) -> Table:
-    scores = {"the coder": quality.estimate(quality.curve)} | quality.baselines
+def _baseline_table(quality: Quality) -> Table:
+    scores = {"the model": quality.estimate(quality.curve)} | quality.baselines
     rows = [[name, each.text()] for name, each in scores.items()]
     return Table("Baselines, on the same codes and folds", ["", metric_title(quality.metric)], rows)
 
 
-def agreement_table(quality: Quality) -> Table:
+def _agreement_table(quality: Quality) -> Table:
     table = quality.agreement
     rows = [
         [a, b, f"{n:,}", *map(_cell, table.columns[3:], more)] for a, b, n, *more in table.rows()
     ]
-    note = "This is the ceiling: a coder can hardly agree with a person better than people agree."
+    note = "This is the ceiling: a model can hardly agree with a person better than people agree."
     return Table("Agreement between people", list(map(_title, table.columns)), rows, 2, note)
 
 
@@ -94,7 +107,7 @@ def rate_table(coding: Coding) -> Table:
 
     rows = [
         [
-            _group(by, group),
+            group_name(by, group),
             name or "mean",
             "none" if rate is None else f"{cell(rate)} [{cell(low)}, {cell(high)}]",
             cell(plain),
@@ -120,34 +133,28 @@ def advice(quality: Quality) -> str:
         f"{shown(gain, quality.metric, '+')}"
     )
     if gain >= _WORTH_MORE:
-        return f"{text}, so more codes should make a better coder."
-    return f"{text}, so more codes may add little to the coder. Random ones still narrow the rates."
+        return f"{text}, so more codes should make a better model."
+    return f"{text}, so more codes may add little to the model. Random ones still narrow the rates."
 
 
-def blocks(coding: Coding, most_rates: int = 40) -> Iterator[str | Table]:
+def blocks(coding: Coding) -> Iterator[str | Table]:
     yield summary(coding)
     yield from cautions(coding)
     if quality := coding.quality:
-        yield from (score_table(quality), baseline_table(quality))
-        if quality.agreement.height:
-            yield agreement_table(quality)
+        yield from quality_tables(quality)
         yield advice(quality)
         if doubted := quality.doubted.height:
             yield f"doubted.csv lists {counted(doubted, 'code')} to hear again."
     rates = rate_table(coding)
-    if len(rates.rows) > most_rates:
+    if len(rates.rows) > _MOST_RATES:
         note = f"rates.csv has all {len(rates.rows):,} rows. {rates.note}"
-        rates = Table(rates.title, rates.header, rates.rows[:most_rates], rates.names, note)
+        rates = replace(rates, rows=rates.rows[:_MOST_RATES], note=note)
     yield rates
     yield from coding.rates.notes
 
 
-def _is_rare(codes: pl.Series) -> pl.Series:
-    return codes.to_frame("code").select(pl.len().over("code") < _RARE).to_series()
-
-
-def _group(by: str, group: str | None) -> str:
-    return by if by == group == "all" else f"{by} = {group or 'empty'}"
+def _of_rare_classes(codes: pl.Series) -> pl.Series:
+    return codes.to_frame("code").filter(pl.len().over("code") < _RARE).to_series()
 
 
 def _text(quality: Quality, *values: float | None) -> str:

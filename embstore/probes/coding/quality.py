@@ -1,4 +1,4 @@
-"""How good a coder is, from its cross-validation. Each part is worked out when asked for."""
+"""How good a model is, from its cross-validation. Each part is worked out when asked for."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,13 +23,14 @@ from embstore.probes.fit.baselines import baseline_curves, baseline_jobs, column
 from embstore.probes.fit.curve import Curve
 from embstore.probes.fit.fit_queue import FitQueue
 from embstore.probes.recipes.recipe import Experiment, Folds, Metric
+from embstore.tokens.codes import spelt_like
 from embstore.tokens.coding_job import Job
 from embstore.tokens.found import Found
 
 DOUBT = 0.1
 """A code is doubted below this probability, with all classes taken as equally common."""
 DOUBT_ERRORS = 3
-"""A number is doubted beyond this many of the coder's typical errors."""
+"""A number is doubted beyond this many of the model's typical errors."""
 
 _MAX_GROUPS = 12
 _MIN_IN_GROUP = 10
@@ -91,7 +92,7 @@ class Quality:
 
     @cached_property
     def baselines(self) -> dict[str, Estimate]:
-        """On the same codes and folds. The joint one favours rare classes as the coder does."""
+        """On the same codes and folds. The joint one favours rare classes as the model does."""
         design, utterances = self.design, self.corpus.utterances
         (pair,), queue = window_pairs(design), FitQueue(utterances, None, lambda fits: None)
         with ThreadPoolExecutor(1) as pool:
@@ -143,7 +144,8 @@ class Quality:
         """Between each two people, on the tokens that both coded."""
         is_number, rows = self.training.classes is None, []
         dtype = pl.Float64 if is_number else pl.String
-        columns = [self.job.codes["code"].alias(self.job.label), *self.job.others]
+        own = self.job.codes["code"].alias(self.job.label)
+        columns = [own, *(each if is_number else spelt_like(each, own) for each in self.job.others)]
         for first, second in combinations(columns, 2):
             pair = pl.DataFrame([first, second]).cast(dtype, strict=False)
             a, b = (each.to_numpy() for each in pair.drop_nulls())

@@ -1,4 +1,4 @@
-"""Rates that are corrected for the coder's errors, by cross-fitted prediction-powered inference.
+"""Rates that are corrected for the model's errors, by cross-fitted prediction-powered inference.
 
 See Angelopoulos, Duchi and Zrnic, PPI++ (arXiv:2311.01453), and docs/coding.md.
 """
@@ -17,7 +17,7 @@ from embstore.probes.design.folds import Mask
 from embstore.probes.estimators.contract import Floats
 from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.grid import Integers
-from embstore.tokens.codes import DRAWN, IS_RANDOM
+from embstore.tokens.codes import DRAWN, DRAWN_FROM, IS_CODED, IS_RANDOM
 
 MIN_RANDOM = 20
 """Random codes that a group needs for a corrected rate."""
@@ -62,7 +62,7 @@ def estimate_rates(
     *,
     drawn_apart: bool = False,
 ) -> Rates:
-    """A draw that was made apart from `tokens` is held against all of their columns."""
+    """With `drawn_apart`, every column is checked for signs that the draw was not random."""
     names, truth = _indicators(codes["code"], guesses)
     held_out, labelled = np.zeros((2, *truth.shape))  # A person may know classes that it does not.
     held_out[:, : len(guesses.shares)] = guesses.held_out
@@ -91,13 +91,12 @@ def estimate_rates(
             estimate = corrected(sample, are_shares=guesses.classes is not None)
             case = "widened" if skipped else ""
             if alone:
-                cases.setdefault("alone", []).append(_name(column, group))
-        cases.setdefault(case, []).append(_name(column, group))
+                cases.setdefault("alone", []).append(group_name(column, group))
+        cases.setdefault(case, []).append(group_name(column, group))
         plain = _uncorrected(truth[members], labelled[members], coded)
         rows += [(column, group, *each) for each in zip(names, *estimate, plain, strict=True)]
     table = pl.DataFrame(rows, _SCHEMA, orient="row").fill_nan(None)
-    counts = int((drawn & is_coded).sum()), int((drawn & ~is_coded).sum())
-    return Rates(table, list(_notes(cases, uneven, *counts)))
+    return Rates(table, list(_notes(cases, uneven, codes)))
 
 
 def require_groups(tokens: pl.DataFrame, by: Sequence[str]) -> None:
@@ -149,8 +148,10 @@ def corrected(sample: Sample, *, are_shares: bool = True) -> Floats:
     if (skipped & known).any():
         expected = trusted[skipped & known].mean(axis=0) + errors[random].mean(axis=0)
     least, most = (0, 1) if are_shares else (truth[coded].min(), truth[coded].max())
-    low = rate - margin - share * (expected - least).clip(0)
-    high = rate + margin + share * (most - expected).clip(0)
+    # The random codes may stand for the picked tokens too, whose errors then count twice.
+    twice = means(errors[random].mean(axis=0) - errors, picked, every)[0]
+    low = rate - margin - share * (expected - least).clip(0) + twice.clip(max=0)
+    high = rate + margin + share * (most - expected).clip(0) + twice.clip(0)
     if are_shares:
         return np.array([rate.clip(0) / rate.clip(0).sum(), low, high]).clip(0, 1)
     return np.array([rate, low, high])
@@ -194,7 +195,7 @@ def _groups(tokens: pl.DataFrame, by: Sequence[str]) -> Iterator[tuple[str, str 
             yield column, group, np.array(members)
 
 
-def _name(column: str, group: str | None) -> str:
+def group_name(column: str, group: str | None) -> str:
     return "all tokens" if column == group == OVERALL else f"{column} = {group or 'empty'}"
 
 
@@ -212,7 +213,10 @@ def _traits(tokens: pl.DataFrame) -> Iterator[pl.Series]:
 
 
 def _uneven(columns: Sequence[pl.Series], drawn: Mask, picked: Mask) -> str | None:
-    """A column by which the tokens marked random are no draw from all, or from the unpicked."""
+    """A column over which the tokens marked random are spread too unevenly for a random draw.
+
+    They may have been drawn from all tokens, or from those that nobody had picked to code.
+    """
     random, count = np.random.default_rng(0), int(drawn.sum())
 
     def is_unlike(numbers: Integers, among: Mask) -> bool:
@@ -230,17 +234,23 @@ def _uneven(columns: Sequence[pl.Series], drawn: Mask, picked: Mask) -> str | No
     return None
 
 
-def _notes(
-    cases: dict[str, list[str]], uneven: str | None, codes: int, skipped: int
-) -> Iterator[str]:
+def _notes(cases: dict[str, list[str]], uneven: str | None, codes: pl.DataFrame) -> Iterator[str]:
+    from_part = IS_CODED & pl.col("from_part") & ~IS_RANDOM
+    if apart := codes.filter(from_part).height:
+        yield (
+            f"No rate is corrected by {counted(apart, 'code')} marked random: {DRAWN_FROM} shows a "
+            "draw from only some of these tokens. For a rate among those, give the --where and "
+            "--find that they were drawn with."
+        )
+    random, skipped = (codes.filter(IS_RANDOM, each).height for each in (IS_CODED, ~IS_CODED))
     lack = f"Of those drawn at random, {counted(skipped, 'token')} came back without a sure code"
     texts = {
         "uneven": f"There is no corrected rate for {{}}. The tokens marked random are spread over "
         f'"{uneven}" as no random draw from these tokens would be. Give the --where and --find '
         "that they were drawn with, or draw a new sheet with embstore tokens --sample N.",
         "few": f"There is no corrected rate for {{}}. A rate needs {MIN_RANDOM} coded tokens of "
-        f"its own with {DRAWN} = random, and there {'is' if codes == 1 else 'are'} "
-        f"{counted(codes, 'such code')} in all. {_HOW}",
+        f"its own with {DRAWN} = random, and there {'is' if random == 1 else 'are'} "
+        f"{counted(random, 'such code')} in all. {_HOW}",
         "skipped": f"There is no corrected rate for {{}}. {lack}, which there is over "
         f"{MAX_SKIPPED:.0%}. Code them. If you stopped part of the way down a sheet in the order "
         "in which it was drawn, delete the rows that you did not reach.",

@@ -32,11 +32,8 @@ def render_report(coding: Coding) -> str:
         doubted = quality.doubted[:_DOUBTS_SHOWN, : 4 if coding.guesses.classes is None else 5]
         doubted = doubted.cast(dict.fromkeys(doubted.columns[:4], str))
         note = "The probability is that of the person's code. doubted.csv has them all."
-        tables = [printout.score_table(quality), printout.baseline_table(quality)]
-        if quality.agreement.height:
-            tables.append(printout.agreement_table(quality))
         shown = {
-            "tables": tables,
+            "tables": printout.quality_tables(quality),
             "png": b64encode(png.getvalue()).decode(),
             "advice": printout.advice(quality),
             "doubted": Table.of("", doubted, note),
@@ -84,13 +81,13 @@ def _draw(quality: Quality, figure: Figure) -> None:
     places = np.unique(np.array(ticks, int).clip(0, len(views.layers) - 1))
     weights.set_xticks(places, [str(views.layers[each]) for each in places])
     weights.set_yticks(range(len(names)), names)
-    weights.set(title="What the coder listens to", xlabel="Layer")
+    weights.set(title="What the model listens to", xlabel="Layer")
 
 
 def _methods(coding: Coding) -> Iterator[tuple[str, str]]:
     views, quality = coding.coder.views, coding.quality
     yield (
-        "Coder",
+        "The model",
         f"It saw layers {format_layers(views.layers)} of {views.model}, averaged over each third "
         f"of the window ({listing(views.windows)}) and over the {SURROUNDINGS_MS} ms on either "
         f"side. It was {Coder.DESCRIPTION}. "
@@ -109,7 +106,7 @@ def _methods(coding: Coding) -> Iterator[tuple[str, str]]:
         yield (
             "Scores",
             f"They are from {len(training.splits)} folds that share no {training.unit}. Each fold "
-            "made all of the coder's choices anew, without its test tokens.",
+            "made all of the model's choices anew, without its test tokens.",
         )
     yield (
         "Rates",

@@ -1,4 +1,4 @@
-"""A coder on disk, to be applied to other tokens."""
+"""A model on disk, to be applied to other tokens."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,7 +62,7 @@ class SavedCoder(Saved):
         if strange <= _MOST_STRANGE and shift <= _MOST_SHIFT:
             return None
         return (
-            f"These tokens are unlike those that the coder learnt from. Their centre lies "
+            f"These tokens are unlike those that the model learnt from. Their centre lies "
             f"{shift:.2f} standard deviations away, and {strange:.0%} of them lie further out than "
             f"{1 - _USUAL:.0%} of new speakers' tokens did. Its accuracy and its probabilities may "
             "not hold here. Code a random sheet of them, and learn from that."
@@ -70,5 +70,5 @@ class SavedCoder(Saved):
 
 
 def load(folder: Path) -> SavedCoder:
-    """From a coding's folder, or from the coder's own."""
+    """From a coding's folder, or from the model's own."""
     return SavedCoder.load(folder / FOLDER if (folder / FOLDER).is_dir() else folder)

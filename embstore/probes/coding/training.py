@@ -1,4 +1,4 @@
-"""A coder and its cross-validation, from vectors in memory."""
+"""A model and its cross-validation, from vectors in memory."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ _CURVE_SHARES = (0.25, 0.5, 0.75)
 @dataclass(frozen=True, eq=False)
 class Training:
     codes: pl.DataFrame
-    """Of all tokens."""
+    """A row for each token, coded or not."""
     folds: Integers
     """For each of all tokens, the split that holds out its unit, from 0."""
     unit: str
@@ -51,7 +51,7 @@ class Training:
 
     @cached_property
     def rows(self) -> Integers:
-        """Of the coded tokens."""
+        """The coded tokens' rows in `codes`."""
         return np.flatnonzero(self.codes["code"].is_not_null())
 
     @cached_property
@@ -96,7 +96,7 @@ class Training:
         return pl.DataFrame(points, {"codes": pl.Int64, "score": pl.Float64}, orient="row")
 
     def guess(self, vectors: Matrix, rows: Integers) -> Guesses:
-        """From the vectors of these tokens, which must be a random draw if they are not all."""
+        """As `guesses`, from the vectors of some tokens, which must be a random draw."""
         weights = np.hstack([each.linear.weights for each in self.models]).astype(np.float32)
         products = (vectors @ weights).reshape(len(vectors), len(self.models), -1)
         outputs = np.full((self.codes.height, *products.shape[1:]), np.nan)
@@ -106,7 +106,7 @@ class Training:
         return self.guesses(outputs, lambda some: vectors[places[some]])
 
     def guesses(self, outputs: Floats, vectors_of: Callable[[Integers], Matrix]) -> Guesses:
-        """From each of all tokens' outputs in each of the `models`."""
+        """From (token, model, output), for all tokens and each of the `models`."""
         values = from_outputs(outputs)
         held_out = values[np.arange(len(values)), self.folds]
         held_out[self.rows] = self.held_out
@@ -120,7 +120,7 @@ class Training:
         return Guesses(self.classes, values[:, -1], held_out, shares, covariance)
 
     def deciding_as(self, guesses: Guesses) -> Self:
-        """So that scores are of the very rule that labelled the tokens."""
+        """With the class shares that labelled the tokens, so that scores are of those labels."""
         return replace(self, shares=guesses.shares)
 
     def _tested(self, models: list[Blend]) -> Floats:
@@ -181,7 +181,7 @@ def require_enough(labels: pl.Series, declared: LabelType | None) -> LabelType:
     if len(labels) < MIN_CODES or (counts >= fewest).sum() < 2:
         found = f": {class_counts(labels)}" if len(labels) else ""
         raise TooLittleData(
-            f"A coder needs {MIN_CODES} codes, with {MIN_OF_A_CLASS} or more of each of two "
+            f"A model needs {MIN_CODES} codes, with {MIN_OF_A_CLASS} or more of each of two "
             f"classes or else numbers that differ. It has {counted(len(labels), 'code')}{found}."
         )
     return label_type

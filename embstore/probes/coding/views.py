@@ -1,4 +1,4 @@
-"""What the coder sees of a token: each window's thirds and its surroundings, in every layer."""
+"""What the model sees of a token: each window's thirds and its surroundings, in every layer."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -62,9 +62,9 @@ class Views(Saved):
             if _identity(store.sets(name)[0]) == self.identity:
                 return replace(self, model=name)
         raise InputError(
-            f"The coder learnt from {self.model}, and none of this store's models "
+            f"The saved model learnt from {self.model}, and none of this store's encoders "
             f"({listing(store.models)}) has the same weights and preprocessing. Ingest the corpus "
-            "with that model, or code some of its tokens."
+            "with that one, or code some of its tokens."
         )
 
     def vectors(self, store: Store, tokens: pl.DataFrame) -> Matrix:
