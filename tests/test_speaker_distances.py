@@ -124,3 +124,18 @@ def test_the_interval_of_a_difference_covers_the_truth():
 def test_a_question_that_cannot_be_answered_says_why(store, match, reference, keys, message):
     with pytest.raises(InputError, match=message):
         embstore.distance(store, "words", match, reference, **keys)
+
+
+def test_namesakes_of_two_corpora_are_not_held_against_each_other(store, monkeypatch):
+    one_person = embstore.find_tokens(store, "words")["speaker"].replace("voice04", "voice00")
+    namesakes = {"voice00": "00", "voice04": "00"}
+    monkeypatch.setattr("embstore.probes.design.studied_corpus._namesakes", lambda _: namesakes)
+    found = embstore.distance(store, "words", "word", REFERENCE, layers=1, metric="cosine").tables
+    most = dict(found["distances"].group_by("speaker").agg(pl.max("reference_speakers")).rows())
+    assert most["voice00"] == most["voice04"] == most["voice05"] - 1
+    token = found["tokens"].filter(speaker="voice00")["token"][0]
+    near = embstore.similar(store, "words", token, top=1000, other_speakers=True)
+    assert near.height == (one_person != "voice00").sum()
+    both = "speaker IN ('voice00', 'voice04')"
+    scores = embstore.measure(store, "abx", "phones", layers=1, where=both).tables["measure_abx"]
+    assert scores["abx"].is_null().to_list() == [False, True]  # Within speakers, and across.

@@ -63,8 +63,6 @@ def similar(
     model = stored_name(store, model_of(store, model))
     source, sheet = table_of(tokens, "tokens"), table_of(corrections, "corrections")
     every = tokens_where(store, source, find, all_speakers, None, sheet, keep_order=False).tokens
-    # So that a batch lies together in the store, whatever a sheet calls its tokens.
-    every = every.sort("utterance", maintain_order=True)
     window = window or whole_token(source, every)
     given, searched = _named(every, wanted), every.filter(holds(every, where))
     if searched.is_empty():

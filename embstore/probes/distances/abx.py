@@ -1,6 +1,6 @@
 """ABX discriminability (Schatz et al., 2013) with ON, BY and ACROSS columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ class Triples:
     """All that the tokens' columns allow. They are found once, and then scored in any layer.
 
     A and X share `on`, and B differs in it. All share `by`. A and B share `across`, and X differs
-    in each of its columns.
+    in each of its columns. Speakers who are `namesakes` do not count as different.
     """
 
     def __init__(
@@ -49,6 +49,7 @@ class Triples:
         cap: int | None = None,
         cap_across: int | None = None,
         seed: int = 0,
+        namesakes: Mapping[str, str] | None = None,
     ) -> None:
         random = np.random.default_rng(seed)
         # As in ZeroSpeech, means are taken over contexts, then speakers, then pairs of classes.
@@ -60,8 +61,10 @@ class Triples:
             by=_code(by),
             group=_code([*by, *across]),
             outer=_code(outer if has_context else []),
-            **{f"across_{number}": _code([name]) for number, name in enumerate(across)},
-        ).with_columns(lot=random.permutation(tokens.height))
+        )
+        people = tokens.with_columns(pl.col("speaker").replace(namesakes)) if namesakes else tokens
+        differing = people.select(_code([name]).alias(f"across_{name}") for name in across)
+        table = table.with_columns(*differing, lot=random.permutation(tokens.height))
         if cap:
             table = table.filter(pl.col("lot").rank().over("group", "on") <= cap)
         table = _in_some_triple(table, bool(across)).sort("by", "group", "on", "row")

@@ -17,14 +17,16 @@ _STRIP_DISTANCES = 2**24
 class Matched:
     """Tokens that can be held against reference tokens with the same values in some columns."""
 
-    def __init__(self, found: Found, match: list[str], is_reference: pl.Series) -> None:
-        key, speaker = pl.struct(match), pl.col("speaker")
-        self.voices: int = found.tokens["speaker"].filter(is_reference).n_unique()
+    def __init__(
+        self, found: Found, match: list[str], is_reference: pl.Series, namesakes: dict[str, str]
+    ) -> None:
+        people, speaker = found.tokens["speaker"].replace(namesakes), pl.col("speaker")
+        self.voices: int = people.filter(is_reference).n_unique()
         """The number of reference speakers."""
         table = found.tokens.select(
             row=pl.int_range(pl.len()),
-            key=key.rank("dense"),
-            speaker=speaker.rank("dense"),
+            key=pl.struct(match).rank("dense"),
+            speaker=people.rank("dense"),
             reference=is_reference,
         )
         voices = speaker.filter("reference").n_unique().over("key")

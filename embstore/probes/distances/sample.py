@@ -32,6 +32,11 @@ class Sample:
     window: str
     models: dict[str, list[Layer]]
 
+    @property
+    def namesakes(self) -> dict[str, str]:
+        """Speakers of two corpora who may be one person, so are not held against each other."""
+        return StudiedCorpus(self.store).namesakes
+
     @classmethod
     def of(cls, store: Store, source: Experiment, encoders: Sequence[str], seed: int = 0) -> Self:
         """The tokens, window and models of an experiment that has no labels to learn."""

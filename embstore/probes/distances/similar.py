@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
+from embstore.probes.design.studied_corpus import StudiedCorpus
 from embstore.probes.design.studied_models import select_vectors
 from embstore.probes.distances.neighbours import Neighbours
 from embstore.probes.distances.reading import model_values
@@ -15,6 +16,7 @@ from embstore.store.read.array import read_ahead
 from embstore.store.read.compared import frame_counts, require_warpable
 from embstore.store.read.distances import Metric
 from embstore.store.read.reader import Store
+from embstore.store.read.sources import Layered
 from embstore.store.read.views import Selection
 
 _BATCH_VALUES = 2**22
@@ -37,11 +39,9 @@ def find_similar(
     """`to, layer, rank, distance` and the `row` of `tokens`. Neighbours differ in `apart`."""
     selection = select_vectors(store, model, tokens, window, layers, "mean")
     queries = model_values(store, model, given, window, layers, metric)
-    own = given[apart].unique(maintain_order=True)
-    mine, theirs = (
-        each[apart].replace_strict(own, range(len(own)), default=-1).to_numpy()
-        for each in (given, tokens)
-    )
+    names = [StudiedCorpus(store).units(each, apart) for each in (given, tokens)]
+    own = names[0].unique()
+    mine, theirs = (e.replace_strict(own, range(len(own)), default=-1).to_numpy() for e in names)
     # Both the batch and its distances stay within the bound.
     size = max(1, _BATCH_VALUES // max(len(layers) * len(selection.feature_names), given.height))
     found = [Neighbours(vectors, counts, metric, top) for vectors, counts in queries]
@@ -53,9 +53,11 @@ def find_similar(
 
 
 def _means(selection: Selection, size: int) -> Iterator[_Batch]:
-    rows = np.arange(selection.tokens.height)
-    parts = [slice(start, start + size) for start in range(0, len(rows), size)]
-    return read_ahead(lambda part: (rows[part], selection.view(part).to_numpy(), None), parts)
+    """In the store's order, so that no chunk is read for two batches."""
+    pooled = Layered.of(selection.poolings, selection.placements, selection.layers)
+    order, layers = selection.placements[0].starts.argsort(), np.arange(len(selection.layers))
+    batches = (order[start : start + size] for start in range(0, len(order), size))
+    return read_ahead(lambda rows: (rows, pooled.take(rows, layers).compute(), None), batches)
 
 
 def _frames(store: Store, selection: Selection, size: int) -> Iterator[_Batch]:

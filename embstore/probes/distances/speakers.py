@@ -46,7 +46,7 @@ class Comparison:
                 f"None of the {found.tokens.height:,} tokens has {reference}. Check --reference, "
                 "and that --where keeps the reference speakers."
             )
-        matched = Matched(found, match, is_reference)
+        matched = Matched(found, match, is_reference, sample.namesakes)
         if matched.found.tokens.is_empty():
             raise InputError(
                 f"No token shares its {' and '.join(match)} with "

@@ -1,5 +1,7 @@
 """ABX discriminability of the label's classes, in the conditions that a recipe names."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 
@@ -26,11 +28,10 @@ def measure(spec: Measure, sample: Sample, seed: int) -> ByLayer:
     from embstore.probes.distances.abx import Triples  # This imports numba.
 
     tokens = sample.found.tokens
+    triples_of = partial(Triples, cap=spec.cap, cap_across=spec.cap_across, seed=seed)
     tasks = {
-        name: Triples(
-            tokens, spec.label, *columns, cap=spec.cap, cap_across=spec.cap_across, seed=seed
-        )
-        for name, columns in _conditions(spec).items()
+        name: triples_of(tokens, spec.label, by, across, namesakes=sample.namesakes)
+        for name, (by, across) in _conditions(spec).items()
     }
     rows = np.unique(np.concatenate([each.rows for each in tasks.values()]))
     if not len(rows):
