@@ -35,12 +35,12 @@ def test_what_is_left_out_is_counted():
     found = find(corpus, "ccr")
     assert found.tokens["word"].to_list() == kept
     assert found.dropped == {
-        "word not in CMUdict": 1,
-        "three or more consonants": 1,
-        "other cluster": 1,
-        "stop is a suffix": 3,
-        "n't": 1,
-        "aligned phones fit neither form": 2,
+        "the word is not in CMUdict": 1,
+        "the word ends in three or more consonants": 1,
+        "its cluster is not among those looked for": 1,
+        "its stop is a suffix, as in passed": 3,
+        "the word ends in n't": 1,
+        "its aligned phones fit neither form of the word": 2,
     }
     more = find(corpus, "ccr", suffixed=True, negatives=True).tokens
     assert more["morphology"].to_list()[6:] == ["past", "semiweak", "semiweak", "negative"]

@@ -133,7 +133,12 @@ def test_the_tutorial_runs_and_prints_the_rows_that_it_explains(
     Path("recordings").symlink_to(demo_folder / "corpus")
     printed = "".join(cli(*with_one_layer(each)).output for each in commands("tutorial.md"))
     page = (DOCS / "tutorial.md").read_text()
-    for words in ("Tiers taken", "stored already", "beside all baselines", "Beside them, in a"):
+    for words in (
+        "Tiers taken",
+        "stored already",
+        "beside all baselines",
+        "beside the baselines: in a",
+    ):
         assert words in printed and words in page
     names = run_examples("tutorial.md")
     assert set(names["vectors"]["phone"].values) == {"S", "Z"}

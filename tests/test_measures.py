@@ -9,7 +9,6 @@ from sklearn.decomposition import PCA
 import embstore
 from embstore import InputError
 from embstore.probes.analysis.measures import cca, cka, mutual_information
-from embstore.probes.analysis.measures.layer_vectors import Layers
 from embstore.probes.design.needs import study_needs
 from tests.support.distances import plain_abx, plain_distances
 from tests.support.shared_store import plain_means, plain_windows, write_shared_store
@@ -17,7 +16,7 @@ from tests.support.shared_store import plain_means, plain_windows, write_shared_
 
 def layers_of(*vectors):
     vectors = [each.astype(np.float32) for each in vectors]
-    return Layers(vectors, vectors, seed=0)
+    return vectors, [], 0
 
 
 @pytest.fixture
@@ -34,7 +33,7 @@ def test_cka_equals_the_normalised_hsic_of_centred_kernels(related):
     k, l = (centring @ each @ each.T @ centring for each in related)  # noqa: E741
     expected = np.trace(k @ l) / np.sqrt(np.trace(k @ k) * np.trace(l @ l))
     np.testing.assert_allclose(
-        cka.measure(layers_of(*related)), [[1, expected], [expected, 1]], rtol=1e-5
+        cka.measure(*layers_of(*related)), [[1, expected], [expected, 1]], rtol=1e-5
     )
 
 
@@ -43,19 +42,19 @@ def test_cca_equals_the_generalised_eigenproblem(related):
     squares, directions = scipy.linalg.eigh(x.T @ y @ np.linalg.solve(y.T @ y, y.T @ x), x.T @ x)
     weights = np.abs((x @ directions).T @ x).sum(1)
     expected = weights @ np.sqrt(squares) / weights.sum()
-    np.testing.assert_allclose(cca.measure(layers_of(*related))[0], [1, expected], rtol=1e-5)
+    np.testing.assert_allclose(cca.measure(*layers_of(*related))[0], [1, expected], rtol=1e-5)
 
 
 def test_cca_does_not_call_wide_unrelated_layers_the_same():
     first, second = np.random.default_rng(0).standard_normal((2, 300, 768))
-    assert cca.measure(layers_of(first, second))[0, 1] == pytest.approx(0.27, abs=0.03)
+    assert cca.measure(*layers_of(first, second))[0, 1] == pytest.approx(0.27, abs=0.03)
     with pytest.raises(InputError, match="20 tokens, and has 15"):
-        cca.measure(layers_of(first[:15]))
+        cca.measure(*layers_of(first[:15]))
 
 
 def test_mutual_information_is_that_of_two_gaussians():
     x, noise = np.random.default_rng(0).standard_normal((2, 3000, 1))
-    information = mutual_information.measure(layers_of(x, 0.8 * x + 0.6 * noise, noise))
+    information = mutual_information.measure(*layers_of(x, 0.8 * x + 0.6 * noise, noise))
     np.testing.assert_allclose(information[0, 1:], [-0.5 * np.log(1 - 0.8**2), 0], atol=0.03)
 
 
@@ -89,6 +88,7 @@ def test_a_recipe_of_measures_alone_takes_an_item_file(cli, phones):
     frames = [each[:, 2] for each in plain_windows(phones)]
     distances = plain_distances(frames, frames, "dtw")
     expected = plain_abx(distances, phones, "phone", ["previous"], ["speaker"])
+    assert Path("results/mine/report.html").read_text().count("<img") == 1
     tables = embstore.load_results("results/mine").tables
     pairs = tables["measure_vowels.pairs"].select("a", "b", "abx").rows()
     assert {(a, b): score for a, b, score in pairs} == pytest.approx(expected)

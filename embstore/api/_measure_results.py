@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.metadata import version
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from embstore.api.results import Results
-from embstore.probes.design.studied_models import members
-from embstore.probes.output.folder import RECORD, column_types, write_table
-from embstore.store.read.reader import Store
+from embstore.probes.output.folder import REPORT, write_tables
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,6 +27,8 @@ class MeasureResults(Results):
     """What the command prints."""
     files: dict[str, pl.DataFrame]
     drawings: dict[str, Callable[[Figure], None]]
+    report: Callable[[Path], str] | None = None
+    """The page, given the folder that has the figures."""
 
     @property
     def figures(self) -> list[str]:
@@ -44,23 +43,10 @@ class MeasureResults(Results):
         return drawing(self.drawings[name])
 
     def _write(self, folder: Path) -> None:
-        from embstore.probes.output.figures import FORMATS, save_figure
+        from embstore.probes.output.figures import save_figures
 
-        for file, table in self.files.items():
-            write_table(table, folder / file)
-        for name in self.figures:
-            save_figure(self._draw(name), folder, name)
-        files = [*self.files, *(f"{name}.{each}" for name in self.figures for each in FORMATS)]
-        record = self.record | {"columns": column_types(self.files), "files": files}
-        text = json.dumps(record | {"command": self.command}, indent=2, default=str)
-        (folder / RECORD).write_text(text + "\n", encoding="utf-8")
-
-
-def provenance(store: Store, models: Iterable[str]) -> dict[str, Any]:
-    """What run.json says of the store, the models and the libraries."""
-    names = dict.fromkeys(name for model in models for name in members(store, model))
-    return {
-        "store": {"location": store.files.describe(), "snapshot": store.manifest.checksum},
-        "models": [store.sets(name)[0].model.model_dump(exclude={"origin"}) for name in names],
-        "versions": {name: version(name) for name in ("embstore", "numpy", "polars")},
-    }
+        files = save_figures({name: partial(self._draw, name) for name in self.figures}, folder)
+        if self.report:
+            files.append(REPORT)
+            (folder / REPORT).write_text(self.report(folder), encoding="utf-8")
+        write_tables(folder, self.files, self.record | {"command": self.command}, files)

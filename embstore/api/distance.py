@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 from embstore.api._arguments import StoreLike, names, store_of, table_of
 from embstore.api._keywords import Case, Names, Options, Out, Table
-from embstore.api._measure_results import MeasureResults, provenance
+from embstore.api._measure_results import MeasureResults
 from embstore.api._progress import progress, say
 from embstore.api._public import UsageError, public
 from embstore.api.results import computed_into
 from embstore.probes.distances.sample import Sample
 from embstore.probes.distances.speakers import BASELINE, Comparison
 from embstore.probes.output.distance_summary import distance_findings, distance_table
+from embstore.probes.output.folder import provenance
 from embstore.probes.recipes.recipe import Experiment, Recipe
 from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layers, parse_layers

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 from embstore.api._arguments import StoreLike, names, store_of, table_of
 from embstore.api._keywords import SEED, Case, Names, Options, Out, Table
-from embstore.api._measure_results import MeasureResults, provenance
+from embstore.api._measure_results import MeasureResults
 from embstore.api._public import public
 from embstore.api.results import computed_into
 from embstore.probes.analysis.measures import measure_kind
 from embstore.probes.analysis.measuring import Measured, on_own_tokens
 from embstore.probes.design.studied_models import studied_encoders
-from embstore.probes.output import text_table
+from embstore.probes.output.folder import provenance
+from embstore.probes.output.measure_summary import measure_table
 from embstore.probes.recipes.loading import check_recipe
 from embstore.probes.recipes.recipe import Recipe
 from embstore.schemas.layers import Layers
@@ -102,7 +103,16 @@ def run_measures(
         }
         tables = {f"{name}.csv": own for each in measured for name, own in each.tables().items()}
         drawings = {each.spec.name: partial(_draw, each) for each in measured}
-        return MeasureResults(command, record, list(map(_printed, measured)), tables, {**drawings})
+
+        def report(folder: Path) -> str:
+            from embstore.probes.output.report import render_measures
+
+            return render_measures(recipe, measured, folder)
+
+        page = report if command == "study" else None
+        return MeasureResults(
+            command, record, [*map(measure_table, measured)], tables, {**drawings}, page
+        )
 
     return computed_into(out, command, recipe, compute)
 
@@ -111,16 +121,3 @@ def _draw(measured: Measured, figure: Figure) -> None:
     from embstore.probes.output.figures.measured import draw_measured
 
     draw_measured(figure, measured)
-
-
-def _printed(measured: Measured) -> text_table.Table:
-    several = len({model for model, _ in measured.against}) > 1
-    against = [f"{model} " * several + str(layer) for model, layer in measured.against]
-    rows = [
-        [*place, *("" if value != value else f"{value:.3f}" for value in values)]
-        for place, values in zip(measured.rows, measured.values, strict=True)
-    ]
-    dropped = (f" Left out: {why} ({n:,})." for why, n in measured.sample.found.dropped.items())
-    title = f"{measured.spec.title or measured.spec.name}: {measured.kind.NAME}"
-    header = ["model", "layer", *against, *measured.conditions]
-    return text_table.Table(title, header, rows, 2, measured.basis + "".join(dropped))

@@ -34,10 +34,8 @@ def study(name: str, show: bool, **keywords: Any) -> None:
     results = embstore.study(name=name, **keywords)
     if isinstance(results, MeasureResults):
         print_blocks(results.blocks)
-        click.echo(f"Results: {results.folder}")
-        return
+    else:
+        from embstore.probes.output.printout import study_blocks
 
-    from embstore.probes.output.printout import study_blocks
-
-    print_blocks(study_blocks(results.analysis))
+        print_blocks(study_blocks(results.analysis))
     click.echo(f"Results: {results.folder}\nReport:  {Path(results.folder or '', REPORT)}")

@@ -12,7 +12,7 @@ import polars as pl
 from embstore.inputs.sheets import require_columns
 from embstore.inputs.sql import holds
 from embstore.probes.analysis.measures import measure_kind
-from embstore.probes.analysis.measures.layer_vectors import ByLayer, Layers, Matrix
+from embstore.probes.analysis.measures.layer_vectors import ByLayer, Matrix
 from embstore.probes.design.experiments import NotRun
 from embstore.probes.design.folds import TooLittleData
 from embstore.probes.design.labels import is_missing
@@ -35,10 +35,11 @@ class Measured:
     spec: Measure
     sample: Sample
     against: list[Place]
-    """The columns of a pairwise measure."""
+    """The columns of `values`, for a measure that compares layers with layers."""
     conditions: list[str]
-    """Those of another."""
+    """Its columns for any other measure."""
     values: Matrix
+    """With a row for each of the sample's layers."""
     details: dict[str, pl.DataFrame]
 
     @property
@@ -51,6 +52,7 @@ class Measured:
 
     @property
     def basis(self) -> str:
+        """What was measured, in sentences."""
         spec, tokens = self.spec, self.sample.found.tokens
         compared = {"dtw": "Frames were warped", "euclidean": "Euclidean distances were of means"}
         sentences = [
@@ -122,7 +124,7 @@ class Prepared:
             [values.vectors for _, _, values in each.values(tokens)]
             for each in (self.sample, self.against)
         )
-        matrix = kind.measure(Layers(own, others or own, seed))
+        matrix = kind.measure(own, others, seed)
         columns = self.against.places or self.sample.places
         return Measured(self.spec, self.sample, columns, [], matrix, {})
 
@@ -147,7 +149,7 @@ def prepare_measures(plan: Plan) -> Iterator[Prepared | NotRun]:
             kept = design.tokens.filter(holds(design.tokens, spec.where))
             sample = Sample(
                 plan.store,
-                design.sample.narrowed(kept, f"fails {spec.where}"),
+                design.sample.narrowed(kept, f"it does not meet {spec.where}"),
                 spec.window or parse_pair(design.experiment.windows[0])[0].text,
                 {probe.model: probe.layers for probe in probes},
             )

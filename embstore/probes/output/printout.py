@@ -24,11 +24,13 @@ def sample_blocks(plan: Plan) -> Blocks:
     for design in plan.designs:
         classes = f"\nClasses: {class_counts(design.labels)}" * (design.label_type == "classes")
         label = f"{design.experiment.label} ({label_kind(design)})"
-        yield f"{design.name}: {label} in {sample_size(design)}{classes}"
+        yield f"{_lead(design)}Predicting {label} in {sample_size(design)}{classes}"
         if dropped := [[reason, f"{n:,}"] for reason, n in design.sample.dropped.items()]:
-            yield Table("", ["left out", "tokens"], dropped)
+            yield Table("", ["left out because", "tokens"], dropped)
     frames = frame_table(plan).drop("tokens", SAME_FRAMES)[:, len(plan.designs) == 1 :]
-    yield Table.of("Tokens whose frames are", frames)
+    yield Table.of(
+        "Tokens by where their frames lie: inside the window, or else the nearest", frames
+    )
 
 
 def probe_blocks(analysis: Analysis) -> Blocks:
@@ -36,7 +38,7 @@ def probe_blocks(analysis: Analysis) -> Blocks:
     for design in run.designs:
         metric = metric_title(METRICS[design.label_type][0])
         yield (
-            f"{design.name}: {metric} on {tested_on(design)}, with 95% intervals over "
+            f"{_lead(design)}{metric} on {tested_on(design)}, with 95% intervals over "
             f"{design.unit}s."
         )
         yield from _by_model(analysis, design)
@@ -46,7 +48,7 @@ def probe_blocks(analysis: Analysis) -> Blocks:
         if design.label_type == "classes" and not design.experiment.time:
             yield _recall(analysis, design)
         notes = [*sentences(analysis, design), design.sample.caveat, *cautions(analysis, design)]
-        yield "\n".join(filter(None, [design.title, *notes]))
+        yield _lead(design) + "\n".join(filter(None, notes))
     yield from filter(None, [hearing_note(run)])
     yield from (f"Not run: {each.experiment}. {each.reason}" for each in run.not_run)
 
@@ -57,6 +59,11 @@ def study_blocks(analysis: Analysis) -> Blocks:
     yield from (f"{each.name}: scores generalise to {each.scope}." for each in others)
     if missing := dict.fromkeys(each.experiment for each in analysis.run.not_run):
         yield f"Not run, or not on every model: {', '.join(missing)}. The report says why."
+
+
+def _lead(design: Design) -> str:
+    """A heading, if the question is asked for several labels or groups."""
+    return f"{', '.join(design.variants)}\n" if design.variants else ""
 
 
 def _by_model(analysis: Analysis, design: Design) -> Iterator[Table]:

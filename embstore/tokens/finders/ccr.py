@@ -66,14 +66,16 @@ def find_tokens(
     wanted = pl.col("cluster").is_in(list(clusters)) | pair.is_in(list(clusters))
     found = (
         Found(words)
-        .without(~pl.col("known"), "word not in CMUdict")
-        .without(pl.col("consonants") > most, f"{too_many} or more consonants")
-        .without(~wanted, "other cluster")
+        .without(~pl.col("known"), "the word is not in CMUdict")
+        .without(pl.col("consonants") > most, f"the word ends in {too_many} or more consonants")
+        .without(~wanted, "its cluster is not among those looked for")
     )
     if not suffixed:
-        found = found.without(pl.col("morphology").is_in(["past", "semiweak"]), "stop is a suffix")
+        found = found.without(
+            pl.col("morphology").is_in(["past", "semiweak"]), "its stop is a suffix, as in passed"
+        )
     if not negatives:
-        found = found.without(pl.col("morphology") == "negative", "n't")
+        found = found.without(pl.col("morphology") == "negative", "the word ends in n't")
     tokens = _realisations(found.tokens, phones).join(
         annotations.utterances.select("utterance", "speaker"), on="utterance"
     )
@@ -86,7 +88,7 @@ def find_tokens(
         *(f"{part}_{edge}" for part in ("C1", "C2", "CC", "word") for edge in ("start", "end")),
     )
     return replace(
-        found.narrowed(tokens, "aligned phones fit neither form"),
+        found.narrowed(tokens, "its aligned phones fit neither form of the word"),
         description="Tokens were words that end, by CMUdict, in a vowel"
         f"{', at most one more consonant' if three_consonants else ''} and one of "
         f"/{' '.join(clusters)}/, {'with' if suffixed else 'without'} those whose stop is a suffix "

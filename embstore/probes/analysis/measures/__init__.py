@@ -1,8 +1,8 @@
 """Measures of layers that train no probe. Each is one file with a function `measure`.
 
 It also has a `NAME`, a `DESCRIPTION` for the methods, the `KEYS` of a recipe that only some kinds
-take, and `PAIRWISE`. If that is true, it compares `Layers` with each other and returns a matrix.
-If not, it is given the recipe's measure, its sample and a seed, and returns `ByLayer`.
+take, and `PAIRWISE`. If that is true, it is given two lists of `Layers` and a seed, and returns a
+matrix. If not, it is given the recipe's measure, its sample and a seed, and returns `ByLayer`.
 """
 
 from types import ModuleType

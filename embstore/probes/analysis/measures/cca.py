@@ -22,12 +22,12 @@ DESCRIPTION = (
 _Layer = tuple[Matrix, Matrix]
 
 
-def measure(layers: Layers) -> Matrix:
-    return all_pairs(layers, _basis_and_loadings, _weighted_correlation)
+def measure(layers: Layers, against: Layers, seed: int) -> Matrix:
+    return all_pairs(layers, against, _basis_and_loadings, _weighted_correlation)
 
 
 def _basis_and_loadings(centred: Matrix) -> _Layer:
-    basis, _ = components(centred)
+    basis = components(centred)
     return basis, basis.T @ centred
 
 

@@ -13,8 +13,8 @@ DESCRIPTION = (
 )
 
 
-def measure(layers: Layers) -> Matrix:
-    return all_pairs(layers, _normalised, lambda x, y: float(np.square(x.T @ y).sum()))
+def measure(layers: Layers, against: Layers, seed: int) -> Matrix:
+    return all_pairs(layers, against, _normalised, lambda x, y: float(np.square(x.T @ y).sum()))
 
 
 def _normalised(centred: Matrix) -> Matrix:

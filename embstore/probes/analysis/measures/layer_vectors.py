@@ -1,7 +1,6 @@
 """What a measure is given, and what the measures share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,20 +11,12 @@ from embstore.probes.design.folds import TooLittleData
 from embstore.schemas.layers import Layer
 
 Matrix = NDArray[np.float64]
+Layers = Sequence[NDArray[np.float32]]
+"""Of one or several models on the same tokens, each as (token, feature)."""
 
 _Prepared = TypeVar("_Prepared")
 
 TOKENS_PER_COMPONENT = 10
-
-
-@dataclass(frozen=True)
-class Layers:
-    """Layers of one or several models on the same tokens, each as (token, feature)."""
-
-    vectors: Sequence[NDArray[np.float32]]
-    against: Sequence[NDArray[np.float32]]
-    """What a pairwise measure compares each of them with. It may be the same list."""
-    seed: int
 
 
 class ByLayer(NamedTuple):
@@ -38,26 +29,28 @@ class ByLayer(NamedTuple):
 
 
 def placed(model: str, layer: Layer, table: pl.DataFrame) -> pl.DataFrame:
+    """With the model and the layer as its first columns."""
     return table.select(pl.lit(model).alias("model"), pl.lit(str(layer)).alias("layer"), pl.all())
 
 
 def all_pairs(
     layers: Layers,
+    against: Layers,
     prepare: Callable[[Matrix], _Prepared],
     compare: Callable[[_Prepared, _Prepared], float],
 ) -> Matrix:
-    """(layer, layer that it is compared against). `prepare` takes centred vectors."""
+    """(layer, layer of `against`, or else of the same). `prepare` takes centred vectors."""
 
-    def prepared(some: Sequence[NDArray[np.float32]]) -> list[_Prepared]:
+    def prepared(some: Layers) -> list[_Prepared]:
         return [prepare(each - each.mean(axis=0, dtype=np.float64)) for each in some]
 
-    rows = prepared(layers.vectors)
-    columns = rows if layers.against is layers.vectors else prepared(layers.against)
+    rows = prepared(layers)
+    columns = prepared(against) or rows
     return np.array([[compare(row, column) for column in columns] for row in rows])
 
 
-def components(centred: Matrix, most: int | None = None) -> tuple[Matrix, Matrix]:
-    """Unit-length scores of the leading principal components, and their singular values.
+def components(centred: Matrix, most: int | None = None) -> Matrix:
+    """Unit-length scores of the leading principal components.
 
     With about as many components as tokens, any two layers would seem to say the same.
     """
@@ -66,4 +59,4 @@ def components(centred: Matrix, most: int | None = None) -> tuple[Matrix, Matrix
         raise TooLittleData(f"It needs {2 * TOKENS_PER_COMPONENT} tokens, and has {len(centred)}.")
     scores, sizes, _ = np.linalg.svd(centred, full_matrices=False)
     count = min(affordable, most or affordable, int((sizes > 1e-6 * sizes[0]).sum()))
-    return scores[:, :count], sizes[:count]
+    return scores[:, :count]

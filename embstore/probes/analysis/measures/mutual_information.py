@@ -18,17 +18,17 @@ DESCRIPTION = (
 )
 
 
-def measure(layers: Layers) -> Matrix:
+def measure(layers: Layers, against: Layers, seed: int) -> Matrix:
     def mean_information(first: Matrix, second: Matrix) -> float:
         estimates = [
-            mutual_info_regression(first, feature, n_neighbors=NEIGHBOURS, random_state=layers.seed)
+            mutual_info_regression(first, feature, n_neighbors=NEIGHBOURS, random_state=seed)
             for feature in (second.T if first.size else [])
         ]
         return float(np.mean(estimates)) if estimates else np.nan
 
-    return all_pairs(layers, _narrowed, mean_information)
+    return all_pairs(layers, against, _narrowed, mean_information)
 
 
 def _narrowed(centred: Matrix) -> Matrix:
-    leading, _ = components(centred, COMPONENTS)
+    leading = components(centred, COMPONENTS)
     return centred if centred.shape[1] <= COMPONENTS else leading

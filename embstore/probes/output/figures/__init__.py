@@ -5,7 +5,7 @@ Its `LEGEND` says how to read it, after the recipe's caption. It draws curves by
 it has `takes(curve)` to say which it draws. Only a kind with `OVER_TIME` gets time courses.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,7 +19,6 @@ from embstore.probes.fit.curve import Curve
 from embstore.probes.output.figures.panels import Scores
 from embstore.probes.recipes import recipe
 
-FORMATS = ("png", "pdf")
 DPI = 200
 
 _STYLE: dict[Any, Any] = {
@@ -77,10 +76,14 @@ def drawing(draw: Callable[[Figure], None]) -> Figure:
     return figure
 
 
-def save_figure(figure: Figure, folder: Path, name: str) -> None:
-    with matplotlib.rc_context(_STYLE):
-        figure.savefig(folder / f"{name}.png", dpi=DPI)
-        figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+def save_figures(figures: Mapping[str, Callable[[], Figure]], folder: Path) -> list[str]:
+    """Draw and save each under its name. Returns the files' names."""
+    for name, draw in figures.items():
+        figure = draw()
+        with matplotlib.rc_context(_STYLE):
+            figure.savefig(folder / f"{name}.png", dpi=DPI)
+            figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+    return [f"{name}.{suffix}" for name in figures for suffix in ("png", "pdf")]
 
 
 def _taken(spec: recipe.Figure, curves: list[Curve]) -> list[Curve]:

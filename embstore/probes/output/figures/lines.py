@@ -130,7 +130,8 @@ def _draw_layers(
         axes.set_xticks([0.5], ["not probed"])
         return
     layers = panels.layers_of(list(looks), encoder)
-    after = [name for name in (panels.CHOSEN, panels.BESIDE) if _any_has(looks, name)]
+    drawn = {name for curve in looks for name in panels.summaries(curve)}
+    after = [name for name in (panels.CHOSEN, panels.BESIDE) if name in drawn]
     step = max(1, len(layers) / 8)
     places = {name: len(layers) - 1 + step * (n + 1.2) for n, name in enumerate(after)}
     for curve, look in looks.items():
@@ -151,10 +152,6 @@ def _draw_layers(
     axes.set_xlim(-step / 2, end + step / 2)
     if after:
         axes.axvline(len(layers) - 1 + 0.55 * step, color="0.85", lw=0.7, zorder=0)
-
-
-def _any_has(looks: dict[Curve, _Look], name: str) -> bool:
-    return any(name in panels.summaries(curve) for curve in looks)
 
 
 def _draw_baselines(

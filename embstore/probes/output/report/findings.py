@@ -24,6 +24,8 @@ from embstore.schemas.errors import counted, listing
 from embstore.schemas.layers import format_layers
 
 _NOTABLE = 0.02
+_GAIN = ("a clear gain", "no gain", "no clear gain")
+_BETTER = ("better", "worse", "not clearly better")
 
 
 def sentences(analysis: Analysis, design: Design) -> list[str]:
@@ -61,7 +63,7 @@ def control_notes(analysis: Analysis) -> Iterator[str]:
 
 
 def hearing_note(run: Run) -> str:
-    """Empty where no frame has: clips, convolutions and acoustic features hear less."""
+    """That frames have heard their whole utterance. Clips and acoustic features have not."""
     store = run.plan.store
     models = dict.fromkeys(
         name
@@ -106,33 +108,46 @@ def _baseline_scores(analysis: Analysis, curve: Curve) -> str:
     )
 
 
-def _finding(analysis: Analysis, curve: Curve) -> Iterator[str]:
-    score, units = partial(_score, analysis), f"{curve.design.unit}s"
-    frames = "each frame of " * (curve.frames is not None)
-    yield f"On {frames}{curve.window}, {curve.model} scores {score(curve)}"
+def _verdict_on(analysis: Analysis, curve: Curve) -> str:
+    """Whether the model knows anything that the baselines do not."""
+    lead = f"On {'each frame of ' * (curve.frames is not None)}{curve.window}, {curve.model}"
+    if (added := analysis.added(curve)) and not np.isnan(added.value):
+        what = "the model" if curve.by_layer else "the model's mean over layers and time"
+        return (
+            f"{lead} gives {_verdict(added, *_GAIN)} beside the baselines: in a linear probe, "
+            f"{what} adds {added.text('+')}."
+        )
+    if (margin := analysis.margin(curve.best or curve)) and not np.isnan(margin.value):
+        return f"{lead} is {_verdict(margin, *_BETTER)} than the baselines."
+    return f"{lead} cannot be compared with the baselines."
+
+
+def _how(analysis: Analysis, curve: Curve) -> str:
+    """The layers or the pooling that the curve's score is from."""
+    units = f"{curve.design.unit}s"
     if curve.best:
         layers = set(curve.best.picks)
         picks = f"{'by fold, from layers' if len(layers) > 1 else 'layer'} {format_layers(layers)}"
-        yield f"averaged over layers, and {score(curve.best)} in the layer chosen on training"
-        yield f"{units} ({picks})."
-    elif curve.by_layer and curve.layers[1:]:
-        yield "averaged over layers."
-    elif curve.members[1:]:
-        yield f"with the pooling that did best on development {units} ({chosen(curve)})."
-    else:
-        yield (
-            f"with the pooling {curve.pooling}." if curve.pooling else f"in layer {chosen(curve)}."
+        return (
+            f"averaged over layers, and {_score(analysis, curve.best)} in the layer chosen on "
+            f"training {units} ({picks})"
         )
+    if curve.by_layer and curve.layers[1:]:
+        return "averaged over layers"
+    if curve.members[1:]:
+        return f"with the pooling that did best on development {units} ({chosen(curve)})"
+    return f"with the pooling {curve.pooling}" if curve.pooling else f"in layer {chosen(curve)}"
+
+
+def _finding(analysis: Analysis, curve: Curve) -> Iterator[str]:
+    score, units = partial(_score, analysis), f"{curve.design.unit}s"
+    yield _verdict_on(analysis, curve)
+    yield f"By itself it scores {score(curve)} {_how(analysis, curve)}."
     yield _baseline_scores(analysis, curve)
     named = [("The average", curve), ("The chosen layer", curve.best)]
     for name, own in named if curve.best else [("The model", curve)]:
         if own and (margin := analysis.margin(own)) and not np.isnan(margin.value):
-            verdict = _verdict(margin, "better", "worse", "not clearly better")
-            yield f"{name} is {verdict}: {margin.text('+')}."
-    if (added := analysis.added(curve)) and not np.isnan(added.value):
-        verdict = _verdict(added, "a clear gain", "no gain", "no clear gain")
-        what = "the model" if curve.by_layer else "the model's mean over layers and time"
-        yield f"Beside them, in a linear probe, {what} adds {added.text('+')}: {verdict}."
+            yield f"{name} is {_verdict(margin, *_BETTER)}: {margin.text('+')}."
     # In a small sample, one baseline can do better than a regression on all of them.
     singles = (each for each in analysis.run.baselines(curve) if not each.encoder)
     top = max(singles, key=lambda each: np.nan_to_num(analysis.main(each).mean.value, nan=-1))
@@ -150,20 +165,21 @@ def _finding(analysis: Analysis, curve: Curve) -> Iterator[str]:
 def _over_time(analysis: Analysis, course: Course) -> Iterator[str]:
     steps = course.steps
     peak = max(steps, key=lambda each: np.nan_to_num(analysis.main(each).mean.value, nan=-1))
-    layers = "Averaged over layers" if peak.layers[1:] else f"In layer {peak.layers[0]}"
-    yield (
-        f"{layers}, {peak.model} peaks at {_score(analysis, peak)}, "
-        f"{peak.time_ms:+g} ms from {anchor(peak)}; a peak is picked on the test tokens. "
-        f"{_baseline_scores(analysis, peak)}"
-    )
     runs = groupby(steps, lambda step: bool((gap := analysis.margin(step)) and gap.low > 0))
     better = [[step.time_ms for step in own] for is_better, own in runs if is_better]
     spans = ", ".join(f"{own[0]:+g}" + f" to {own[-1]:+g}" * (len(own) > 1) for own in better)
+    layers = "Averaged over layers" if peak.layers[1:] else f"In layer {peak.layers[0]}"
     yield (
-        f"The model is better at {spans} ms, with no correction for the {len(steps)} steps."
+        f"{layers}, {peak.model} is better than the baselines at {spans} ms from {anchor(peak)}, "
+        f"with no correction for the {len(steps)} steps."
         if better
-        else "The model is not clearly better at any step."
+        else f"{layers}, {peak.model} is not clearly better than the baselines at any step."
     )
+    yield (
+        f"It peaks at {_score(analysis, peak)}, {peak.time_ms:+g} ms from {anchor(peak)}; a peak "
+        "is picked on the test tokens."
+    )
+    yield _baseline_scores(analysis, peak)
 
 
 def _verdict(gap: Estimate, above: str, below: str, unclear: str) -> str:

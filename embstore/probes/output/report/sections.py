@@ -88,15 +88,21 @@ def _summary(analysis: Analysis) -> Table:
 
 
 def score_table(analysis: Analysis, designs: list[Design]) -> Table:
-    """Both metrics of every probe and baseline."""
+    """Both metrics of every probe and baseline. With classes of one size they are the same."""
     places = list(dict.fromkeys((curve.design, curve.window) for curve in analysis.run.curves))
-    curves = (c for c in analysis.run.families if c.design in designs and c.time_ms is None)
+    curves = [c for c in analysis.run.families if c.design in designs and c.time_ms is None]
+    is_uneven = any(
+        not np.isclose(own["accuracy"].mean.value, own["balanced_accuracy"].mean.value)
+        for own in (analysis.scores[curve] for curve in curves)
+        if "accuracy" in own
+    )
     cells = (
         ((c.design.name, c.window, curve_name(c)), METRIC_NAMES[metric], estimates.mean.text())
         for c in sorted(curves, key=lambda curve: places.index((curve.design, curve.window)))
         for metric, estimates in analysis.scores[c].items()
+        if metric != "accuracy" or is_uneven
     )
-    note = "Plain accuracy is flattered by a common class."
+    note = "Plain accuracy is flattered by a common class." * is_uneven
     return Table.crossed("All scores", ["experiment", "window", "from"], cells, note)
 
 
@@ -112,7 +118,8 @@ def time_table(analysis: Analysis, course: Course) -> Table:
         for step, own in ((step, analysis.main(step)) for step in course.steps)
     ]
     names = [*map(str, first.layers), "mean"] if first.layers[1:] else [f"layer {first.layers[0]}"]
-    title = f"{first.design.name}, {first.model}: layers by time from {anchor(first)}"
+    title = f"{first.model}: layers by time from {anchor(first)}"
+    title = f"{first.design.name}, {title}" if analysis.run.designs[1:] else title
     note = "* marks an interval without 0. intervals.csv has an interval for every layer and step."
     return Table(title, ["ms", *names, "minus all baselines"], rows, 1, note)
 
@@ -284,4 +291,4 @@ def _dropped(run: Run) -> Table:
         for dropped, names in users.items()
         for reason, count in dropped
     ]
-    return Table("Tokens left out", ["experiments", "reason", "tokens"], rows, 2)
+    return Table("Tokens left out", ["experiments", "because", "tokens"], rows, 2)
