@@ -1,12 +1,19 @@
+import gc
 import os
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
 from embstore.cli import main
+
+# Idle threads of torch and OpenBLAS spin, which on tiny inputs costs several times the work.
+# Both read these when they are imported. A lane still sets its own number of threads.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -27,6 +34,32 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.delenv("EMBSTORE_STORE", raising=False)
     # Programs that a test starts must run this checkout, whichever one is installed.
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent.parent))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def short_garbage_collections():
+    """Otherwise each one, as after every ingest, goes through all the imported libraries."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_pdfs():
+    """Embedding a TrueType font is most of the cost of a figure. test_figures.py leaves it on."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    save = rc_context({"pdf.fonttype": 3})(Figure.savefig)
+    with patch.object(Figure, "savefig", save):
+        yield
+
+
+@pytest.fixture
+def brief_training(monkeypatch):
+    """For a test that runs the MLP and reads none of its scores."""
+    from embstore.probes.estimators import mlp
+
+    monkeypatch.setattr(mlp, "train", partial(mlp.train, max_epochs=1))
 
 
 @pytest.fixture(scope="session")

@@ -143,13 +143,15 @@ def test_memory_follows_the_batch_and_not_the_file(name, monkeypatch):
     store = write_store(Path("store"), tables, wide)
     selection = store.select("made-up", pl.concat([vowels().head(4)] * 500), "token")
     export_to(Path(name), Export(store.select("made-up", vowels().head(1), "token")))  # Imports.
-    peaks = []
-    for _ in range(2):  # Now and then a run takes some megabytes more.
+
+    def is_lean():
         tracemalloc.start()
         export_to(Path(name), Export(selection, batch_bytes=2**20))
-        peaks.append(tracemalloc.get_traced_memory()[1])
+        _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-    assert min(peaks) < Path(name).stat().st_size / 2
+        return peak < Path(name).stat().st_size / 2
+
+    assert is_lean() or is_lean()  # Now and then a run takes some megabytes more.
 
 
 def test_the_pages_examples_run(cli):

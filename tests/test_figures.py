@@ -32,6 +32,11 @@ WINDOWS = ["CC", "word:50%"]
 SETTINGS = {"classifier": "logistic", "settings": {"C": 1}}
 
 
+@pytest.fixture(scope="module")
+def quick_pdfs():
+    """In place of conftest's: here figures are saved as users get them."""
+
+
 def analysed(store, cache, **keys):
     plan = plan_study(store, probe_recipe("ccr-detection", 0, **SETTINGS, **keys), "probe")
     return analyse(run_plan(plan, torch.device("cpu"), cache))
@@ -147,3 +152,5 @@ def test_a_report_opens_with_a_figure_even_if_its_recipe_has_none(analysis, tmp_
     assert report.index("<img") < report.index("<h2>")
     assert len(re.findall("heard (?:its|the) whole utterance", report)) == 1
     assert "best layer" not in report
+    pdf = (tmp_path / "scores_by_layer.pdf").read_bytes()
+    assert b"/FontFile2" in pdf and b"/Type3" not in pdf  # Journals refuse Type 3 fonts.

@@ -34,7 +34,7 @@ def test_the_ccr_finder_agrees_with_the_reference_counts(test_data):
     assert tokens.filter(pl.col("morphology") != "past").height == pytest.approx(524, abs=3)
 
 
-def test_the_demo_leaves_a_store_and_a_figure(cli, tiny_model):
+def test_the_demo_leaves_a_store_and_a_figure(cli, tiny_model, brief_training):
     synthesise_corpus(Path("demo/corpus"), speakers=8, sentences=5)
     assert "synthetic" in cli("demo", "--model", tiny_model()).stdout
     assert embstore.find_tokens(embstore.open("demo/store"), "ccr").height == 80

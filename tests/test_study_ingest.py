@@ -2,23 +2,18 @@
 
 import json
 import shlex
-from functools import partial
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 import embstore
-from embstore.probes.estimators import mlp
 from tests.support.corpora import noise, write_audio
 from tests.support.docs import commands, example
 from tests.support.planted import WORDS, cluster_corpus, write_corpus
 from tests.support.stores import annotate
 
-
-@pytest.fixture(autouse=True)
-def brief_training(monkeypatch):
-    monkeypatch.setattr(mlp, "train", partial(mlp.train, max_epochs=1))
+pytestmark = pytest.mark.usefixtures("brief_training")
 
 
 @pytest.fixture
