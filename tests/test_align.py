@@ -21,11 +21,10 @@ from embstore.ingest.align.dictionary import build_dictionary, listed, read_dict
 from embstore.ingest.align.spelling import words_of
 from embstore.ingest.corpora import read_corpus
 from embstore.ingest.corpora.formats.coraal import without_markup
-from embstore.ingest.corpora.formats.textgrid import write_textgrid
 from embstore.ingest.demo.espeak import Synthesiser
 from embstore.tokens.finders import find
 from tests.support import formats
-from tests.support.corpora import noise, read_textgrid, write_audio
+from tests.support.corpora import noise, read_textgrid, write_audio, write_textgrid
 from tests.support.docs import commands, example
 from tests.support.formats import RATE, WORDS_ONLY, Take, write
 

@@ -3,10 +3,17 @@ import pytest
 
 from embstore import InputError
 from embstore.ingest.corpora import read_corpus
-from embstore.ingest.corpora.formats.textgrid import Interval, Tier, write_textgrid
+from embstore.ingest.corpora.alignment import Interval, Tier
 from embstore.ingest.corpora.sheet_columns import apply_metadata
 from embstore.inputs.sheets import open_sheet, write_csv
-from tests.support.corpora import align, noise, read_textgrid, write_aligned, write_audio
+from tests.support.corpora import (
+    align,
+    noise,
+    read_textgrid,
+    write_aligned,
+    write_audio,
+    write_textgrid,
+)
 
 SHORT_FORM = """File type = "ooTextFile"
 Object class = "TextGrid"

@@ -14,9 +14,15 @@ import embstore
 from embstore import InputError
 from embstore.ingest.corpora import read_corpus
 from embstore.ingest.corpora.alignment import Interval, Tier
-from embstore.ingest.corpora.formats.textgrid import write_textgrid
 from embstore.ingest.corpora.reading import Reading
-from tests.support.corpora import align, noise, read_textgrid, write_aligned, write_audio
+from tests.support.corpora import (
+    align,
+    noise,
+    read_textgrid,
+    write_aligned,
+    write_audio,
+    write_textgrid,
+)
 from tests.support.formats import coraal_transcript, eaf, textgrid, write
 
 HERE = Path("corpus")
@@ -256,6 +262,15 @@ def test_coraals_own_transcripts(test_data):
     assert len(left_out) + utterances.height == len(expected)
     assert {text.lstrip("[/")[0] for _, _, text, _ in left_out} == {"(", "<"}
     assert utterances.filter("interviewee")["speaker"].n_unique() == 3
+
+
+def test_moved_audio_is_never_taken_from_another_speakers_folder():
+    for name in ("ann/1.flac", "ann/2.wav", "bob/1.wav", "bob/3.wav"):
+        write_audio(Path("moved", name), noise(0.1))
+    write(HERE / "wav.scp", "a1 /old/ann/1.wav\na3 /old/ann/3.wav\n")
+    corpus = read(audio=Path("moved"))
+    assert corpus.audio["path"].to_list() == [str(Path("moved/ann/1.flac").absolute())]
+    assert [each.item for each in corpus.failures] == ["a3"]
 
 
 def test_a_malformed_entry_of_a_manifest_costs_itself_alone():

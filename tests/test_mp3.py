@@ -14,11 +14,10 @@ from embstore import InputError
 from embstore.ingest.audio import duration, header, read_span
 from embstore.ingest.corpora import read_corpus
 from embstore.ingest.corpora.alignment import Interval, Tier
-from embstore.ingest.corpora.formats.textgrid import write_textgrid
 from embstore.ingest.corpora.reading import Reading
 from embstore.inputs.tokens import complete_tokens
 from embstore.store.write.writer import open_writer
-from tests.support.corpora import noise, write_audio, write_encoded
+from tests.support.corpora import noise, write_audio, write_encoded, write_textgrid
 
 KINDS = ("lame", "ffmpeg", "no header", "variable, no header", "tagged at the end")
 

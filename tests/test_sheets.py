@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from embstore import InputError
+from embstore.inputs.metadata import as_stored
 from embstore.inputs.sheets import read_sheet, write_csv
 from embstore.inputs.text import assumed_encoding, composed, read_text
 from embstore.inputs.tokens import read_tokens
@@ -206,3 +207,12 @@ def test_times_in_metadata_are_not_passed_over():
 def test_a_header_is_never_taken_for_a_pattern(name):
     with pytest.raises(InputError, match="cannot be called"):
         read_tokens(write(Path("t.csv"), f"utterance,{name}\na,1\n"))
+
+
+def test_metadata_finds_recordings_of_one_stem_by_their_paths():
+    utterances = pl.DataFrame({"recording": ["ann/1", "bob/1", "solo"]})
+    sheet = pl.DataFrame(
+        {"audio": ["C:\\wav\\bob\\1.aac", "ann/1.wav", "wav/solo"], "n": [1, 2, 3]}
+    )
+    stored = as_stored(sheet, utterances)
+    assert stored.select("recording", "n").rows() == [("bob/1", 1), ("ann/1", 2), ("solo", 3)]

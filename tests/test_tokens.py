@@ -196,3 +196,12 @@ def test_a_selection_of_nothing_says_which_values_are_near(finder, options, wher
     found = find_candidates(corpus, finder, options).meeting(where, "outside")
     [reason] = found.dropped
     assert found.tokens.is_empty() and hint in reason
+
+
+def test_a_word_without_length_is_no_token():
+    corpus = annotate([("ann", ["test:T EH1 S T"])])
+    instant = corpus.words.with_columns(end="start", label=pl.lit("a"))
+    corpus.words = pl.concat([instant, corpus.words])
+    found = find_candidates(corpus, "words", {})
+    assert found.tokens.select("word", "phones").rows() == [("test", "T EH1 S T")]
+    assert found.dropped == {"no length": 1}

@@ -9,7 +9,6 @@ import polars as pl
 from embstore.api._keywords import Location, Names, Options, Table
 from embstore.inputs.frames import as_polars
 from embstore.inputs.sheets import Sheet, typed_sheet
-from embstore.inputs.sql import holds
 from embstore.inputs.tokens import parts
 from embstore.schemas.errors import InputError
 from embstore.store.backends.files import folder_of
@@ -94,7 +93,7 @@ def tokens_where(
     found = find_candidates(
         store, tokens, find or {}, corrections, all_speakers, keep_order=keep_order
     )
-    return found.narrowed(found.tokens.filter(holds(found.tokens, where)), "outside --where")
+    return found.meeting(where, "outside --where")
 
 
 def whole_token(source: str | Sheet, tokens: pl.DataFrame) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 VOWELS = frozenset("AA AE AH AO AW AY EH ER EY IH IY OW OY UH UW".split())
 CONSONANTS = frozenset("B CH D DH F G HH JH K L M N NG P R S SH T TH V W Y Z ZH".split())
 PHONES = VOWELS | CONSONANTS
+STOPS = tuple("PTKBDG")
 
 SILENCES = frozenset({"", "sil", "sp", "<sil>", "!sil", "<eps>", "<p:>", "<p>", "{sl}"})
 """Labels of intervals without speech, in lower case. The tables leave such intervals out."""
@@ -21,7 +22,7 @@ UNKNOWN_WORD = "<unk>"
 
 # Sounds that are not yet one ARPAbet phone: what they stand for depends on their neighbours.
 GLOTTAL_STOP, FLAP, BRIEF_SILENCE = "Q", "DX", "EPI"
-CLOSURES = {f"{stop}CL": stop for stop in "PTKBDG"}
+CLOSURES = {f"{stop}CL": stop for stop in STOPS}
 SYLLABICS = {"EM": "M", "EN": "N", "ENG": "NG", "EL": "L"}
 
 

@@ -1,4 +1,4 @@
-"""Work in runs of a bounded size."""
+"""Splitting work into batches of a bounded size."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar

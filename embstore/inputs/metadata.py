@@ -1,15 +1,15 @@
 """A sheet of further columns, by utterance, recording or speaker."""
 
-from pathlib import PureWindowsPath
-
 import polars as pl
 
-from embstore.inputs.names import AUDIO_SUFFIXES, as_known
+from embstore.inputs.names import as_known
 from embstore.inputs.sheets import require_filled
 from embstore.schemas.errors import InputError, counted, listing
 
 PLACE = "The metadata"
 CORAAL_KEYS = {"CORAAL.File": "recording", "CORAAL.Spkr": "speaker"}
+
+_FILE = r"[^/\\]*$"
 
 
 def with_metadata(
@@ -55,8 +55,14 @@ def each_row_once(sheet: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
 
 
 def as_stored(sheet: pl.DataFrame, utterances: pl.DataFrame) -> pl.DataFrame:
-    """With one column to match on, the corpus's own names in it, and each row once."""
-    sheet, key = keyed(_without_paths(sheet))
+    """The sheet with one column to match on, in the corpus's own names, and each row once."""
+    sheet = _with_our_keys(sheet)
+    if "audio" in sheet and "recording" not in sheet and "utterance" not in sheet:
+        require_filled(sheet, "audio", PLACE)
+        names = as_known(sheet["audio"], utterances["recording"])
+        is_known = names.is_in(utterances["recording"].implode())
+        sheet = sheet.with_columns(recording=names.zip_with(is_known, names.str.extract(_FILE, 0)))
+    sheet, key = keyed(sheet.drop("audio", strict=False))  # A store must hold no paths.
     sheet = sheet.with_columns(as_known(sheet[key], utterances[key]))
     return sheet.unique(maintain_order=True)
 
@@ -72,19 +78,6 @@ def keyed(sheet: pl.DataFrame) -> tuple[pl.DataFrame, str]:
         )
     require_filled(sheet, key, PLACE)
     return (sheet.drop("recording", strict=False) if key == "utterance" else sheet), key
-
-
-def _without_paths(sheet: pl.DataFrame) -> pl.DataFrame:
-    """The sheet with recording names in place of an `audio` column, which a store must not hold."""
-    sheet = _with_our_keys(sheet)  # By these, the rows of a speaker who withdraws are found.
-    if "audio" in sheet and "recording" not in sheet and "utterance" not in sheet:
-        require_filled(sheet, "audio", PLACE)
-        paths = (PureWindowsPath(cell) for cell in sheet["audio"])
-        stems = [
-            path.stem if path.suffix.lower() in AUDIO_SUFFIXES else path.name for path in paths
-        ]
-        sheet = sheet.with_columns(recording=pl.Series(stems))
-    return sheet.drop("audio", strict=False)
 
 
 def _with_our_keys(sheet: pl.DataFrame) -> pl.DataFrame:

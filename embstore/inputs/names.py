@@ -1,6 +1,5 @@
 """When two spellings are one name."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection
 
@@ -14,9 +13,7 @@ AUDIO_SUFFIXES = VIDEO_SUFFIXES.union(
     ".aac .aif .aifc .aiff .caf .flac .m4a .mp3 .oga .ogg .opus .sph .wav .wma".split()
 )
 
-_EXTENSION = re.compile(
-    r"(?i)\.(aif[cf]?|flac|m4a|mkv|mov|mp[34]|og[ag]|opus|sph|wave?|webm|textgrid|eaf)$"
-)
+_SUFFIXES = AUDIO_SUFFIXES | {".wave", ".textgrid", ".eaf"}
 
 
 def as_known(cells: pl.Series, known: pl.Series) -> pl.Series:
@@ -29,9 +26,9 @@ def as_known(cells: pl.Series, known: pl.Series) -> pl.Series:
     meant = {}
     for cell in strangers:
         path = composed(cell).replace("\\", "/")
-        tails = [path]
-        if _EXTENSION.search(path):  # Without one, bob/sa1 is a name, and not ann's sa1.
-            steps = _EXTENSION.sub("", path).split("/")
+        tails, (stem, dot, suffix) = [path], path.rpartition(".")
+        if dot + suffix.lower() in _SUFFIXES:  # Without one, bob/sa1 is a name, and not ann's sa1.
+            steps = stem.split("/")
             tails += ("/".join(steps[depth:]) for depth in range(len(steps)))
         meant[cell] = next((names[tail] for tail in tails if tail in names), cell)
     return cells.replace(meant)

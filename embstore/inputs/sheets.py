@@ -71,12 +71,12 @@ class Sheet:
         )
 
     def require_filled(self, *names: str) -> None:
-        """Of those of our names that the sheet has."""
+        """Refuse empty cells in those of these columns that the sheet has."""
         for header in filter(None, map(self.header, names)):
             require_filled(self.column(header, as_text=True).to_frame(), header, self.place)
 
     def refuse_corrections(self) -> None:
-        """For a sheet of no tokens, which nothing corrects."""
+        """Only tokens take corrections, so in any other sheet such a column would be ignored."""
         corrections = {f"corrected{key(each)}" for each in self.cells.columns}
         for header in self.cells.columns:
             if key(header) in corrections and len(values := self.column(header).drop_nulls()):
@@ -201,7 +201,7 @@ def flattened(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def beside(ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame:
-    """A user's column that has a name of ours gets `own_`."""
+    """Both tables' columns. One of the user's that has a name of ours gets `own_` before it."""
     columns = {each.name: each for each in ours}
     for column in theirs:
         name = column.name

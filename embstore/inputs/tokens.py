@@ -49,6 +49,11 @@ def parts(tokens: pl.DataFrame) -> list[str]:
     return [*(part for part in named if f"{part}_end" in tokens.columns), "utterance"]
 
 
+def time_columns(tokens: pl.DataFrame) -> list[str]:
+    """The start and the end of each of the tokens' own parts."""
+    return [f"{part}_{edge}" for part in parts(tokens)[:-1] for edge in ("start", "end")]
+
+
 def require_part(tokens: pl.DataFrame, part: str) -> None:
     if part not in parts(tokens):
         raise InputError(
@@ -67,7 +72,7 @@ def complete_tokens(
         if lone := {"token_start", "token_end"} & set(tokens.columns):
             raise InputError(f"{_PLACE} has {lone.pop()} beside start and end. Rename it.")
         tokens = tokens.rename({"start": "token_start", "end": "token_end"})
-    times = [f"{part}_{edge}" for part in parts(tokens)[:-1] for edge in ("start", "end")]
+    times = time_columns(tokens)
     names = [name for name in ("utterance", "recording", "speaker") if name in tokens.columns]
     tokens = tokens.with_columns(
         *(seconds(tokens[name], _PLACE) for name in times),
@@ -80,13 +85,7 @@ def complete_tokens(
     require_columns(tokens, ["utterance"], _PLACE)
     require_filled(tokens, "utterance", _PLACE)
 
-    unknown = tokens.filter(~among("utterance", utterances["utterance"]))["utterance"]
-    if len(unknown):
-        raise InputError(
-            f"{_PLACE} names utterances that the store does not have: "
-            f"{listing(unknown.unique(maintain_order=True))}. "
-            f"The store's are named like {listing(utterances['utterance'].head(2))}."
-        )
+    _require_stored(tokens["utterance"], utterances)
     if "speaker" not in names:
         speakers = utterances.select("utterance", "speaker")
         tokens = tokens.join(speakers, on="utterance", how="left", maintain_order="left")
@@ -116,6 +115,15 @@ def reject_rows(tokens: pl.DataFrame, wrong: pl.Series, cause: str, remedy: str)
         ids = tokens.get_column("token", default=None)
         named = (f"row {row + 1}" + ("" if ids is None else f" ({ids[row]})") for row in rows)
         raise InputError(f"{cause} for {counted(len(rows), 'token')}: {listing(named)}. {remedy}")
+
+
+def _require_stored(names: pl.Series, utterances: pl.DataFrame) -> None:
+    stored = utterances[names.name]
+    if len(unknown := names.filter(~names.is_in(stored.implode())).unique(maintain_order=True)):
+        raise InputError(
+            f"{_PLACE} names {names.name}s that the store does not have: {listing(unknown)}. "
+            f"The store's are named like {listing(stored.head(2).unique(maintain_order=True))}."
+        )
 
 
 def _on_praats_clock(
@@ -148,12 +156,7 @@ def _on_praats_clock(
 
 def _utterance_of(tokens: pl.DataFrame, utterances: pl.DataFrame, times: list[str]) -> pl.Series:
     """A token's own excerpt, and never another's, or else the utterance that encloses it."""
-    if len(unknown := tokens.filter(~among("recording", utterances["recording"]))["recording"]):
-        raise InputError(
-            f"{_PLACE} names recordings that the store does not have: "
-            f"{listing(unknown.unique(maintain_order=True))}. "
-            f"The store's are named like {listing(utterances['recording'].head(2).unique())}."
-        )
+    _require_stored(tokens["recording"], utterances)
     spans = tokens.select(
         "recording",
         own=excerpt(times)["utterance"],

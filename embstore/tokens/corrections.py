@@ -10,7 +10,7 @@ import polars as pl
 from embstore.inputs.cells import seconds
 from embstore.inputs.headers import key, words
 from embstore.inputs.sheets import Sheet, require_columns, require_unique
-from embstore.inputs.tokens import ROUNDING_SECONDS, parts
+from embstore.inputs.tokens import ROUNDING_SECONDS, time_columns
 from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.tables import among
 from embstore.tokens.found import Found
@@ -95,7 +95,7 @@ def _coded_label(sheet: Sheet) -> str | None:
 
 
 def _with_coding(found: Found, sheet: Sheet, label: str) -> Found:
-    """Only the tokens that it has, so that none keeps the aligner's label."""
+    """Take a coding's labels. Tokens that it lacks go, so that none keeps the aligner's."""
     dtype = found.tokens.schema.get(label)
     coding = pl.DataFrame(
         [
@@ -109,7 +109,8 @@ def _with_coding(found: Found, sheet: Sheet, label: str) -> Found:
     tokens = tokens.join(coding, on="token", maintain_order="left")
     if tokens.is_empty():
         raise InputError(f"{sheet.place} is a coding of other tokens than the finder gives.")
-    caveat = " ".join([found.caveat * (not dtype), _coding_caveat(tokens, label, sheet)]).strip()
+    earlier = "" if dtype else found.caveat  # It is about the label that the coding replaces.
+    caveat = f"{earlier} {_coding_caveat(tokens, label, sheet)}".strip()
     return replace(found.narrowed(tokens, f"not in {sheet.place}"), coded=label, caveat=caveat)
 
 
@@ -173,7 +174,7 @@ def _looks_corrected(header: str, columns: dict[str, str], own: bool) -> bool:
 
 
 def _corrections(sheet: Sheet, targets: dict[str, str], tokens: pl.DataFrame) -> list[pl.Series]:
-    times = _times(tokens)
+    times = time_columns(tokens)
     dtypes = {**tokens.schema, EXCLUDE: pl.Boolean()}
     return [
         seconds(sheet.column(header), sheet.place).alias(name)
@@ -185,8 +186,7 @@ def _corrections(sheet: Sheet, targets: dict[str, str], tokens: pl.DataFrame) ->
 
 def _refuse_overwritten(sheet: Sheet, heard: pl.DataFrame, tokens: pl.DataFrame) -> None:
     """A label or a time that was changed where it stands would be lost."""
-    times = _times(tokens)
-    for name in dict.fromkeys([*heard.columns[1:], *times]):
+    for name in dict.fromkeys([*heard.columns[1:], *time_columns(tokens)]):
         if name == EXCLUDE or name not in sheet.cells or name not in tokens:
             continue
         (written,) = _corrections(sheet, {name: name}, tokens)
@@ -203,10 +203,6 @@ def _refuse_overwritten(sheet: Sheet, heard: pl.DataFrame, tokens: pl.DataFrame)
                 f"{counted(len(lost), 'token')}: {listing(lost)}. Write a correction under "
                 f"{PREFIX}{name}, or delete the column {name}."
             )
-
-
-def _times(tokens: pl.DataFrame) -> list[str]:
-    return [f"{part}_{edge}" for part in parts(tokens) for edge in ("start", "end")]
 
 
 def _typed_as(sheet: Sheet, header: str, dtype: pl.DataType) -> pl.Series:

@@ -5,8 +5,9 @@ import numpy as np
 import soundfile
 
 from embstore.ingest.corpora.alignment import Interval, Tier
-from embstore.ingest.corpora.formats.textgrid import parse_textgrid, write_textgrid
+from embstore.ingest.corpora.formats.textgrid import parse_textgrid
 from embstore.ingest.corpora.records import AnnotationFile
+from embstore.inputs.textgrids import format_textgrid
 
 
 def noise(seconds, seed=0, rate=16_000):
@@ -57,6 +58,10 @@ def align(words, start=0.1, phone_seconds=0.06):
         if word:
             tiers["words"].append((began, time, word))
     return tiers
+
+
+def write_textgrid(path, tiers, duration):
+    path.write_bytes(format_textgrid([(each.name, each.intervals) for each in tiers], duration))
 
 
 def read_textgrid(path):

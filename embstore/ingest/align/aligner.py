@@ -16,11 +16,10 @@ from embstore.ingest import audio
 from embstore.ingest.align import sphinx
 from embstore.ingest.align.prepare import Line, Prepared, by_tier, prepare
 from embstore.ingest.align.sphinx import Passage, Result, Span, Word
-from embstore.ingest.corpora.alignment import Interval, Tier
 from embstore.ingest.corpora.corpus import Corpus, Failure
-from embstore.ingest.corpora.formats.textgrid import format_textgrid
 from embstore.ingest.fingerprints import digest, stamp
 from embstore.ingest.runs import packed
+from embstore.inputs.textgrids import Interval, format_textgrid
 from embstore.schemas.errors import EmbstoreError
 from embstore.schemas.grid import SAMPLE_RATE
 
@@ -112,9 +111,9 @@ def _textgrid(lines: list[Line], results: Mapping[str, Result]) -> bytes:
             label = "(no words)" if text in SILENCES else text
             named["words"] += _in_seconds(results[line.utterance].words, line)
             named["phones"] += _in_seconds(results[line.utterance].phones, line)
-            named["utterances"].append(Interval(line.start, line.end, label))
+            named["utterances"].append((line.start, line.end, label))
         prefix = f"{speaker} - " if len(speakers) > 1 else ""
-        tiers += [Tier(prefix + kind, intervals) for kind, intervals in named.items()]
+        tiers += [(prefix + kind, intervals) for kind, intervals in named.items()]
     return format_textgrid(tiers, audio.duration(Path(lines[0].path)))
 
 
@@ -122,6 +121,6 @@ def _in_seconds(spans: Sequence[Span], line: Line) -> list[Interval]:
     """A bound that is the utterance's gets exactly its time, so that Praat moves them together."""
     edges = {line.first: line.start, line.stop: line.end}
     return [
-        Interval(edges.get(first, first / SAMPLE_RATE), edges.get(stop, stop / SAMPLE_RATE), label)
+        (edges.get(first, first / SAMPLE_RATE), edges.get(stop, stop / SAMPLE_RATE), label)
         for first, stop, label in spans
     ]

@@ -9,10 +9,9 @@ import soundfile
 from embstore.ingest import audio
 from embstore.ingest.align.dictionary import format_dictionary
 from embstore.ingest.align.prepare import by_tier, prepare
-from embstore.ingest.corpora.alignment import Interval, Tier
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.ingest.corpora.formats.aligned import MFA_INPUT
-from embstore.ingest.corpora.formats.textgrid import format_textgrid
+from embstore.inputs.textgrids import format_textgrid
 from embstore.schemas.grid import SAMPLE_RATE
 
 ALIGNER = "Montreal Forced Aligner"
@@ -31,7 +30,7 @@ def prepare_mfa(
         for file, lines in prepared.files.items():
             name, sound = f"{MFA_INPUT}/{file}", Path(lines[0].path)
             tiers = [
-                Tier(tier, [Interval(each.start, each.end, " ".join(each.words)) for each in own])
+                (tier, [(each.start, each.end, " ".join(each.words)) for each in own])
                 for tier, own in by_tier(lines).items()
             ]
             output.write(name, format_textgrid(tiers, audio.duration(sound)))

@@ -30,11 +30,12 @@ from embstore.store.read.reader import Store
 
 @dataclass(frozen=True)
 class Past:
-    """What the store has. All that belongs to the corpus's earlier selves has its `id`."""
+    """What the store has. Rows of the stored corpora that this one replaces have its `id`."""
 
     store: Store
     id: str
     held: pl.DataFrame
+    """A row for each stored utterance, with its speaker and its audio."""
     withdrawn: pl.DataFrame
     sheets: list[pl.DataFrame]
 
@@ -115,7 +116,7 @@ def admit(
 def _with_sources(
     corpus: Corpus, found: Found, request: Request, past: Past, files: Fingerprints
 ) -> tuple[Corpus, pl.DataFrame]:
-    """Cut down to its excerpts, which are the second result."""
+    """The corpus with its audio identified and long recordings cut down, and the excerpts."""
     store, mine = past.store, past.mine
     fingerprints = with_trails(files.of(corpus.audio["path"]), found.top)
     guess = pl.when("speaker_from_folder").then(pl.lit("folders")).otherwise(pl.lit("files"))

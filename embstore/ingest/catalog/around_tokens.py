@@ -11,7 +11,7 @@ from embstore.ingest.corpora.formats.rows import PHONE_SECONDS
 from embstore.inputs.cells import seconds
 from embstore.inputs.excerpts import excerpt, is_excerpt
 from embstore.inputs.names import as_known
-from embstore.inputs.tokens import parts
+from embstore.inputs.tokens import parts, time_columns
 from embstore.schemas.errors import InputError
 from embstore.schemas.tables import EXCERPTS, among
 from embstore.store.read.reader import Store
@@ -102,7 +102,7 @@ def _clipped(edge: str) -> pl.Expr:
 
 def _wanted(sheet: pl.DataFrame, cuts: pl.DataFrame) -> pl.DataFrame:
     """The tokens' excerpts. Those in a stretch that format 1 encoded go on using it."""
-    names = [f"{part}_{edge}" for part in parts(sheet)[:-1] for edge in ("start", "end")]
+    names = time_columns(sheet)
     if "token" not in parts(sheet):
         names += [name for name in ("start", "end") if name in sheet]
     if not names:

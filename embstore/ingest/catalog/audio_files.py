@@ -1,7 +1,7 @@
 """The audio files of a corpus: their content, and their places below it as digests."""
 
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from pathlib import Path
 
@@ -29,10 +29,12 @@ class Fingerprints:
         self._of_one = cache(self._read)
 
     def of(self, paths: Iterable[object], *, if_readable: bool = False) -> pl.DataFrame:
+        """Each file's `path`, the digest of its place (`file`), its `stamp` and its `content`."""
+
         def of_some(some: list[str]) -> list[tuple[str, ...]]:
             rows = []
             for path in some:
-                with suppress(*[InputError] * if_readable):
+                with suppress(InputError) if if_readable else nullcontext():
                     rows.append(self._of_one(path))
             return rows
 
@@ -47,7 +49,10 @@ class Fingerprints:
 
 
 def with_trails(files: pl.DataFrame, top: Path) -> pl.DataFrame:
-    """Digests, since the names of folders and files can be those that a sheet replaces."""
+    """Add each file's `trail`: a digest for every step of its path below `top`.
+
+    The store keeps no names of folders or files, which may be those that a sheet makes anonymous.
+    """
 
     @cache
     def trail(item: str) -> list[str]:
@@ -58,7 +63,7 @@ def with_trails(files: pl.DataFrame, top: Path) -> pl.DataFrame:
 
 
 def item() -> pl.Expr:
-    """Stands for a file's path below its corpus."""
+    """The last step of a `trail`, which is the digest of the file's path below its corpus."""
     return pl.col("trail").str.extract("[^/]+$", 0).alias("item")
 
 

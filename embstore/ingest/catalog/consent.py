@@ -13,7 +13,7 @@ from embstore.store.format.withdrawn import barred_in, is_withdrawn, speaker_dig
 def still_withdrawn(
     withdrawn: pl.DataFrame, readmit: Sequence[str], ours: pl.DataFrame, held: pl.DataFrame
 ) -> pl.DataFrame:
-    """A readmission counts for this corpus, and leaves a namesake's audio barred."""
+    """Those who stay barred. A readmission is for this corpus, and not another's namesake."""
     for name in readmit:
         # As `remove` took it, the name may begin with that of its corpus.
         forms = (name, name.partition("/")[2])
@@ -28,7 +28,7 @@ def still_withdrawn(
 
 
 def by_audio(ours: pl.DataFrame, withdrawn: pl.DataFrame, held: pl.DataFrame) -> pl.Series:
-    """Which of these rows are their speech, under any name and within any bounds."""
+    """Which rows are audio of a speaker who withdrew, under any name and within any bounds."""
     keys = withdrawn.drop_nulls("audio").select("audio")
     if keys.is_empty():
         return pl.repeat(False, ours.height, eager=True)
@@ -54,7 +54,7 @@ def by_audio(ours: pl.DataFrame, withdrawn: pl.DataFrame, held: pl.DataFrame) ->
 
 
 def by_alias(ours: pl.DataFrame, is_theirs: pl.Series, held: pl.DataFrame) -> pl.Series:
-    """All that is said under a new name, if half of it is known to be theirs."""
+    """The rows of a new name, if at least half of them are audio of a speaker who withdrew."""
     marked = ours.with_columns(_theirs=is_theirs)
     mostly = pl.col("_theirs").mean().over("speaker") >= 0.5
     return marked.select(mostly & ~among("speaker", held["speaker"])).to_series()

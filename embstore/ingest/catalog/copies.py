@@ -10,7 +10,7 @@ from embstore.schemas.errors import listing
 
 
 def find_copies(ours: pl.DataFrame, others: pl.DataFrame, top: Path) -> list[Failure]:
-    """`others` are the holdings of other corpora.
+    """The files whose audio is also another speaker's, here or in `others`, the other corpora.
 
     Two copies of a conversation may each be annotated for one of its speakers.
     """

@@ -66,7 +66,7 @@ class Found:
 
 
 def find_corpus(store: Store, path: Path, request: Request, files: Fingerprints) -> Found:
-    """By its place if the store knows that, and else by its recordings."""
+    """Read the corpus, and tell which stored one it is: by its place, or else by its audio."""
     path, corpora = absolute(path), known_corpora(store)
     places = {each.place: each for each in corpora}
     for outer in reversed(path.parents):
@@ -132,16 +132,15 @@ def _reading(root: Path, earlier: list[CorpusEntry], request: Request) -> Readin
 
 
 def _as_subset(path: Path, root: Path, entry: CorpusEntry, request: Request) -> Found | None:
-    """The whole is read, since names and speakers depend on all of it."""
+    """Take `path` as a part of `root`. The whole is read, since names and speakers depend on it."""
     if _layout(path) != "folder":
         return None
     before = entry.options.get(_layout(root))
     now = as_options(_reading(root, [entry], request), root)
-    if before is not None and now.get("audio") != before.get("audio", None):
+    if before is not None and now.get("audio") != before.get("audio"):
         return None
-    if before is not None and before != now | {
-        name: None for name in before if before[name] is None
-    }:
+    not_kept = {name: None for name, value in (before or {}).items() if value is None}
+    if before is not None and before != now | not_kept:
         raise InputError(
             f"{path.name} is a part of the corpus {root}, which is read in one way throughout: "
             f"{command_line(before) or 'without options'}. To change that, ingest {root}."
@@ -176,7 +175,7 @@ def _recordings(store: Store, key: str) -> pl.DataFrame:
 def _alike(
     ours: pl.DataFrame, stored: pl.DataFrame, corpora: list[CorpusEntry]
 ) -> list[CorpusEntry]:
-    """Those that share most of their audio or of ours, or half of it under the same paths."""
+    """The corpora that share most of their audio or of ours, or half of it under the same paths."""
     count = ours["content"].n_unique()
     placed = pl.concat_str("content", "item")
     in_place = among(pl.concat_str("content", item()), ours.select(placed).to_series())
@@ -218,7 +217,7 @@ def _sounds(path: Path, corpora: list[CorpusEntry], request: Request) -> Iterato
 
 
 def _layout(root: Path) -> str:
-    """Options that suit a corpus do not suit its alignment, or a table of its recordings."""
+    """What options are remembered under: a folder's do not suit its alignment, or a table."""
     if root.name == ALIGNMENT_INDEX or (root / ALIGNMENT_INDEX).is_file():
         return "aligned"
     return "table" if root.suffix.lower() in SHEET_SUFFIXES and root.is_file() else "folder"

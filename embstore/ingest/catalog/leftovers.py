@@ -10,7 +10,7 @@ from embstore.store.maintain.holdings import current_rows, sheet_key
 def renamed(
     left: pl.DataFrame, before: pl.DataFrame, ours: pl.DataFrame, sheet: pl.DataFrame | None
 ) -> pl.DataFrame:
-    """`left` with the names that its speakers' other utterances have taken since `before`."""
+    """Rename the speakers of the rows `left` in the store as their other utterances were."""
     if left.is_empty():
         return left
     now = ours.select("audio", "content", now="speaker", origin="speaker_origin")

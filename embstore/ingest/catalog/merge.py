@@ -22,7 +22,7 @@ def merge(
     *,
     prune: bool,
 ) -> tuple[pl.DataFrame, list[str]]:
-    """The holdings that ours do not supersede, less those that `prune` finds gone, and notes."""
+    """The rows of `held` that stay beside `ours`, which were just read, and notes on them."""
     if held.is_empty():
         return held, []
     is_mine = pl.col("corpus") == ours["corpus"][0]

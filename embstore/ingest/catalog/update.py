@@ -98,7 +98,7 @@ def corpus_update(store: Store, path: Path, request: Request) -> CorpusUpdate:
     is_named = ours["path"].is_in((ours["path"] if in_subset is None else in_subset).implode())
     failures, earlier = _failures(found, past, admitted, in_subset, tables["sources"], as_ours)
     notes = corpus.notes + speaker_notes(corpus) + on_the_rest
-    notes += _company(found, tables, entry, foreign.height)
+    notes += _notes_on_others(found, tables, entry, foreign.height)
     return CorpusUpdate(
         utterances.filter(is_named),
         readable.filter(is_named),
@@ -132,7 +132,7 @@ def _entry(found: Found, request: Request, others: list[CorpusEntry]) -> CorpusE
 def _annotations(
     past: Past, admitted: Admitted, foreign: pl.DataFrame, left: pl.DataFrame
 ) -> dict[str, pl.DataFrame]:
-    """In the order: other corpora, what is left over of this one, and what it gives."""
+    """Utterances, words and phones: of other corpora, left over from this one, and just read."""
     store, corpus = past.store, admitted.corpus
     tables = {"utterances": corpus.utterances, "words": corpus.words, "phones": corpus.phones}
     if foreign.is_empty() and left.is_empty():
@@ -188,7 +188,7 @@ def _failures(
     sources: pl.DataFrame,
     as_ours: pl.Expr,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Those of what the user named, and the others that still hold."""
+    """The failures in the folder that the user named, and the others that still hold."""
     failures = admitted.corpus.failures
     ours = pl.DataFrame(
         [(past.id, each.item, None, each.cause) for each in failures], FAILURES, orient="row"
@@ -209,7 +209,7 @@ def _failures(
     return ours.filter(is_named), pl.concat([earlier, ours.filter(~is_named)])
 
 
-def _company(
+def _notes_on_others(
     found: Found, tables: dict[str, pl.DataFrame], entry: CorpusEntry, foreign: int
 ) -> list[str]:
     """What the user should know about the rest of the corpus and of the store."""

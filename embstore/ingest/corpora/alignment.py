@@ -101,7 +101,7 @@ class Speech:
         *,
         may_overlap: bool = False,
     ) -> None:
-        """Fill `words`, `phones` or `lines` with those of the intervals that are sound speech."""
+        """Fill `words`, `phones` or `lines` with the intervals of speech whose times are valid."""
         passed, faults = sifted(spoken(intervals, kind), seconds, place, may_overlap=may_overlap)
         setattr(self, kind, passed)
         self.faults += faults
@@ -127,7 +127,7 @@ def spoken(intervals: Iterable[Interval], kind: str) -> list[Interval]:
 def checked(
     intervals: Iterable[Interval], seconds: float, place: str, *, may_overlap: bool = False
 ) -> list[Interval]:
-    """The intervals of one utterance, which must all be sound."""
+    """The intervals of one utterance, which must all have valid times."""
     passed, faults = sifted(intervals, seconds, place, may_overlap=may_overlap)
     if faults:
         raise InputError(faults[0].cause)

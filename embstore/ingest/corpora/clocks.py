@@ -11,7 +11,7 @@ from embstore.ingest.corpora.alignment import Recording
 from embstore.ingest.corpora.corpus import Corpus, own_channel
 from embstore.ingest.corpora.reading import Reading
 from embstore.schemas.errors import InputError, counted, listing
-from embstore.schemas.tables import MP3_CLOCKS, MP3_SHIFT, among
+from embstore.schemas.tables import MP3_SHIFT, among
 
 _SAME_SECONDS = 0.001
 _ROUNDED_SECONDS = 0.0051  # Some aligners write hundredths.
@@ -27,7 +27,7 @@ class _Move(NamedTuple):
 
 
 def with_sound(corpus: Corpus, reading: Reading) -> Corpus:
-    """The step that follows every reader."""
+    """Add sample rates, apply --channel, and move the times of MP3 files to Praat's clock."""
     if "sample_rate" not in corpus.utterances:
         rates = {path: each.rate for path, each in corpus.recordings.items()}
         corpus = corpus.with_columns(sample_rate=corpus.by_path(rates, pl.Int64))
@@ -47,8 +47,6 @@ def _on_channel(corpus: Corpus, channel: int) -> Corpus:
 
 def _on_praats_clock(corpus: Corpus, told: str | None) -> Corpus:
     """Move the times that were made on another reading of an MP3 file."""
-    if told not in (None, *MP3_CLOCKS):
-        raise InputError(f'There is no MP3 clock "{told}". Choose {" or ".join(MP3_CLOCKS)}.')
     mp3s = {path: (each, each.mp3) for path, each in corpus.recordings.items() if each.mp3}
     if not mp3s:
         return corpus

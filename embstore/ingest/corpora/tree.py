@@ -3,8 +3,8 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from functools import cached_property
-from pathlib import Path, PureWindowsPath
+from functools import cache, cached_property
+from pathlib import Path
 
 from embstore.ingest.corpora.corpus import Failure
 from embstore.ingest.corpora.naming import stem
@@ -16,6 +16,9 @@ from embstore.schemas.errors import InputError, listing
 ALIGNMENT_INDEX = "alignment.parquet"
 """Marks a folder that `embstore align` wrote."""
 
+_Parts = tuple[str, ...]
+"""Those of a folder's path, which are much faster to compare than paths."""
+
 
 class Tree:
     """What lies under a folder, or beside a single file, and under the `--audio` folder."""
@@ -25,6 +28,7 @@ class Tree:
         self.folder = self.root if self.root.is_dir() else self.root.parent
         self.audio_root = audio_root and absolute(audio_root)
         self.failures: list[Failure] = []
+        self._by_stem = cache(self._sounds_by_stem)
 
     @cached_property
     def files(self) -> list[Path]:
@@ -55,7 +59,7 @@ class Tree:
         """The audio that a manifest in this folder names: under `--audio`, or from it upwards."""
         path = Path(written.replace("\\", "/"))
         if self.audio_root:
-            namesakes = self._by_stem.get(stem(PureWindowsPath(written)), [])
+            namesakes = self._namesakes(path)
             same_type = [each for each in namesakes if each.suffix == path.suffix]
             if len(nearest := _nearest(path, same_type or namesakes)) == 1:
                 return nearest[0]
@@ -69,14 +73,10 @@ class Tree:
         """The audio beside the file, or else its namesake in a tree of the same shape."""
         if (beside := self._by_folder.get(annotation.parts[:-1])) is not None:
             return next(iter(beside.get(stem(annotation), ())), None)
-        namesakes = self._by_stem.get(stem(annotation), [])
-        scope = self._scope(annotation.parent)  # AAA/textgrid/1 is never BBB/wav/1.
-        namesakes = [each for each in namesakes if each.parts[: len(scope)] == scope]
-        if (
-            name := composed(annotation.parent.name)
-        ) in self._sound_folder_names:  # ann/sa1 is never bob/sa1.
-            namesakes = [each for each in namesakes if composed(each.parent.name) == name]
-        nearest = _nearest(annotation, namesakes)
+        scope = annotation.parts[:-1]  # AAA/textgrid/1 is never BBB/wav/1.
+        while scope and scope not in self._folders_below:
+            scope = scope[:-1]
+        nearest = _nearest(annotation, self._namesakes(annotation, scope))
         if len({each.parent for each in nearest}) > 1:
             raise InputError(
                 f"{annotation.name} could belong to {listing(map(self.item, nearest))}. "
@@ -92,7 +92,7 @@ class Tree:
 
     def names_a_sound(self, path: Path) -> bool:
         """Also with more suffixes, as in a.en.txt."""
-        return any(name in self._by_stem for name in (stem(path), stem(Path(path.stem))))
+        return any(name in self._by_stem((), None) for name in (stem(path), stem(Path(path.stem))))
 
     def outermost(self, files: Collection[Path]) -> list[Path]:
         """Those of the files that are nearest to the top, which must share a folder."""
@@ -104,35 +104,40 @@ class Tree:
             )
         return top
 
-    @cached_property
-    def _by_stem(self) -> dict[str, list[Path]]:
-        namesakes = defaultdict(list)
-        for path in self.sounds:
-            namesakes[stem(path)].append(path)
-        return namesakes
+    def _namesakes(self, path: Path, scope: _Parts = ()) -> list[Path]:
+        """The sounds of this file's name below `scope`. ann/sa1 is never bob/sa1."""
+        name = composed(path.parent.name)
+        return self._by_stem(scope, name if name in self._folder_names else None).get(
+            stem(path), []
+        )
+
+    def _sounds_by_stem(self, scope: _Parts, folder_name: str | None) -> dict[str, list[Path]]:
+        sounds = defaultdict(list)
+        for folder in self._folders_below.get(scope, ()):
+            if folder_name in (None, composed(folder[-1])):
+                for name, paths in self._by_folder[folder].items():
+                    sounds[name] += paths
+        return sounds
 
     @cached_property
-    def _by_folder(self) -> dict[tuple[str, ...], dict[str, list[Path]]]:
-        """By the parts of the folder's path, which are much faster to compare than paths."""
-        folders: dict[tuple[str, ...], dict[str, list[Path]]] = defaultdict(dict)
+    def _by_folder(self) -> dict[_Parts, dict[str, list[Path]]]:
+        folders: dict[_Parts, dict[str, list[Path]]] = defaultdict(dict)
         for path in self.sounds:
             folders[path.parts[:-1]].setdefault(stem(path), []).append(path)
         return folders
 
     @cached_property
-    def _sound_folder_names(self) -> set[str]:
-        return {composed(parts[-1]) for parts in self._by_folder}
+    def _folder_names(self) -> set[str]:
+        return {composed(folder[-1]) for folder in self._by_folder}
 
     @cached_property
-    def _sound_ancestors(self) -> set[tuple[str, ...]]:
-        return {parts[: depth + 1] for parts in self._by_folder for depth in range(len(parts))}
-
-    def _scope(self, folder: Path) -> tuple[str, ...]:
-        """The parts of the nearest folder, from this one upwards, that has audio below it."""
-        parts = folder.parts
-        while parts and parts not in self._sound_ancestors:
-            parts = parts[:-1]
-        return parts
+    def _folders_below(self) -> dict[_Parts, list[_Parts]]:
+        """The folders that have audio, by each folder on the way to them."""
+        below = defaultdict(list)
+        for folder in self._by_folder:
+            for depth in range(len(folder) + 1):
+                below[folder[:depth]].append(folder)
+        return below
 
     def _walk(self, top: Path) -> Iterator[Path]:
         """Every file that is not hidden, in order. Linked folders are followed, each once."""

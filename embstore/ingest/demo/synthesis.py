@@ -8,9 +8,8 @@ from tempfile import TemporaryDirectory
 import soundfile
 
 from embstore.english.lexicon import pronunciations
-from embstore.ingest.corpora.alignment import Interval, Tier
-from embstore.ingest.corpora.formats.textgrid import write_textgrid
 from embstore.ingest.demo.espeak import Synthesiser
+from embstore.inputs.textgrids import format_textgrid
 from embstore.schemas.errors import EmbstoreError
 from embstore.store.outputs import DRAFT, Receipts, files_under
 
@@ -58,11 +57,13 @@ def _record(synthesiser: Synthesiser, words: list[tuple[str, Sequence[str]]], st
     labels = [phone for _, phones in words for phone in phones]
     if len(times) != len(labels):
         raise EmbstoreError(f"This version of eSpeak NG changed the phones of {' '.join(labels)}.")
-    phone_tier = [Interval(*span, label) for span, label in zip(times, labels, strict=True)]
+    phone_tier = [(start, end, label) for (start, end), label in zip(times, labels, strict=True)]
     word_tier, first = [], 0
     for word, phones in words:
-        word_tier.append(Interval(times[first][0], times[first + len(phones) - 1][1], word))
+        word_tier.append((times[first][0], times[first + len(phones) - 1][1], word))
         first += len(phones)
     soundfile.write(stem.with_suffix(".wav"), wave, synthesiser.rate)
-    tiers = [Tier("words", word_tier), Tier("phones", phone_tier)]
-    write_textgrid(stem.with_suffix(".TextGrid"), tiers, len(wave) / synthesiser.rate)
+    grid = format_textgrid(
+        [("words", word_tier), ("phones", phone_tier)], len(wave) / synthesiser.rate
+    )
+    stem.with_suffix(".TextGrid").write_bytes(grid)

@@ -14,7 +14,11 @@ def find_tokens(annotations: Annotations, *, pattern: str = ".*") -> Found:
     """Words whose label, in lower case, fits `pattern`."""
     words = annotations.words.with_columns(pl.col("label").str.to_lowercase())
     chosen = with_neighbours(words, "words").filter(matches("label", pattern))
-    tokens = as_tokens(chosen, annotations.utterances, "word")
+    # A recogniser may give a word no length. It would have the id of the word after it.
+    found = Found(chosen, unmatched(words["label"].alias("word"), pattern)).without(
+        pl.col("end") <= pl.col("start"), "no length"
+    )
+    tokens = as_tokens(found.tokens, annotations.utterances, "word")
     spans = tokens.select("token", "utterance", "word_start", "word_end")
     said = (
         phones_of_words(annotations.phones.sort("utterance", "start"), spans)
@@ -23,6 +27,6 @@ def find_tokens(annotations: Annotations, *, pattern: str = ".*") -> Found:
     )
     return Found(
         tokens.join(said, on="token", how="left", maintain_order="left"),
-        unmatched(words["label"].alias("word"), pattern),
+        found.dropped,
         description=f'Tokens were the words that match "{pattern}".',
     )

@@ -23,6 +23,7 @@ from embstore.ingest.corpora.corpus import (
     open_recording,
     own_channel,
 )
+from embstore.ingest.corpora.overlap import mark_overlaps_of_faulty
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.records import Line, read_lines
 from embstore.ingest.corpora.tree import Tree
@@ -43,10 +44,14 @@ def read(tree: Tree, found: list[Path], reading: Reading) -> Corpus:
         with builder.attempt(name):
             if name not in folder.audio:
                 raise InputError(f"segments has the recording {name}, and wav.scp lacks it.")
-            path = _audio(name, folder.audio[name], tree, found[0].parent)
+            if folder.audio[name].endswith("|"):
+                path = audio_for_command(name, "wav.scp", tree)
+            else:
+                path = tree.locate(folder.audio[name], found[0].parent)
             with builder.attempt(name, path):
                 recording = open_recording(name, path)
-                builder.add(recording, folder.complete(recording, utterances))
+                completed = folder.complete(recording, utterances)
+                builder.add(recording, mark_overlaps_of_faulty(completed))
     builder.failures += (Failure(name, cause) for name, cause in folder.faults.items())
     builder.notes += folder.notes()
     return builder.build()
@@ -65,12 +70,6 @@ def audio_for_command(name: str, place: str, tree: Tree) -> Path:
             f"{name}.wav, and give the folder of such files with --audio."
         )
     return tree.locate(f"{name}.wav", tree.folder)
-
-
-def _audio(name: str, written: str, tree: Tree, folder: Path) -> Path:
-    if written.endswith("|"):
-        return audio_for_command(name, "wav.scp", tree)
-    return tree.locate(written, folder)
 
 
 @contextmanager

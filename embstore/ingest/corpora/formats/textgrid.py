@@ -1,15 +1,13 @@
 """Praat's TextGrid files, long and short."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from operator import itemgetter
-from pathlib import Path
 
 from embstore.ingest.corpora.alignment import Annotation, Interval, Recording, Tier
 from embstore.ingest.corpora.reading import Reading
 from embstore.ingest.corpora.records import AnnotationFile, Files, having, opening_with
 from embstore.ingest.corpora.tiers.speech import annotation_of
-from embstore.inputs import textgrids
 from embstore.schemas.errors import InputError
 
 SUFFIXES = (".textgrid", ".txt")
@@ -73,14 +71,6 @@ def end_time(file: AnnotationFile) -> float:
         return _read_header(_values(file))
     except (StopIteration, ValueError):
         raise _damaged(file) from None
-
-
-def write_textgrid(path: Path, tiers: Sequence[Tier], duration: float) -> None:
-    path.write_bytes(format_textgrid(tiers, duration))
-
-
-def format_textgrid(tiers: Sequence[Tier], duration: float) -> bytes:
-    return textgrids.format_textgrid([(each.name, each.intervals) for each in tiers], duration)
 
 
 def _values(file: AnnotationFile) -> Iterator[str]:

@@ -53,7 +53,7 @@ def roles_of(
         and (tier.timed or role.kind in chosen)
     ]
     if len(roles) < len(tiers) or any(each.speaker or each.kind == "lines" for each in roles):
-        roles = _borne_out(roles, chosen)
+        roles = _with_real_speakers(roles, chosen)
         if not people and "lines" not in chosen:
             roles = _as_labbcat_has_them(roles, _rest(tiers, roles), "words" in chosen)
             roles += _transcripts(roles, _rest(tiers, roles))
@@ -97,10 +97,11 @@ def _by_name(
     return Role(tier, "lines", tier.speaker or tier.name) if is_person(tier.name) else None
 
 
-def _borne_out(roles: list[Role], chosen: Collection[str]) -> list[Role]:
-    """Take from each affix that is no speaker its tiers, or its claim to be one.
+def _with_real_speakers(roles: list[Role], chosen: Collection[str]) -> list[Role]:
+    """Decide whether the X of a tier such as "X - words" is a speaker.
 
-    Such words and phones together are a second alignment, so the user must choose.
+    If not, the tier is ignored where another gives the same kind, and else has no speaker. Words
+    and phones of such an X beside plain ones are a second alignment, so the user must choose.
     """
     groups = defaultdict(list)
     for each in roles:
