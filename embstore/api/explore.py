@@ -16,12 +16,12 @@ from embstore.api._arguments import (
 from embstore.api._keywords import Location, Names, Options, Table
 from embstore.api._public import UsageError, public
 from embstore.inputs.sheets import Sheet
-from embstore.inputs.sql import holds
 from embstore.inputs.tokens import require_part
 from embstore.schemas.errors import InputError
 from embstore.schemas.tables import among
 from embstore.schemas.window import Window
 from embstore.store.read.reader import Store
+from embstore.tokens.found import Found
 
 if TYPE_CHECKING:
     from embstore.api._explore.explorer import Explorer
@@ -67,13 +67,15 @@ def explore(
     if loaded and tokens is None:
         table = loaded.tables["tokens"].unique("token", keep="first", maintain_order=True)
         table = table.filter(among("utterance", opened.utterances["utterance"]))
-        table = table.drop("experiment")
+        found = Found(table.drop("experiment"))
     else:
-        table = tokens_where(opened, source, find, all_speakers).tokens
-    candidates, table = table, table.filter(holds(table, where))
-    if not 0 < table.height <= MOST_TOKENS:
+        found = tokens_where(opened, source, find, all_speakers)
+    shown = found.meeting(where, "outside --where")
+    shown.require_tokens("explore")
+    candidates, table = found.tokens, shown.tokens
+    if table.height > MOST_TOKENS:
         raise InputError(
-            f"There are {table.height:,} such tokens in the store, and a map takes 1 to "
+            f"There are {table.height:,} such tokens in the store, and a map takes at most "
             f"{MOST_TOKENS:,}. Choose others with --tokens, --find or --where."
         )
     errors = ProbeErrors(loaded, table) if loaded else None

@@ -19,7 +19,6 @@ from embstore.api._keywords import Location, Options, Table
 from embstore.api._progress import progress
 from embstore.api._public import public
 from embstore.probes.design.studied_models import select_vectors
-from embstore.schemas.errors import InputError, listing
 from embstore.schemas.layers import Layers, parse_layers
 from embstore.store.export import Export, export_to
 from embstore.store.read.views import Selection
@@ -54,12 +53,8 @@ def export(
     source, sheet = table_of(tokens, "tokens"), table_of(corrections, "corrections")
     found = tokens_where(store, source, find, all_speakers, where, sheet)
     window = window or whole_token(source, found.tokens)
-    if not (total := found.tokens.height):
-        dropped = listing((f"{why} ({count:,})" for why, count in found.dropped.items()), 20)
-        raise InputError(
-            "There are no tokens to export. Check --tokens, --find and --where. "
-            f"Left out: {dropped}."
-        )
+    found.require_tokens("export")
+    total = found.tokens.height
     chosen = None if layers is None else parse_layers(layers)
     selection = select_vectors(store, model, found.tokens, window, chosen, statistic)
     if on_plan:

@@ -7,6 +7,7 @@ import polars as pl
 
 from embstore.inputs.hints import unmet
 from embstore.inputs.sql import holds
+from embstore.schemas.errors import InputError, listing
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,15 @@ class Found:
         total = self.dropped.get(reason, 0) + count
         dropped = self.dropped | ({reason: total} if count else {})
         return replace(self, tokens=kept, dropped=dropped)
+
+    def require_tokens(self, purpose: str) -> None:
+        """Stop if none is left for a purpose such as "export", and say where they went."""
+        if self.tokens.is_empty():
+            reasons = listing((f"{why} ({count:,})" for why, count in self.dropped.items()), 20)
+            raise InputError(
+                f"There are no tokens to {purpose}. Check --tokens, --find and --where. "
+                f"Left out: {reasons}."
+            )
 
 
 def aligner(utterances: pl.DataFrame) -> str:

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache, cached_property
+from itertools import product
 from pathlib import Path
 
 from embstore.ingest.corpora.corpus import Failure
@@ -74,7 +75,7 @@ class Tree:
         if (beside := self._by_folder.get(annotation.parts[:-1])) is not None:
             return next(iter(beside.get(stem(annotation), ())), None)
         scope = annotation.parts[:-1]  # AAA/textgrid/1 is never BBB/wav/1.
-        while scope and scope not in self._folders_below:
+        while scope and (scope, None) not in self._folders:
             scope = scope[:-1]
         nearest = _nearest(annotation, self._namesakes(annotation, scope))
         if len({each.parent for each in nearest}) > 1:
@@ -107,16 +108,14 @@ class Tree:
     def _namesakes(self, path: Path, scope: _Parts = ()) -> list[Path]:
         """The sounds of this file's name below `scope`. ann/sa1 is never bob/sa1."""
         name = composed(path.parent.name)
-        return self._by_stem(scope, name if name in self._folder_names else None).get(
-            stem(path), []
-        )
+        own = name if ((), name) in self._folders else None
+        return self._by_stem(scope, own).get(stem(path), [])
 
     def _sounds_by_stem(self, scope: _Parts, folder_name: str | None) -> dict[str, list[Path]]:
         sounds = defaultdict(list)
-        for folder in self._folders_below.get(scope, ()):
-            if folder_name in (None, composed(folder[-1])):
-                for name, paths in self._by_folder[folder].items():
-                    sounds[name] += paths
+        for folder in self._folders.get((scope, folder_name), ()):
+            for name, paths in self._by_folder[folder].items():
+                sounds[name] += paths
         return sounds
 
     @cached_property
@@ -127,17 +126,13 @@ class Tree:
         return folders
 
     @cached_property
-    def _folder_names(self) -> set[str]:
-        return {composed(folder[-1]) for folder in self._by_folder}
-
-    @cached_property
-    def _folders_below(self) -> dict[_Parts, list[_Parts]]:
-        """The folders that have audio, by each folder on the way to them."""
-        below = defaultdict(list)
+    def _folders(self) -> dict[tuple[_Parts, str | None], list[_Parts]]:
+        """The folders that have audio, by each folder above them and by their name or None."""
+        found = defaultdict(list)
         for folder in self._by_folder:
-            for depth in range(len(folder) + 1):
-                below[folder[:depth]].append(folder)
-        return below
+            for depth, name in product(range(len(folder) + 1), (composed(folder[-1]), None)):
+                found[folder[:depth], name].append(folder)
+        return found
 
     def _walk(self, top: Path) -> Iterator[Path]:
         """Every file that is not hidden, in order. Linked folders are followed, each once."""
