@@ -284,13 +284,15 @@ def test_a_malformed_entry_of_a_manifest_costs_itself_alone():
     assert [each.item for each in read().failures] == ["b", "u1", "supervisions.jsonl, line 4"]
 
 
-def test_the_encoding_of_sheets_never_garbles_an_annotation():
+def test_a_named_encoding_never_garbles_a_file_in_utf_8():
     for name, encoding in (("a", "utf-8"), ("b", "cp1252")):
         silence(HERE / f"{name}.wav", 1)
         write(HERE / f"{name}.TextGrid", textgrid({"words": [(0, 1, "café")]}, 1), encoding)
     corpus = read(encoding="cp1252")
     assert corpus.words["label"].to_list() == ["café"]
-    assert corpus.failures[0].cause.endswith("not UTF-8 text. Save it as UTF-8.")
+    assert corpus.utterances["recording"].to_list() == ["b"]
+    assert corpus.failures[0].cause.startswith("a.TextGrid can be read as UTF-8")
+    assert read(encoding="UTF8").utterances["recording"].to_list() == ["a"]
 
 
 def test_lhotses_own_kaldi_folder_and_manifests_agree(test_data):

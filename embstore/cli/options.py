@@ -101,7 +101,7 @@ results_folder = click.option(
 encoding = text(
     "--encoding",
     "NAME",
-    "Of sheets without a byte-order mark, such as cp1252. Default: UTF-8.",
+    "Of text files without a byte-order mark, such as cp1252. Default: UTF-8.",
     callback=parsed_with(check_encoding),
 )
 tokens = text("--tokens", "FINDER|FILE", "Such as ccr or phones, or a sheet.", required=True)

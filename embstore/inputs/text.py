@@ -3,7 +3,7 @@
 import codecs
 import unicodedata
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -33,7 +33,7 @@ def check_encoding(name: str) -> str:
 
 @contextmanager
 def assumed_encoding(name: str | None) -> Iterator[None]:
-    """What --encoding does: within, this thread reads sheets without a byte-order mark so."""
+    """What --encoding does: within, this thread reads files without a byte-order mark so."""
     before = _assumed.set(check_encoding(name) if name else _assumed.get())
     try:
         yield
@@ -42,7 +42,7 @@ def assumed_encoding(name: str | None) -> Iterator[None]:
 
 
 def read_text(path: Path, encoding: str | None = None, *, max_bytes: int = MAX_TEXT_BYTES) -> str:
-    """A file's text, `composed`. Without `encoding`, it is a sheet, and --encoding holds."""
+    """A file's text, `composed`. Give `encoding` where the format fixes it, as JSON and TOML do."""
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(
@@ -61,6 +61,8 @@ def decode(data: bytes, place: str, encoding: str | None = None) -> str:
         text = data.decode(name)
         before, null, _ = text.partition("\0")
         if not null:
+            if not (marked or data.isascii() or codecs.lookup(name).name.startswith("utf-8")):
+                _refuse_utf8(data, place, name)
             return composed(text.removeprefix("\ufeff"))
     except UnicodeDecodeError as error:
         before = data[: error.start].decode(name, "replace")
@@ -70,6 +72,16 @@ def decode(data: bytes, place: str, encoding: str | None = None) -> str:
         f"{place}, line {line}: this is not {name.upper()} text. "
         f"Save it as UTF-8{'' if marked or encoding else option}."
     )
+
+
+def _refuse_utf8(data: bytes, place: str, name: str) -> None:
+    """One option holds for all of a command's files, and would garble any that are UTF-8."""
+    with suppress(UnicodeDecodeError):
+        data.decode("utf-8")
+        raise InputError(
+            f"{place} can be read as UTF-8, and --encoding {name} would give it other letters. "
+            "Save it as UTF-8 with a byte-order mark, or save all as UTF-8 and drop the option."
+        )
 
 
 def composed(text: str) -> str:

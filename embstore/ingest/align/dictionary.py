@@ -66,10 +66,10 @@ def build_dictionary(words: Iterable[str], own: Dictionary) -> Dictionary:
     return entries
 
 
-def read_dictionary(path: Path) -> Dictionary:
+def read_dictionary(path: Path, encoding: str | None = None) -> Dictionary:
     """A word and its ARPAbet phones on each line, with a line for each variant."""
     entries: Dictionary = {}
-    for line in read_lines(path):
+    for line in read_lines(path, encoding):
         if line.text.startswith(("#", ";;;")):
             continue
         word, spelt = line.fields("word phones")

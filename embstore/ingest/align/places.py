@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
 import polars as pl
@@ -14,7 +15,9 @@ from embstore.ingest.corpora.corpus import Corpus
 def build_index(corpus: Corpus, out: Path, aligner: str, *, by_channel: bool) -> pl.DataFrame:
     """The corpus's utterances, with the columns that `corpora.aligned` reads them back by."""
     audio = corpus.audio
-    paths = {path: _relative(path, out) for path in audio["path"].unique()}
+    relative = cache(partial(_relative, out=out))
+    sounds = map(Path, audio["path"].unique())
+    paths = {str(path): (relative(path.parent) / path.name).as_posix() for path in sounds}
     channels = audio["channel"] if by_channel else [None] * audio.height
     files = list(zip(corpus.utterances["recording"], channels, strict=True))
     names = _file_names(files)
@@ -28,12 +31,12 @@ def build_index(corpus: Corpus, out: Path, aligner: str, *, by_channel: bool) ->
     return index.with_columns(_tier=_tiers(index))
 
 
-def _relative(path: str, out: Path) -> str:
+def _relative(folder: Path, out: Path) -> Path:
     """So that the corpus and its alignment can move together."""
-    real = Path(path).parent.resolve() / Path(path).name
+    real = folder.resolve()
     with suppress(ValueError):  # On another drive there is no relative path.
         real = Path(os.path.relpath(real, out.resolve()))
-    return real.as_posix()
+    return real
 
 
 def _file_names(files: list[tuple[str, int | None]]) -> dict[tuple[str, int | None], str]:

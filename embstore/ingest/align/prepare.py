@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from math import inf
 from pathlib import Path
@@ -91,8 +91,7 @@ def _as_far_as_praat(corpus: Corpus) -> Corpus:
     """Praat may not read an MP3's last frame, and a TextGrid must end where its sound does."""
     ends = {path: each.mp3.praat_end for path, each in corpus.recordings.items() if each.mp3}
     limit = corpus.by_path(ends, pl.Float64).fill_null(inf)
-    bounds = pl.col("start", "end").clip(upper_bound=limit)
-    return replace(corpus, utterances=corpus.utterances.with_columns(bounds))
+    return corpus.with_columns(pl.col("start", "end").clip(upper_bound=limit))
 
 
 def by_tier(lines: list[Line]) -> dict[str, list[Line]]:
@@ -106,7 +105,7 @@ def by_tier(lines: list[Line]) -> dict[str, list[Line]]:
 
 def _guesses(unknown: list[str], path: Path) -> Dictionary:
     """The list as the user left it, with the words that it lacked added at its end."""
-    entries = read_dictionary(path) if path.exists() else {}
+    entries = read_dictionary(path, "utf-8") if path.exists() else {}
     if new := guess([word for word in unknown if word not in entries]):
         before = read_text(path, "utf-8").rstrip() + "\n" if path.exists() else _ADVICE
         write_atomically(path, (before + format_dictionary(new)).encode())

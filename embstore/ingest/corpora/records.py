@@ -18,6 +18,7 @@ MAX_TIERED_BYTES = 100 * 2**20
 MAX_LINED_BYTES, MAX_LINES = 20 * 2**20, 1_000_000
 
 _TIERED = (".textgrid", ".eaf", ".json")
+_ALWAYS_UTF8 = (".eaf", ".json", ".vtt")
 _LINE = re.compile(r"(?=[\s\S])([^\r\n]*)(?:\r\n?|\n)?")
 _NUMBER = re.compile(r"[-+]?(\d{1,12}([.,]\d*)?|[.,]\d+)([eE][-+]?0?\d)?", re.ASCII)
 
@@ -86,8 +87,10 @@ class AnnotationFile:
 
     @cached_property
     def text(self) -> str:
-        limit = MAX_TIERED_BYTES if self.name.lower().endswith(_TIERED) else MAX_LINED_BYTES
-        return read_text(self.path, "utf-8", max_bytes=limit)
+        name = self.name.lower()
+        limit = MAX_TIERED_BYTES if name.endswith(_TIERED) else MAX_LINED_BYTES
+        encoding = "utf-8" if name.endswith(_ALWAYS_UTF8) else None
+        return read_text(self.path, encoding, max_bytes=limit)
 
     @cached_property
     def opening(self) -> str:
@@ -126,8 +129,8 @@ def parse_json(text: str, place: str) -> object:
         raise InputError(f"{place} is not JSON: {error}.") from error
 
 
-def read_lines(path: Path) -> Iterator[Line]:
-    return lines_of(read_text(path, "utf-8"), path.name)
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[Line]:
+    return lines_of(read_text(path, encoding), path.name)
 
 
 def lines_of(text: str, file: str) -> Iterator[Line]:
