@@ -182,9 +182,9 @@ def test_a_faulty_correction_is_refused(cli, sheet, message):
 @pytest.mark.parametrize(
     ("finder", "options", "where", "hint"),
     [
-        ("phones", {}, "phone = 'IH'", "no phone is 'IH', and the nearest are IH0, IH1: the f"),
+        ("phones", {}, "phone = 'IH'", "no phone is 'IH', and the nearest are IH0, IH1; --find"),
         ("phones", {}, "\"phone\" in ('t', 'd')", "no phone is 't', and the nearest are T;"),
-        ("words", {}, "word = 'tset' AND speaker = 'ann'", "nearest are test)"),
+        ("words", {}, "word = 'tset' AND speaker = 'ann'", "nearest are test"),
         ("words", {}, "speaker='bob'", "no speaker is 'bob', and there are ann"),
         ("phones", {"pattern": "IH"}, None, "--find arpabet=true"),
         ("phones", {"word": "Test"}, None, "no word is 'Test', and the nearest are test"),

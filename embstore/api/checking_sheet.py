@@ -40,6 +40,8 @@ def checking_sheet(
         raise InputError(f"{path} exists, and may hold corrections. Choose another --out.")
     store, source = store_of(store), table_of(tokens, "tokens")
     found = tokens_where(store, source, find, all_speakers, where, keep_order=False)
+    if path:
+        found.require_tokens("write")
     if sample is None:
         sheet = corrections.checking_sheet(found.tokens, names(labels))
     else:

@@ -19,7 +19,6 @@ from embstore.api._arguments import (
 from embstore.api._keywords import Location, Names, Options, Table
 from embstore.api._public import UsageError, public
 from embstore.inputs.sheets import beside, write_csv
-from embstore.inputs.sql import holds
 from embstore.probes.design.studied_models import probed_layers, stored_name
 from embstore.probes.distances.reading import defined
 from embstore.probes.distances.similar import find_similar
@@ -62,11 +61,11 @@ def similar(
     store = store_of(store)
     model = stored_name(store, model_of(store, model))
     source, sheet = table_of(tokens, "tokens"), table_of(corrections, "corrections")
-    every = tokens_where(store, source, find, all_speakers, None, sheet, keep_order=False).tokens
-    window = window or whole_token(source, every)
-    given, searched = _named(every, wanted), every.filter(holds(every, where))
-    if searched.is_empty():
-        raise InputError(f"There is nothing to search: no token has {where}.")
+    found = tokens_where(store, source, find, all_speakers, None, sheet, keep_order=False)
+    inside = found.meeting(where, "outside --where")
+    inside.require_tokens("search")
+    window = window or whole_token(source, found.tokens)
+    given, searched = _named(found.tokens, wanted), inside.tokens
     if len(lacking := given["token"].filter(~defined(store, model, given, window, metric))):
         raise InputError(f"{model} has no value for {listing(lacking)}. Choose another token.")
     chosen = probed_layers(store, model, None if layers is None else parse_layers(layers))

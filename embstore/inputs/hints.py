@@ -34,7 +34,7 @@ def near(column: pl.Series, text: str) -> str:
     others = f"the nearest are {listing(nearest)}" if nearest else f"there are {listing(values)}"
     hint = f"no {column.name} is '{text[:100]}', and {others}"
     if column.name != "word" and any(re.fullmatch(r"[A-Z]{2}[012]", each) for each in alike):
-        hint += ": the finder phones leaves out stress with --find arpabet=true"
+        hint += "; --find arpabet=true takes the stress off phones"
     return hint
 
 

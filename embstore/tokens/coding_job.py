@@ -93,10 +93,9 @@ def coding_job(
         others.append(codes_in(name, having)["code"].alias(name))
     # A random token that was thrown out stands for others like it, which nobody has heard.
     kept = inside & codes.select(~pl.col("excluded") | IS_RANDOM).to_series()
-    found = found.narrowed(tokens.filter(inside), "outside --where")
+    found = found.meeting(where, "outside --where")
     found = found.narrowed(tokens.filter(kept), "excluded")
-    if found.tokens.is_empty():
-        raise InputError("There are no tokens to code. Check --tokens and --where.")
+    found.require_tokens("code")
     others = [each.filter(kept) for each in others]
     codes = codes.filter(kept)
     return Job(label, found.tokens, codes, others, found.dropped, population, drawn_apart)

@@ -30,7 +30,7 @@ class Found:
         """Keep those that meet an SQL condition. If none does, the reason says what is near."""
         kept = self.tokens.filter(holds(self.tokens, condition))
         hint = condition and kept.is_empty() and unmet(self.tokens, condition)
-        return self.narrowed(kept, f"{reason} ({hint})" if hint else reason)
+        return self.narrowed(kept, f"{reason}, since {hint}" if hint else reason)
 
     def narrowed(self, kept: pl.DataFrame, reason: str) -> Self:
         """Go on with these tokens, and count the rest as left out."""
@@ -43,10 +43,7 @@ class Found:
         """Stop if none is left for a purpose such as "export", and say where they went."""
         if self.tokens.is_empty():
             reasons = listing((f"{why} ({count:,})" for why, count in self.dropped.items()), 20)
-            raise InputError(
-                f"There are no tokens to {purpose}. Check --tokens, --find and --where. "
-                f"Left out: {reasons}."
-            )
+            raise InputError(f"There are no tokens to {purpose}. Left out: {reasons}.")
 
 
 def aligner(utterances: pl.DataFrame) -> str:

@@ -37,7 +37,7 @@ def unmatched(labels: pl.Series, pattern: str) -> dict[str, int]:
     """If the pattern fits no label, a count for `Found.dropped` whose reason says what is near."""
     if labels.unique().to_frame().select(matches(labels.name, pattern).any()).item():
         return {}
-    return {f'not "{pattern}" ({near(labels, pattern.partition("|")[0])})': len(labels)}
+    return {f'not "{pattern}", since {near(labels, pattern.partition("|")[0])}': len(labels)}
 
 
 def as_tokens(intervals: pl.DataFrame, utterances: pl.DataFrame, part: str) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from embstore.probes.design.studied_corpus import StudiedCorpus
 from embstore.probes.design.studied_models import probed_layers, select_vectors, stored_name
 from embstore.probes.distances.reading import defined, model_values
 from embstore.probes.recipes.recipe import EACH_MODEL, Experiment
-from embstore.schemas.errors import InputError, listing
+from embstore.schemas.errors import InputError
 from embstore.schemas.layers import Layer
 from embstore.store.read.compared import Values
 from embstore.store.read.distances import Metric
@@ -44,9 +44,7 @@ class Sample:
         found = selected(settled(corpus.candidates(source), source, corpus), source)
         for step in source.sample:
             found = sampling.take_step(found, step, seed)
-        if found.tokens.is_empty():
-            dropped = listing((f"{why} ({count:,})" for why, count in found.dropped.items()), 20)
-            raise InputError(f"There are no tokens. Left out: {dropped or 'none'}.")
+        found.require_tokens("compare")
         names = (
             stored_name(store, template.replace(EACH_MODEL, encoder))
             for template in source.models
