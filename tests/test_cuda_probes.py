@@ -15,8 +15,7 @@ from embstore.probes.estimators.attentive.batch import Batch
 from embstore.probes.estimators.attentive.sequences import Sequences
 from embstore.probes.estimators.contract import Examples
 from embstore.probes.estimators.scikit import Scikit
-from embstore.probes.fit.errands import errands
-from embstore.probes.fit.fits import Fit, perform
+from embstore.probes.fit.fits import Fit, fit_groups, perform
 from embstore.schemas.errors import EmbstoreError
 from tests.support.tracing import META, Trace
 
@@ -36,10 +35,10 @@ def fits(estimator, device):
 
 def test_a_gpu_takes_the_stack_and_each_other_fit_gets_a_core():
     job = fits(mlp.MLP(), "cuda:0") | fits(Scikit.of(LogisticRegression(), {}), "cuda:0")
-    made = list(errands(job, lambda share: None))
+    made = list(fit_groups(job, lambda share: None))
     assert [(len(each.fits), each.on_gpu) for each in made] == [(3, True), *[(1, False)] * 3]
     assert {fit.examples.device for each in made[1:] for fit in each.fits.values()} == {"cpu"}
-    assert [len(each.fits) for each in errands(fits(mlp.MLP(), "cpu"), print)] == [3]
+    assert [len(each.fits) for each in fit_groups(fits(mlp.MLP(), "cpu"), print)] == [3]
 
 
 def test_fits_for_the_cores_do_not_wait_for_a_gpus_lanes():
@@ -62,13 +61,13 @@ def test_a_stack_that_does_not_fit_is_halved(monkeypatch, room):
         return train(inputs, *arguments, max_epochs=60)
 
     monkeypatch.setattr(mlp, "train", cramped)
-    (errand,) = errands(fits(mlp.MLP(), "cpu:0"), lambda share: None)
+    (group,) = fit_groups(fits(mlp.MLP(), "cpu:0"), lambda share: None)
     if room:
-        alone = [perform([each])[0]["probability"] for each in errand.fits.values()]
-        np.testing.assert_array_equal([each["probability"] for each in errand.run()], alone)
+        alone = [perform([each])[0]["probability"] for each in group.fits.values()]
+        np.testing.assert_array_equal([each["probability"] for each in group.run()], alone)
     else:
         with pytest.raises(EmbstoreError, match="--device cpu"):
-            errand.run()
+            group.run()
 
 
 def test_a_gram_matrix_is_made_here_without_room_or_with_a_cluster(monkeypatch):
@@ -113,9 +112,9 @@ def test_a_poolings_gradients_on_a_gpu_repeat_and_equal_the_cpus():
 
 @pytest.mark.gpu
 def test_an_mlp_on_a_gpu_predicts_what_it_does_on_a_cpu():
-    (errand,) = errands(fits(mlp.MLP(), "cuda:0"), lambda share: None)
+    (group,) = fit_groups(fits(mlp.MLP(), "cuda:0"), lambda share: None)
     with lanes.fit_workers(torch.device("cuda:0")) as (pool, _):
-        outcomes = pool.submit(type(errand).run, errand).result()
+        outcomes = pool.submit(type(group).run, group).result()
     for outcome, fit in zip(outcomes, fits(mlp.MLP(), "cpu").values(), strict=True):
         np.testing.assert_allclose(
             outcome["probability"], perform([fit])[0]["probability"], atol=0.02

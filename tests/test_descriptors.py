@@ -14,8 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import embstore
+from embstore.probes.analysis.attention import by_word, levels
 from embstore.probes.design.experiments import design_study
-from embstore.probes.fit.attention_weights import attention_table, by_word, levels
+from embstore.probes.fit.attention_weights import attention_table
 from embstore.probes.recipes.learned_pooling import Pooling
 from embstore.probes.recipes.loading import load_recipe, recipe_path, with_labels
 from embstore.schemas.errors import InputError

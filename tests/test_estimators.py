@@ -45,7 +45,7 @@ def wide(x):
 
 
 def gram(x):
-    return Gram.of(np.tile(x, 30)).take
+    return Gram.of(np.tile(x, 30)).__getitem__
 
 
 def number(x):

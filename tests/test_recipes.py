@@ -8,6 +8,7 @@ import pytest
 
 from embstore.probes.fit import fit_queue, study_run
 from embstore.probes.recipes import recipe
+from embstore.probes.recipes.loading import load_recipe
 from tests.support.docs import DOCS
 from tests.support.planted import WORDS, cluster_corpus
 from tests.support.stores import random_states, write_store
@@ -71,6 +72,13 @@ def study(cli, store):
 def test_a_mistake_is_named_before_anything_is_written(study, addition, message):
     assert message in study(RECIPE + addition, status=1)
     assert not Path("out").exists()
+
+
+def test_labels_replace_the_label_of_the_experiment_that_one_is_like():
+    third = '[[experiment]]\nname = "third"\nlike = "second"\nlabel = "word"'
+    Path("mine.toml").write_text(RECIPE + SECOND + "labels = ['stress', 'cluster']\n" + third)
+    found = [each.all_labels for each in load_recipe("mine.toml").experiment]
+    assert found == [["reduced"], ["stress", "cluster"], ["word"]]
 
 
 def test_every_key_is_documented():

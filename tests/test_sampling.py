@@ -47,6 +47,12 @@ def test_no_speaker_is_on_both_sides_of_a_fold(seed, speakers):
         assert set(test["reduced"]) == {True, False}
 
 
+def test_strata_that_are_all_smaller_than_the_count_of_folds_still_give_folds():
+    tokens = pl.DataFrame({"speaker": range(12)})
+    splits = make_splits(tokens, tokens["speaker"] // 3, Folds(), 0)
+    assert [split.test.sum() for split in splits] == [3] * 4
+
+
 def test_too_few_speakers_is_an_error_with_the_counts():
     tokens = random_tokens(0, speakers=3)
     with pytest.raises(TooLittleData, match="400 tokens from 3 speakers"):

@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.svm import SVC
 
 from embstore.compute import lanes
-from embstore.probes.estimators import gram, svm
+from embstore.probes.estimators import gram, svm, svm_grid
 from embstore.probes.estimators.contract import Examples
 from embstore.probes.estimators.svm_grid import classify, grid_scores, make_grid
 
@@ -22,8 +22,11 @@ def make_data(classes):
     return (0.5 * vectors + 0.3).astype(np.float32), labels, speakers
 
 
-@pytest.mark.parametrize(("classes", "large"), [(2, False), (3, False), (3, True)])
-def test_the_grids_scores_equal_grid_search_cvs(classes, large, monkeypatch):
+@pytest.mark.parametrize(
+    ("classes", "large", "few"), [(2, False, 0), (3, False, 0), (3, True, 0), (3, True, 40)]
+)
+def test_the_grids_scores_equal_grid_search_cvs(classes, large, few, monkeypatch):
+    monkeypatch.setattr(svm_grid, "_FEW_FEATURES", few)
     if large:
         monkeypatch.setattr(gram, "_SMALL_BYTES", 0)
         monkeypatch.setattr(gram, "_NARROW", 1)
@@ -50,12 +53,14 @@ def test_a_fit_predicts_as_svc_does_from_vectors_or_from_their_products(classes,
         gram.Gram.of(vectors).slim(),
     )
     assert whole.vectors is None
-    for shown in (vectors.__getitem__, whole.take):
+    for shown in (vectors.__getitem__, whole.__getitem__):
         fitted = estimator.fit(Examples(shown(train), labels[train], speakers[train]))
         assert fitted.predict(shown(test)).values.tolist() == expected.tolist()
 
 
-def test_a_large_fit_holds_one_kernel_and_no_more(monkeypatch):
+@pytest.mark.parametrize(("few", "kernels"), [(0, 1.3), (4, 0.2)])
+def test_a_large_fit_holds_one_kernel_or_with_few_features_none(few, kernels, monkeypatch):
+    monkeypatch.setattr(svm_grid, "_FEW_FEATURES", few)
     monkeypatch.setattr(gram, "_SMALL_BYTES", 0)
     monkeypatch.setattr(gram, "_BLOCK_BYTES", 2**16)
     labels = np.arange(800) % 2
@@ -67,12 +72,12 @@ def test_a_large_fit_holds_one_kernel_and_no_more(monkeypatch):
             gram.Gram.of(vectors),
             svm.SVM(C=(1,), kernel=("poly", "rbf"), inner_folds=2),
         )
-        fitted = estimator.fit(Examples(whole.take(rows[:600]), labels[:600], rows[:600] // 60))
-        predicted = fitted.predict(whole.take(rows[600:])).values
+        fitted = estimator.fit(Examples(whole[:600], labels[:600], rows[:600] // 60))
+        predicted = fitted.predict(whole[600:]).values
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert whole.matrix is None and peak < 1.3 * 8 * 600**2
+    assert whole.matrix is None and peak < kernels * 8 * 600**2
     assert (predicted == labels[600:]).mean() > 0.95
 
 

@@ -19,7 +19,13 @@ from embstore.probes.design.experiments import Design
 from embstore.probes.design.folds import Mask
 from embstore.probes.design.studied_corpus import StudiedCorpus
 from embstore.probes.design.window_pairs import window_pairs
-from embstore.probes.fit.baselines import baseline_curves, baseline_jobs, column_title, columns
+from embstore.probes.fit.baselines import (
+    JOINT,
+    baseline_curves,
+    baseline_jobs,
+    column_title,
+    columns,
+)
 from embstore.probes.fit.curve import Curve
 from embstore.probes.fit.fit_queue import FitQueue
 from embstore.probes.recipes.recipe import Experiment, Folds, Metric
@@ -93,11 +99,12 @@ class Quality:
     @cached_property
     def baselines(self) -> dict[str, Estimate]:
         """On the same codes and folds. The joint one favours rare classes as the model does."""
-        design, utterances = self.design, self.corpus.utterances
-        (pair,), queue = window_pairs(design), FitQueue(utterances, None, lambda fits: None)
+        design, queue = self.design, FitQueue()
+        [pair] = window_pairs(design)
         with ThreadPoolExecutor(1) as pool:
-            queue.run(baseline_jobs(design, pair, utterances), pool, 1)
-        constant, *_, joint = baseline_curves(design, pair, queue)
+            queue.run(baseline_jobs(design, pair), pool, 1)
+        constant, *others = baseline_curves(design, pair, queue)
+        joint = next(each for each in others if each.model == JOINT)
         known = " + ".join(["duration", *map(column_title, columns(design))])
         return {constant.model: self.estimate(constant), known: self.estimate(joint)}
 

@@ -24,11 +24,10 @@ from embstore.probes.design.folds import (
     describe_sizes,
     inner_splits,
     rare_classes,
-    require_enough,
     usable_splits,
 )
 from embstore.probes.design.labels import as_classes, is_missing, settled, type_of, without_circles
-from embstore.probes.design.splits import design_splits, is_given
+from embstore.probes.design.splits import experiment_splits, is_given
 from embstore.probes.design.studied_corpus import StudiedCorpus
 from embstore.probes.recipes.recipe import Experiment, LabelType, Recipe
 from embstore.schemas.errors import InputError, listing
@@ -64,6 +63,7 @@ class Design:
 
     @property
     def variants(self) -> tuple[str, ...]:
+        """What tells it from the other designs of its experiment: its label or its group."""
         return _variants(self.experiment, self.group)
 
     @property
@@ -121,6 +121,16 @@ class Design:
         """A number for each token's value in a column."""
         return _codes(self.tokens[column])
 
+    def times(self, part: str) -> pl.DataFrame:
+        """Each token's `recording`, and the `start` and `end` there of this part of it."""
+        tokens, utterances = self.tokens, self.corpus.utterances
+        times = tokens.select("utterance").join(
+            utterances, "utterance", "left", maintain_order="left"
+        )
+        if part != "utterance":
+            times = times.with_columns(start=tokens[f"{part}_start"], end=tokens[f"{part}_end"])
+        return times.select("recording", pl.col("start", "end").cast(pl.Float64))
+
     def origin(self, split: Split) -> float:
         """What a fit that has learnt nothing predicts of a number: its training tokens' mean."""
         return float(self.targets[split.train].mean())
@@ -132,7 +142,10 @@ class Design:
         return inner_splits(self.units[split.train], self.targets[split.train], unseen=others)
 
     def shared_inner_splits(self, split: Split, splits: list[Split]) -> list[Split]:
-        """Made of the other folds where those will do, so that all splits can share their sums."""
+        """Inner splits that hold out the other folds, so that closed forms share each fold's sums.
+
+        With too few folds, or with `unseen`, they are the usual ones.
+        """
         held = [~other.seen[split.train] for other in splits if other is not split]
         held = [each for each in held if each.any()]
         if self.experiment.folds.unseen or len(held) < 3:
@@ -141,7 +154,7 @@ class Design:
         return [Split(fold, ~test, test) for fold, test in enumerate(tests, 1)]
 
     def splits_within(self, train: Mask, test: Mask) -> list[Split]:
-        """The splits, less some tokens. The rest stay in their folds."""
+        """The splits, with only these tokens to train and to test on. None changes its fold."""
         return usable_splits(
             [split.within(train, test) for split in self.splits],
             as_classes(self.labels, self.label_type),
@@ -213,6 +226,7 @@ def selected(found: Found, experiment: Experiment) -> Found:
 
 
 def _eligible(found: Found, experiment: Experiment) -> Found:
+    """The selected tokens that have a label and a unit to be held out by."""
     if check := getattr(finders().get(str(experiment.tokens)), "check_labels", None):
         check(found.tokens)
     found = selected(found, experiment)
@@ -230,7 +244,7 @@ def _eligible(found: Found, experiment: Experiment) -> Found:
 
 
 def _inside_utterances(found: Found, experiment: Experiment, corpus: StudiedCorpus) -> Found:
-    """An anchored window that was cut short would show where its token stands."""
+    """Without tokens whose anchored window passes an edge, where its length would be a cue."""
     for text in dict.fromkeys(chain(*experiment.named_windows.values())):
         if (window := Window.parse(text)).reach:
             require_part(found.tokens, window.part)
@@ -264,6 +278,7 @@ def _design(
     sample: Found,
     seed: int,
 ) -> Design:
+    """Of one label and group. `sample` has the tokens of all the experiment's."""
     unlabelled = is_missing(eligible.tokens[experiment.label])
     eligible = eligible.without(unlabelled, "")
     label_type = type_of(eligible.tokens[experiment.label], experiment.label_type)
@@ -281,22 +296,11 @@ def _design(
         )
     used = holds(sample.tokens, experiment.train) | holds(sample.tokens, experiment.test)
     sample = sample.narrowed(sample.tokens.filter(used), "neither trained nor tested on")
-    everyone, sample = sample.tokens, sample.without(unlabelled, "no label")
-    tokens, labels = sample.tokens, sample.tokens[experiment.label]
-    train, test = (holds(tokens, each).to_numpy() for each in (experiment.train, experiment.test))
-    units = corpus.units(everyone, experiment.folds.by)
-    labelled = everyone.select(~unlabelled).to_series().to_numpy()
-    for rows in (train, test):
-        require_enough(
-            as_classes(labels, label_type).filter(rows),
-            units.filter(labelled).filter(rows),
-            experiment.folds.count,
-            fewest=2 if label_type == "classes" else 1,
-        )
-    splits = _splits(everyone, units, experiment, label_type, seed)
-    splits = [split.of(labelled).within(train, test) for split in splits]
+    units = corpus.units(sample.tokens, experiment.folds.by)
+    splits = experiment_splits(sample.tokens, units, experiment, label_type, seed)
+    sample = sample.without(unlabelled, "no label")
     if label_type == "classes":
-        sample, splits = _without_rare_classes(sample, splits, units.filter(labelled), experiment)
+        sample, splits = _without_rare_classes(corpus, sample, splits, experiment)
     tokens, labels = sample.tokens, sample.tokens[experiment.label]
     if experiment.scramble is not None:
         labels = sampling.scrambled(tokens, experiment.label, experiment.scramble, seed)
@@ -308,10 +312,11 @@ def _design(
 
 
 def _without_rare_classes(
-    sample: Found, splits: list[Split], units: pl.Series, experiment: Experiment
+    corpus: StudiedCorpus, sample: Found, splits: list[Split], experiment: Experiment
 ) -> tuple[Found, list[Split]]:
     """Of many classes, such as all phones, a few rare ones do not stop the rest."""
     tokens, labels = sample.tokens, sample.tokens[experiment.label]
+    units = corpus.units(tokens, experiment.folds.by)
     rare = rare_classes(splits, labels, units, experiment.folds.count)
     if not rare or labels.n_unique() - len(rare) < 2:
         return sample, splits
@@ -320,34 +325,10 @@ def _without_rare_classes(
     return sample.narrowed(tokens.filter(kept), reason), [split.of(kept) for split in splits]
 
 
-def _splits(
-    tokens: pl.DataFrame, units: pl.Series, experiment: Experiment, label_type: LabelType, seed: int
-) -> list[Split]:
-    """From the true labels, so that a control has the folds of what it controls.
-
-    Several labels share folds, which are stratified by a token's mean percentile in them.
-    """
-    labels = tokens[experiment.label]
-    if len(set(experiment.labels)) > 1:
-        known = (pl.when(~is_missing(tokens[c])).then(c) for c in sorted(set(experiment.labels)))
-        labels = tokens.select(pl.mean_horizontal(c.rank() / c.count() for c in known)).to_series()
-        label_type = "number"
-    levels = (
-        labels.rank("dense") if label_type == "classes" else labels.rank("min") * 4 // len(labels)
-    )
-    train, test = (holds(tokens, each).to_numpy() for each in (experiment.train, experiment.test))
-    strata = levels.cast(pl.Int64) * 4 + pl.Series(2 * train + test)
-    tokens, developed = tokens.with_columns(units), bool(experiment.poolings)
-    splits = design_splits(tokens, strata, experiment.folds, seed, developed=developed)
-    last = experiment.folds.only or experiment.folds.count
-    return [split for split in splits if split.fold <= last]
-
-
 def _name(experiment: Experiment, group: str | None) -> str:
     return "/".join([experiment.name, *_variants(experiment, group)])
 
 
 def _variants(experiment: Experiment, group: str | None) -> tuple[str, ...]:
-    """What tells a design from the others of its experiment."""
     label = experiment.label if experiment.labels else None
     return tuple(each for each in (label, group) if each is not None)

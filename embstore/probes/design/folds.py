@@ -49,6 +49,7 @@ class Split:
         return self.train | self.development
 
     def within(self, train: Mask, test: Mask) -> Self:
+        """The same split, with only these tokens to learn from and to test on."""
         return type(self)(self.fold, self.train & train, self.test & test, self.development & train)
 
     def of(self, kept: Mask) -> Self:
@@ -84,7 +85,10 @@ def inner_splits(
 
 
 def _dealt(values: Integers, labels: NDArray[np.number], count: int) -> Integers:
-    """A group for each token. Values are dealt by mean label, or tokens if all have one value."""
+    """A group for each token. Values, such as speakers, are dealt round in order of mean label.
+
+    If all tokens have one value, the tokens themselves are dealt.
+    """
     codes = np.unique(values, return_inverse=True)[1]
     codes = codes if codes.any() else np.arange(len(values))
     means = np.bincount(codes, labels) / np.bincount(codes)
@@ -171,6 +175,8 @@ def _groups(strata: pl.Series, values: pl.Series, count: int, seed: int) -> Inte
             + _REMEDIES.get(values.name, "")
         )
     stratum, value = (each.rank("dense").fill_null(0).to_numpy() for each in (strata, values))
+    if np.bincount(stratum).max() < count:  # scikit-learn refuses strata that are all this small.
+        stratum = np.zeros_like(stratum)
     groups = np.zeros(len(values), np.int64)
     splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
     with warnings.catch_warnings():

@@ -18,7 +18,7 @@ _FEWEST_NUMBERS = 10
 
 
 def settled(found: Found, experiment: Experiment, annotations: Annotations) -> Found:
-    """With one spelling for each class and speaker, or an error that asks whether two are one."""
+    """With one spelling for each class and speaker. Two that differ only in case may be refused."""
     tokens = found.tokens
     is_finders_own = experiment.tokens in finders() and experiment.corrections is None
     for name in experiment.all_labels:
@@ -43,7 +43,11 @@ def settled(found: Found, experiment: Experiment, annotations: Annotations) -> F
 
 
 def without_circles(found: Found, experiment: Experiment) -> tuple[Found, Experiment]:
-    """Labels that a model made from the features cannot test those features."""
+    """Labels that a model made from the features cannot test those features.
+
+    If they are what is predicted, only tokens that a person coded are kept. If they only choose
+    the tokens, the others may still be trained on.
+    """
     if found.coded is None:
         return found, experiment
     derived = [name for name, sql in experiment.columns.items() if _mentions(sql, [found.coded])]
@@ -75,7 +79,7 @@ def type_of(labels: pl.Series, declared: LabelType | None) -> LabelType:
 
 
 def as_classes(labels: pl.Series, label_type: LabelType) -> pl.Series:
-    """For counting, all numbers are one class."""
+    """The labels as classes to count tokens by, for which all numbers are one class."""
     return labels if label_type == "classes" else pl.repeat(labels.name, len(labels), eager=True)
 
 

@@ -67,6 +67,7 @@ def _windows(
 
 
 def _models_to_encode(recipe: Recipe, experiment: Experiment, given: Sequence[str]) -> list[str]:
+    """A given model that the recipe names is encoded as it is. Any other stands for `{model}`."""
     templates = [template for each in recipe.experiment for template in _templates(each)]
     encoders = [model for model in given if not _named(model, templates)]
     chosen = [model for model in given if _named(model, _templates(experiment))]

@@ -1,12 +1,14 @@
-"""Training, development and test sets that share no speaker."""
+"""An experiment's training, development and test sets: the corpus's own, or else folds."""
 
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from embstore.probes.design.folds import Split, make_splits
-from embstore.probes.recipes.recipe import Folds
+from embstore.inputs.sql import holds
+from embstore.probes.design.folds import Split, make_splits, require_enough
+from embstore.probes.design.labels import as_classes, is_missing
+from embstore.probes.recipes.recipe import Experiment, Folds, LabelType
 from embstore.schemas.errors import InputError, counted, listing
 
 COLUMN = "split"
@@ -20,7 +22,7 @@ _IGNORE = "To have sets made instead, give --folds N, or in a recipe folds.given
 
 
 def is_given(tokens: pl.DataFrame, folds: Folds) -> bool:
-    """A column with one value divides nothing, and no column holds out `folds.unseen`."""
+    """Whether to follow a `split` column. It needs two values, and cannot hold out `unseen`."""
     column = _column(tokens)
     return folds.given and not folds.unseen and column is not None and column.n_unique() > 1
 
@@ -29,17 +31,43 @@ def _column(tokens: pl.DataFrame) -> pl.Series | None:
     return next((each for each in tokens if each.name.lower() == COLUMN), None)
 
 
-def design_splits(
-    tokens: pl.DataFrame, strata: pl.Series, folds: Folds, seed: int, *, developed: bool
+def experiment_splits(
+    tokens: pl.DataFrame, units: pl.Series, experiment: Experiment, label_type: LabelType, seed: int
 ) -> list[Split]:
-    """The corpus's own sets, or else folds. If `developed`, none lacks development tokens."""
+    """Of those tokens that have its label. All of them shape the folds, which labels thus share."""
+    folds, labels = experiment.folds, tokens[experiment.label]
+    labelled = tokens.select(~is_missing(labels)).to_series().to_numpy()
+    train, test = (holds(tokens, each).to_numpy() for each in (experiment.train, experiment.test))
+    classes, fewest = as_classes(labels, label_type), 2 if label_type == "classes" else 1
+    for rows in (train & labelled, test & labelled):
+        require_enough(classes.filter(rows), units.filter(rows), folds.count, fewest)
+    strata = _levels(tokens, experiment, label_type) * 4 + pl.Series(2 * train + test)
+    # Only poolings stop early, and so need development tokens.
+    tokens, developed = tokens.with_columns(units), bool(experiment.poolings)
     if is_given(tokens, folds):
-        return [_given(tokens, strata, folds, seed, developed)]
-    splits = make_splits(tokens, strata, folds, seed)
-    if not developed:
-        return splits
-    fold_of = np.sum([split.fold * split.test for split in splits], axis=0)
-    return [_holding_out(split, fold_of == split.fold % folds.count + 1) for split in splits]
+        splits = [_given(tokens, strata, folds, seed, developed)]
+    else:
+        splits = make_splits(tokens, strata, folds, seed)
+        if developed:
+            fold_of = np.sum([split.fold * split.test for split in splits], axis=0)
+            splits = [_holding_out(s, fold_of == s.fold % folds.count + 1) for s in splits]
+    last = folds.only or folds.count
+    return [split.within(train, test).of(labelled) for split in splits if split.fold <= last]
+
+
+def _levels(tokens: pl.DataFrame, experiment: Experiment, label_type: LabelType) -> pl.Series:
+    """What folds are stratified by: the class, or the quarter that a number falls in.
+
+    These are the true labels', so that a control has the folds of what it controls. Of several
+    labels, the number is a token's mean percentile in them.
+    """
+    labels = tokens[experiment.label]
+    if len(experiment.all_labels) > 1:
+        known = (pl.when(~is_missing(tokens[c])).then(c) for c in sorted(experiment.all_labels))
+        labels = tokens.select(pl.mean_horizontal(c.rank() / c.count() for c in known)).to_series()
+    elif label_type == "classes":
+        return labels.rank("dense").cast(pl.Int64)
+    return (labels.rank("min") * 4 // len(labels)).cast(pl.Int64)
 
 
 def _holding_out(split: Split, held: np.ndarray) -> Split:

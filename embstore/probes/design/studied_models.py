@@ -73,7 +73,10 @@ def select_vectors(
 
 
 def studied_encoders(store: Store, recipe: Recipe, given: Sequence[str]) -> list[str]:
-    """What `{model}` stands for. A study of clips needs no whole utterances of its encoders."""
+    """What `{model}` stands for: the given models, or else the store's trained encoders.
+
+    If the recipe takes only a variant, as in `{model}:clips2000`, the store need only have that.
+    """
     variants = (
         member.removeprefix(EACH_MODEL)
         for experiment in recipe.experiment

@@ -33,7 +33,7 @@ class Examples(Generic[_Inputs]):
     inner: Sequence[Split] = ()
     """Splits of these tokens that hold out all that the test does."""
     development: tuple[_Inputs, Targets] | None = None
-    """Inputs and labels by which to stop early."""
+    """Inputs and labels by which a learned pooling stops early. `min_max` does not scale them."""
     min_max: bool = False
     """Whether each feature of a vector is first scaled to run from 0 to 1."""
     seed: int = 0
@@ -131,6 +131,7 @@ class Estimator(Generic[_Inputs]):
     SHOWN: Literal["vectors", "gram", "moments", "sequences", "covariates"] = "vectors"
     """One that is shown a Gram matrix or moments takes vectors too."""
     CACHED = True
+    """Whether its finished fits may be kept and reused."""
     ON_GPU = False
     """Whether it trains on a GPU if there is one. The others keep the cores."""
 
@@ -145,7 +146,7 @@ class Estimator(Generic[_Inputs]):
     def fit_together(
         cls, lessons: Sequence[tuple[Self, Examples[Any]]], advance: Advance = lambda share: None
     ) -> list[Fitted]:
-        """As one by one, but perhaps faster. They differ only in their layer or pooling."""
+        """Scale and learn, as `fit` would one by one. Fits of one job may share work."""
         scalings, scaled = [], []
         for estimator, examples in lessons:
             inputs, scale = examples.inputs, estimator.label_scale(examples.labels)
@@ -155,9 +156,7 @@ class Estimator(Generic[_Inputs]):
                 own = replace(own, inputs=min_max(inputs), min_max=False)
             if examples.development:
                 inputs, labels = examples.development
-                own = replace(
-                    own, development=(min_max(inputs) if min_max else inputs, scale(labels))
-                )
+                own = replace(own, development=(inputs, scale(labels)))
             scalings.append((scale, min_max))
             scaled.append((estimator, own))
         models = cls.learn_together(scaled, advance)

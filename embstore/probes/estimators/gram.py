@@ -32,12 +32,12 @@ class Gram(Saved):
     """Of each token's features."""
     features: int
     places: Integers
-    """Each token's row in `matrix` or `vectors`, so that `take` copies neither."""
+    """Each token's row in `matrix` or `vectors`, so that picking tokens copies neither."""
 
     @classmethod
     def of(cls, vectors: NDArray[np.floating], device: str = "cpu") -> Self:
         tokens, features = vectors.shape
-        if 8 * tokens**2 > _SMALL_BYTES and _NARROW * features <= tokens:
+        if is_large(tokens) and _NARROW * features <= tokens:
             return cls.on_demand(vectors)
         try:
             matrix = _matrix(vectors, device)
@@ -48,6 +48,7 @@ class Gram(Saved):
 
     @classmethod
     def on_demand(cls, vectors: NDArray[np.floating]) -> Self:
+        """Without a matrix: products are worked out from the vectors when they are asked for."""
         squares = np.einsum("tf,tf->t", vectors, vectors, dtype=np.float64)
         sums = vectors.sum(axis=1, dtype=np.float64)
         return cls(None, vectors, squares, sums, vectors.shape[1], np.arange(len(vectors)))
@@ -63,14 +64,14 @@ class Gram(Saved):
         """Without the other tokens, as a fit keeps it."""
         return self if self.vectors is None else self.on_demand(self.vectors[self.places])
 
-    def take(self, tokens: Integers) -> Self:
+    def __getitem__(self, tokens: Integers | slice) -> Self:
         return replace(
             self, squares=self.squares[tokens], sums=self.sums[tokens], places=self.places[tokens]
         )
 
-    def own_vectors(self, some: slice = slice(None)) -> NDArray[np.float64]:
+    def own_vectors(self) -> NDArray[np.float64]:
         assert self.vectors is not None
-        return self.vectors[self.places[some]].astype(np.float64)
+        return self.vectors[self.places].astype(np.float64)
 
     def products(self, others: "Gram") -> NDArray[np.float64]:
         """A new array, which is all the memory that this takes beside some blocks."""
@@ -81,13 +82,18 @@ class Gram(Saved):
         else:
             right = others.own_vectors().T
             for block in blocks(len(self), max(len(others), self.features)):
-                np.matmul(self.own_vectors(block), right, out=products[block])
+                np.matmul(self[block].own_vectors(), right, out=products[block])
         return products
 
     def variance(self) -> float:
         """Of all its tokens' values together."""
         count = len(self) * self.features
         return float(self.squares.sum() / count - (self.sums.sum() / count) ** 2)
+
+
+def is_large(tokens: int) -> bool:
+    """Whether a matrix over all pairs of this many tokens is worth avoiding."""
+    return 8 * tokens**2 > _SMALL_BYTES
 
 
 def as_gram(shown: Gram | NDArray[np.floating], device: str | None = None) -> Gram:

@@ -69,9 +69,9 @@ class Basis:
 
     @classmethod
     def of_products(cls, products: Floats) -> Self:
-        """The inputs are a token's products with the training tokens."""
-        jitter = _JITTER * max(1, products.diagonal().max()) * np.eye(len(products))
-        factor = linalg.cholesky(products + jitter, lower=True)
+        """For inputs that are products with the training tokens. This changes `products`."""
+        products[np.diag_indices_from(products)] += _JITTER * max(1, products.diagonal().max())
+        factor = linalg.cholesky(products, lower=True)
         return cls(factor, np.zeros(len(factor)), lambda w: linalg.solve_triangular(factor.T, w))
 
     def on_inputs(self, linear: Linear) -> Linear:

@@ -17,7 +17,7 @@ from embstore.probes.estimators.contract import (
     Model,
     Prediction,
 )
-from embstore.probes.estimators.gram import Gram, as_gram
+from embstore.probes.estimators.gram import Gram, as_gram, blocks
 from embstore.probes.estimators.svm_grid import (
     Gamma,
     KernelName,
@@ -46,10 +46,13 @@ class SupportVectors(Model):
 
     def predict(self, inputs: Gram | Matrix) -> Prediction:
         """Pairs of classes vote. A probability is the logistic of a class's narrowest margin."""
-        kernel = kernel_of(as_gram(inputs), self.support, self.kernel, self.gamma)
+        shown = as_gram(inputs)
         sides = np.split(np.arange(len(self.support)), self.counts.cumsum()[:-1])
-        pulls = [kernel[:, own] @ self.duals[:, own].T for own in sides]
-        votes = np.zeros((len(sides), len(kernel)))
+        pulls = np.empty((len(sides), len(shown), len(self.duals)))
+        for block in blocks(len(shown), len(self.support)):
+            kernel = kernel_of(shown[block], self.support, self.kernel, self.gamma)
+            pulls[:, block] = [kernel[:, own] @ self.duals[:, own].T for own in sides]
+        votes = np.zeros(pulls.shape[:2])
         least = votes + np.inf
         for a, b, bias in zip(*np.triu_indices(len(sides), 1), self.intercepts, strict=True):
             margin = pulls[a][:, b - 1] + pulls[b][:, a] + bias
@@ -83,7 +86,7 @@ class SVM(Estimator[Gram | Matrix]):
         [svc] = fit_settings(gram, labels, [best])
         sign = -1 if len(svc.classes_) == 2 else 1  # scikit-learn turns two classes round.
         return SupportVectors(
-            gram.take(svc.support_).alone(),
+            gram[svc.support_].alone(),
             svc.n_support_,
             best.kernel,
             gamma_of(gram, best.gamma),

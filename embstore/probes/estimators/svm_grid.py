@@ -1,4 +1,4 @@
-"""scikit-learn's grid search over `SVC`, with every kernel worked out from one Gram matrix."""
+"""scikit-learn's grid search over `SVC`, with one kernel matrix for all values of C."""
 
 import warnings
 from collections.abc import Iterable, Sequence
@@ -14,13 +14,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
 from embstore.compute.stopping import left_if_abandoned, stop_if_abandoned
-from embstore.probes.estimators.gram import Gram, blocks
+from embstore.probes.estimators.gram import Gram, blocks, is_large
 from embstore.schemas.grid import Integers
 
 KernelName = Literal["linear", "poly", "rbf"]
 Gamma = Literal["scale", "auto"]
 
 _DEGREE = 3
+_FEW_FEATURES = 128
+"""Up to here, libsvm loses little time by working out a kernel's rows as it needs them."""
 _MAX_ITERATIONS = 1_000_000
 _unchecked = partial(sklearn.config_context, assume_finite=True, skip_parameter_validation=True)
 
@@ -62,29 +64,43 @@ def classify(
     distinct = [
         Setting(each.C, "scale", "linear") if each.kernel == "linear" else each for each in grid
     ]
-    outcomes, seen, unseen = {}, gram.take(train), gram.take(test)
+    outcomes, seen, unseen = {}, gram[train], gram[test]
     for name, gamma in dict.fromkeys((each.kernel, each.gamma) for each in distinct):
         settings = list({each for each in distinct if (each.kernel, each.gamma) == (name, gamma)})
         models = fit_settings(seen, labels[train], settings)
-        kernel = kernel_of(unseen, seen, name, gamma_of(seen, gamma))
+        inputs = _inputs(unseen, seen, settings[0])
         with _unchecked():
             for setting, model in zip(settings, models, strict=True):
                 stop_if_abandoned()
-                outcomes[setting] = model.predict(kernel)
-        del kernel
+                outcomes[setting] = model.predict(inputs)
+        del inputs
     return [outcomes[each] for each in distinct]
 
 
 def fit_settings(train: Gram, labels: Integers, settings: Sequence[Setting]) -> list[SVC]:
-    """They share a kernel. Only one is held at a time, since it takes gigabytes."""
+    """They differ only in C, and share a kernel."""
     warnings.filterwarnings("ignore", category=ConvergenceWarning)  # The model says so.
-    kernel = kernel_of(train, train, settings[0].kernel, gamma_of(train, settings[0].gamma))
-    return [left_if_abandoned(partial(_fit, each.C, kernel, labels)) for each in settings]
+    first, inputs = settings[0], _inputs(train, train, settings[0])
+    kernel = "precomputed" if kernel_bytes(len(train), train.features) else first.kernel
+    gamma = gamma_of(train, first.gamma)
+
+    def fit(setting: Setting) -> SVC:
+        svc = SVC(C=setting.C, kernel=kernel, gamma=gamma, max_iter=_MAX_ITERATIONS)
+        with _unchecked():
+            return svc.fit(inputs, labels)
+
+    return [left_if_abandoned(partial(fit, each)) for each in settings]
 
 
-def _fit(penalty: float, kernel: NDArray[np.float64], labels: Integers) -> SVC:
-    with _unchecked():
-        return SVC(C=penalty, kernel="precomputed", max_iter=_MAX_ITERATIONS).fit(kernel, labels)
+def kernel_bytes(tokens: int, features: int) -> int:
+    """Of the kernel matrix that a fit holds. 0 where libsvm is given the vectors themselves."""
+    return 0 if is_large(tokens) and features <= _FEW_FEATURES else 8 * tokens**2
+
+
+def _inputs(rows: Gram, train: Gram, setting: Setting) -> NDArray[np.float64]:
+    if not kernel_bytes(len(train), train.features):
+        return rows.own_vectors()
+    return kernel_of(rows, train, setting.kernel, gamma_of(train, setting.gamma))
 
 
 def gamma_of(train: Gram, gamma: Gamma) -> float:

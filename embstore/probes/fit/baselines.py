@@ -13,7 +13,7 @@ from embstore.probes.estimators.baselines.joint import Covariates, Joint
 from embstore.probes.estimators.baselines.single import Constant, FromCategory, FromNumber
 from embstore.probes.estimators.contract import Estimator, Examples, Floats
 from embstore.probes.fit.curve import Curve
-from embstore.probes.fit.fit_queue import FitQueue, Job, part_times
+from embstore.probes.fit.fit_queue import FitQueue, Job
 from embstore.probes.fit.fits import Fit
 from embstore.schemas.window import Window
 from embstore.tokens.finders import whole_part
@@ -48,13 +48,13 @@ def joint_baselines(design: Design, pair: WindowPair) -> dict[str, list[str]]:
     if part != "utterance":
         start, end = (tokens[f"{part}_{e}"] - tokens[f"{whole}_{e}"] for e in ("start", "end"))
         if (start >= 0).all() and (end <= 0).all() and ((start == 0) & (end == 0)).any():
-            return {JOINT: [whole], f"{JOINT}, with the duration of {part}": [part]}
+            return {JOINT: [whole], f"{JOINT} ({part} duration)": [part]}
     return {JOINT: [part, whole]}
 
 
-def baseline_jobs(design: Design, pair: WindowPair, utterances: pl.DataFrame) -> Iterator[Job]:
+def baseline_jobs(design: Design, pair: WindowPair) -> Iterator[Job]:
     """A job for each split, with every baseline."""
-    shown = _shown(design, pair, utterances)
+    shown = _shown(design, pair)
     for number, split in enumerate(design.splits):
         known = design.targets[split.train], design.units[split.train], design.inner_splits(split)
         yield {
@@ -74,11 +74,9 @@ def baseline_curves(design: Design, pair: WindowPair, queue: FitQueue) -> list[C
     ]
 
 
-def _shown(
-    design: Design, pair: WindowPair, utterances: pl.DataFrame
-) -> dict[str, tuple[Estimator[Any], Any, Any]]:
+def _shown(design: Design, pair: WindowPair) -> dict[str, tuple[Estimator[Any], Any, Any]]:
     """Each baseline's estimator, with what it is shown of every token in training and in a test."""
-    seen, unseen = (_log_durations(design, w.window, utterances) for w in (pair.train, pair.test))
+    seen, unseen = (_log_durations(design, w.window) for w in (pair.train, pair.test))
     own = {name: design.tokens[name] for name in columns(design)}
     numbers = {name: _numbers(column) for name, column in own.items() if _is_continuous(column)}
     categories = {name: design.codes(name) for name in own if name not in numbers}
@@ -95,12 +93,13 @@ def _shown(
         **{_alone(name): (FromCategory(), each, each) for name, each in categories.items()},
     }
     for name, timed in joint_baselines(design, pair).items():
-        logs = [_log_durations(design, part, utterances) for part in timed]
+        logs = [_log_durations(design, part) for part in timed]
         shown[name] = Joint(), covariates(logs or [seen]), covariates(logs or [unseen])
     return shown
 
 
 def columns(design: Design) -> list[str]:
+    """Those that predict the label alone, and all together with duration."""
     experiment, tokens = design.experiment, design.tokens
     if experiment.baselines is not None:
         return list(experiment.baselines)
@@ -131,14 +130,14 @@ def _numbers(column: pl.Series) -> Floats:
 
 
 def _commonest(design: Design, pair: WindowPair) -> int | None:
-    """One class for all splits, since several would go against the labels by accident."""
+    """The class that every fold guesses. Each fold's own would be rarer in its test tokens."""
     if design.label_type == "number" or len(design.splits) == 1:
         return None
     return int(np.bincount(design.targets[pair.test.rows].astype(np.int64)).argmax())
 
 
-def _log_durations(design: Design, window: str, utterances: pl.DataFrame) -> Floats:
+def _log_durations(design: Design, window: str) -> Floats:
     """Of the window's whole part, as (token, 1)."""
-    times = part_times(design, window, utterances)
+    times = design.times(Window.parse(window).part)
     # Rounded, or standardising would blow up the float error between equal durations.
     return _numbers((times["end"] - times["start"]).round(6).clip(_SHORTEST_SECONDS).log())

@@ -1,4 +1,4 @@
-"""Choosing among predictions by their loss on speakers who were neither fitted nor tested.
+"""The best layer or pooling, by its loss on speakers who were neither fitted nor tested.
 
 The choice is made anew in each split, since one split's held-out speakers are tested in another.
 """
@@ -9,31 +9,26 @@ from typing import Any
 
 import numpy as np
 
-from embstore.probes.fit.curve import BY_TOKEN, Curve
+from embstore.probes.fit.curve import BY_SPLIT, BY_TOKEN, Curve
 
 BEST = "best on development"
 
-_BY_SPLIT = ("development_loss", "best_epoch", "converged")
-
 
 def best_of(members: Sequence[Curve]) -> Curve:
-    """Of several poolings, for each seed."""
-    return replace(
-        _least_loss(members),
-        pooling=BEST if len(members) > 1 else members[0].pooling,
-        members=members,
-        unconverged=sum(each.unconverged for each in members),
-    )
+    """Of the curves of several poolings, each split's and seed's best."""
+    pooling = BEST if len(members) > 1 else members[0].pooling
+    return replace(_least_loss(members), pooling=pooling, members=members)
 
 
 def best_layer(curve: Curve, name: str) -> Curve:
+    """A curve of one row, with each split's predictions from its own best layer."""
     layers = [
-        replace(curve, **{each: getattr(curve, each)[row, None] for each in BY_TOKEN + _BY_SPLIT})
+        replace(curve, **{each: getattr(curve, each)[row, None] for each in BY_TOKEN + BY_SPLIT})
         for row in range(len(curve.layers))
     ]
     picks = [curve.layers[row] for row in curve.development_loss.argmin(axis=0)]
     best = replace(_least_loss(layers), model=name, layers=[], picks=picks)
-    return replace(best, chosen=(), unconverged=0, undefined=0)
+    return replace(best, chosen=(), undefined=0)
 
 
 def leaders(curves: Iterable[Curve]) -> list[Curve]:
@@ -50,7 +45,7 @@ def _least_loss(curves: Sequence[Curve]) -> Curve:
         name: np.select(
             [choice == n for n in range(len(curves))], [getattr(c, name) for c in curves], False
         )
-        for names, choice in ((BY_TOKEN, by_token), (_BY_SPLIT, by_split))
+        for names, choice in ((BY_TOKEN, by_token), (BY_SPLIT, by_split))
         for name in names
     }
     return replace(curves[0], **taken)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 
+import numpy as np
 import polars as pl
 import torch
 
@@ -15,14 +16,16 @@ from embstore.probes.design.folds import Mask
 from embstore.probes.design.window_pairs import distinct_spans, span_rows
 from embstore.probes.estimators.attentive.sequences import Excerpt, Sequences, read_sequences
 from embstore.probes.estimators.attentive.training import LearnedPooling
-from embstore.probes.estimators.contract import Examples, Matrix
+from embstore.probes.estimators.contract import Examples
 from embstore.probes.fit.attention_weights import attention_table
 from embstore.probes.fit.best import best_of
 from embstore.probes.fit.curve import Curve
 from embstore.probes.fit.fit_queue import FitQueue, Job
 from embstore.probes.fit.fits import Fit
-from embstore.probes.fit.study_plan import Plan, Probe
+from embstore.probes.fit.study_plan import Probe
+from embstore.probes.fit.vectors import Vectors
 from embstore.probes.recipes.learned_pooling import Pooling, Reduction
+from embstore.store.read.reader import Store
 from embstore.store.read.views import Selection
 
 _on_this_worker: dict[str, dict[Reduction, Sequences]] = {}
@@ -32,13 +35,13 @@ _reading = threading.Lock()
 class ByPooling:
     """Probes that share a model, a window and layers."""
 
-    def __init__(self, probes: list[Probe], plan: Plan, queue: FitQueue, device: torch.device):
+    def __init__(self, probes: list[Probe], store: Store, queue: FitQueue, device: torch.device):
         first, spans = probes[0], distinct_spans([probe.pair.test for probe in probes])
-        self._selection = plan.store.select(
+        self._selection = store.select(
             first.model, spans, first.pair.test.window, layers=first.layers
         )
         self._rows = {probe: span_rows(probe.pair.test, spans) for probe in probes}
-        self._plan, self._queue, self._device = plan, queue, device
+        self._store, self._queue, self._device = store, queue, device
         kinds = {each.kind.reduction for probe in probes for each in probe.poolings}
         here = local_device(device)
         self._kept = read_sequences(self._selection, kinds | {"mean"}, here, queue.cache)
@@ -51,36 +54,31 @@ class ByPooling:
 
         def order(job: tuple[Probe, list[Pooling], int, int]) -> tuple[int, ...]:
             _, poolings, row, number = job
-            return (
-                row,
-                number,
-                -len(poolings) * self._kept[poolings[0].kind.reduction].lengths.sum(),
-            )
+            work = len(poolings) * self._kept[poolings[0].kind.reduction].lengths.sum()
+            return row, number, -work
 
         wanted = (
-            (probe, *each)
+            (probe, poolings, row, number)
             for probe in self._rows
-            for each in product(
-                _by_kind(probe), range(len(self._seeds(probe))), range(len(probe.design.splits))
-            )
+            for poolings in _by_kind(probe)
+            for row, number in np.ndindex(len(_seeds(probe)), len(probe.design.splits))
         )
         return (self._job(*each) for each in sorted(wanted, key=order))
 
-    def means(self, probe: Probe) -> Matrix:
+    def means(self, probe: Probe) -> Vectors:
         """Each token's, over layers and time."""
         mean = self._kept["mean"]
-        return mean.context[:, : mean.features].cpu().numpy()[self._rows[probe]]
+        values = mean.context[:, : mean.features].cpu().numpy()
+        return Vectors(lambda layer: values, self._rows[probe], probe.pair.test.rows)
 
     def curve(self, probe: Probe) -> Curve:
-        design, store = probe.design, self._plan.store
+        design, utterances = probe.design, self._store.utterances
         curves = {
             each: self._queue.curve(
                 *((probe, each), design, probe.pair, design.splits),
-                model=probe.model,
-                encoder=probe.encoder,
-                layers=probe.layers,
+                **probe.names,
                 pooling=each.text,
-                seeds=self._seeds(probe),
+                seeds=list(_seeds(probe)),
             )
             for each in probe.poolings
         }
@@ -89,15 +87,8 @@ class ByPooling:
             best = min(poolings, key=lambda each: curves[each].development_loss[0, number])
             weights = self._queue.outcomes((probe, best))[0][number]["attention"]
             tested = design.tokens["token"].filter(split.test), self._rows[probe][split.test]
-            attended.append(
-                attention_table(best, weights, *tested, self._selection, store.utterances)
-            )
-        return replace(
-            best_of([*curves.values()]), attention=pl.concat(attended), words=store.words
-        )
-
-    def _seeds(self, probe: Probe) -> list[int]:
-        return [self._plan.recipe.seed + n for n in range(probe.design.experiment.training.seeds)]
+            attended.append(attention_table(best, weights, *tested, self._selection, utterances))
+        return replace(best_of([*curves.values()]), attention=pl.concat(attended))
 
     def _job(self, probe: Probe, poolings: list[Pooling], row: int, number: int) -> Job:
         design, reduction = probe.design, poolings[0].kind.reduction
@@ -111,7 +102,7 @@ class ByPooling:
         examples = Examples(
             *(shown(split.train), design.targets[split.train], design.units[split.train]),
             development=(shown(held), design.targets[held]),
-            seed=self._seeds(probe)[row],
+            seed=_seeds(probe)[row],
             device=str(self._device),
         )
         # More seeds later find these fits done.
@@ -122,7 +113,12 @@ class ByPooling:
         }
 
 
+def _seeds(probe: Probe) -> range:
+    return range(probe.seed, probe.seed + probe.design.experiment.training.seeds)
+
+
 def _by_kind(probe: Probe) -> list[list[Pooling]]:
+    """Poolings that differ only in their channels take the same batches, so train together."""
     names = dict.fromkeys(each.name for each in probe.poolings)
     return [[each for each in probe.poolings if each.name == name] for name in names]
 

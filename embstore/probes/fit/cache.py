@@ -17,9 +17,10 @@ _LIBRARIES = ("embstore", "numpy", "scikit-learn", "scipy", "torch")
 
 
 def fit_keys(fits: Sequence[Fit], kept: bool = True) -> list[str]:
-    """An array that several of them share is read once.
+    """For each fit, a digest of its code, settings and inputs. A shared array is read once.
 
-    Unless fits are `kept`, a name only saves a repeat, which for a closed form is not worth it.
+    Unless fits are `kept` on disk, a digest only saves a repeat within the run. A closed form is
+    quicker to repeat than to digest, so it then gets a random key, as a user's estimator does.
     """
     arrays: dict[int, str] = {}
 

@@ -13,14 +13,17 @@ from embstore.probes.design.experiments import Design
 from embstore.probes.design.folds import Split
 from embstore.schemas.grid import Integers
 from embstore.schemas.layers import Layer
+from embstore.schemas.window import parse_pair
 
 BY_TOKEN = ("predicted", "probability", "spreads")
+BY_SPLIT = ("development_loss", "best_epoch", "converged")
+"""The arrays of a curve that have a column for each token, and for each split."""
 
 
 def spread(guesses: NDArray[np.floating], origin: float = 0) -> NDArray[np.float64]:
-    """How far a fit's (..., token) guesses lie from its training mean, as (..., 1).
+    """The root mean square of a fit's (..., token) guesses about its training mean, as (..., 1).
 
-    They must include other speakers than those of the test fold, which may have just one.
+    The guesses must include other speakers than those of the test fold, which may have just one.
     """
     return np.sqrt(np.mean((guesses - origin) ** 2, axis=-1, keepdims=True, dtype=np.float64))
 
@@ -31,6 +34,8 @@ def _one_cell() -> NDArray[Any]:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
+    """The predictions of one model or baseline, on one design and window, from all folds."""
+
     design: Design
     model: str
     encoder: str | None
@@ -52,20 +57,17 @@ class Curve:
     """(row, split), as are the next two. A layer's is that of a linear probe in inner folds."""
     best_epoch: Integers = field(default_factory=_one_cell)
     converged: NDArray[np.bool_] = field(default_factory=_one_cell)
-    unconverged: int = 0
     undefined: int = 0
     """How many tokens were left out for a vector with an undefined value."""
     chosen: Sequence[dict[str, object]] = ()
     """For each `layer` and `fold`, any settings that the classifier chose for itself."""
-    times: pl.DataFrame = field(default_factory=pl.DataFrame)
-    """Each token's `recording`, and the `start` and `end` of the part that was tested."""
 
     best: "Curve | None" = None
     """Its predictions in the layer that each split's training speakers chose, of two or more."""
     besides: Mapping[str, "Curve"] = field(default_factory=dict)
     """By each joint baseline's name, what a linear probe predicts from it and such a layer."""
     picks: Sequence[Layer] = ()
-    """On those two, the layer of each split."""
+    """On a curve that is another's `best` or among its `besides`, the layer of each split."""
 
     time_ms: float | None = None
     """For a step of a time course, its centre."""
@@ -80,7 +82,6 @@ class Curve:
     """The poolings that it was chosen from, if it was."""
     attention: pl.DataFrame = field(default_factory=pl.DataFrame)
     """As `attention_table` gives it, on the curve that stands for a whole probe."""
-    words: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     @property
     def beside(self) -> "Curve | None":
@@ -105,6 +106,11 @@ class Curve:
     def fits(self) -> int:
         rows = len(self.seeds or self.layers) * max(1, len(self.members))
         return rows * len(self.splits)
+
+    @property
+    def unconverged(self) -> int:
+        """How many of its `fits` stopped at their cap."""
+        return sum(int((each.converged == 0).sum()) for each in self.members or [self])
 
     @property
     def family(self) -> Sequence["Curve"]:
@@ -194,7 +200,8 @@ class Curve:
         if self.frames is not None:
             before = (self.frames.cumsum() - self.frames)[self.owners]
             tokens = tokens.with_columns(frame=np.arange(len(before)) - before)
-        tokens, times = tokens.filter(tested), self.times[self.owners[tested]]
+        tokens = tokens.filter(tested)
+        times = design.times(parse_pair(self.window)[1].part)[self.owners[tested]]
         keys, first = self.row_keys, np.zeros(tokens.height, np.int64)
         shared = keys.select(*self.key)[first]
         probabilities = np.broadcast_to(self.probability, self.predicted.shape)

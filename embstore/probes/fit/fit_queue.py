@@ -1,4 +1,4 @@
-"""The one loop that runs fits, or finds them done, and the predictions that it gathers."""
+"""The one loop that runs fits, or finds them done, and gathers their predictions into curves."""
 
 import json
 import uuid
@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from embstore.compute.threads import map_as_ended
 from embstore.probes.design.experiments import Design
@@ -17,40 +16,38 @@ from embstore.probes.design.folds import Split
 from embstore.probes.design.window_pairs import WindowPair
 from embstore.probes.estimators.contract import Advance
 from embstore.probes.fit.cache import fit_keys, load_outcome, save_outcome
-from embstore.probes.fit.curve import Curve
-from embstore.probes.fit.errands import Errand, errands
-from embstore.probes.fit.fits import Fit, Outcome
-from embstore.schemas.window import Window
+from embstore.probes.fit.curve import BY_SPLIT, BY_TOKEN, Curve
+from embstore.probes.fit.fits import Fit, FitGroup, Outcome, fit_groups
 
 Job = dict[tuple[Hashable, int, int], Fit]
-"""Fits that go to a worker together, by their curve's name, their row and their split's number."""
+"""Fits that can share work, each by a name for its curve, its row there and its split's number."""
 
 
 @dataclass
 class FitQueue:
-    utterances: pl.DataFrame
-    cache: Path | None
-    advance: Advance
+    cache: Path | None = None
+    advance: Advance = lambda fits: None
     new_fits: int = 0
     _keys: dict[Hashable, dict[int, dict[int, str]]] = field(default_factory=dict)
+    """Each fit's key, by its curve, row and split. Equal fits have one key, and run once."""
     _done: dict[str, Outcome | None] = field(default_factory=dict)
     """None for a fit that is under way."""
 
     def run(self, jobs: Iterable[Job], pool: Executor, ahead: int) -> None:
-        for errand, outcomes in map_as_ended(pool, Errand.run, self._undone(jobs), ahead):
-            for (key, fit), outcome in zip(errand.fits.items(), outcomes, strict=True):
+        """Only `ahead` groups of fits wait at a time, since each holds its vectors."""
+        for group, outcomes in map_as_ended(pool, FitGroup.run, self._undone(jobs), ahead):
+            for (key, fit), outcome in zip(group.fits.items(), outcomes, strict=True):
                 if self.cache and fit.estimator.CACHED:
                     save_outcome(self.cache, key, outcome)
                 self._done[key] = outcome
                 self.new_fits += fit.counted
-            errand.progress(errand.progress.left)
+            group.progress(group.progress.left)
 
     def enter(self, name: Hashable, row: int, outcomes: list[Outcome]) -> None:
-        """Each split's, of fits that were made outside the loop."""
-        for split, outcome in enumerate(outcomes):
-            key = uuid.uuid4().hex
-            self._keys.setdefault(name, {}).setdefault(row, {})[split] = key
-            self._done[key] = outcome
+        """Record each split's outcome, of fits that were made outside the queue."""
+        keys = [uuid.uuid4().hex for _ in outcomes]
+        self._keys.setdefault(name, {})[row] = dict(enumerate(keys))
+        self._done.update(zip(keys, outcomes, strict=True))
         self.new_fits += len(outcomes)
         self.advance(len(outcomes))
 
@@ -60,50 +57,37 @@ class FitQueue:
         return [[self._done[key] or {} for _, key in sorted(row.items())] for row in rows]
 
     def curve(
-        self, name: Hashable, design: Design, pair: WindowPair, splits: list[Split], **named: Any
+        self, name: Hashable, design: Design, pair: WindowPair, splits: list[Split], **fields: Any
     ) -> Curve:
-        """`named` has the fields that tell whose curve it is."""
+        """Of the fits under this name. `fields` has the curve's `model`, `layers` and the like."""
         table = self.outcomes(name)
-        tests = [split.test.repeat(named.get("frames", 1)) for split in splits]
-        for array in ("predicted", "probability", "spreads"):
-            named[array] = np.broadcast_to(np.nan, (len(table), len(tests[0])))
+        tests = [split.test.repeat(fields.get("frames", 1)) for split in splits]
+        for array in BY_TOKEN:
+            fields[array] = np.broadcast_to(np.nan, (len(table), len(tests[0])))
             if array in table[0][0]:
-                named[array] = named[array].copy()
-                for row, outcomes in zip(named[array], table, strict=True):
+                fields[array] = fields[array].copy()
+                for row, outcomes in zip(fields[array], table, strict=True):
                     for test, outcome in zip(tests, outcomes, strict=True):
                         row[test] = outcome[array]
-        for array in ("development_loss", "best_epoch", "converged"):
-            named[array] = np.array([[each.get(array, 0) for each in row] for row in table])
-        named["chosen"] = [
+        for array in BY_SPLIT:
+            fields[array] = np.array([[each.get(array, 0) for each in row] for row in table])
+        chosen = [
             {"layer": str(layer), "fold": split.fold} | settings
-            for layer, outcomes in zip(named["layers"], table, strict=False)
+            for layer, outcomes in zip(fields["layers"], table, strict=False)
             for split, outcome in zip(splits, outcomes, strict=True)
             if (settings := json.loads(outcome["chosen"].item()))
         ]
-        named |= {"unconverged": int((~named["converged"]).sum())}
-        times = part_times(design, pair.test.window, self.utterances)
-        return Curve(design, window=pair.name, splits=splits, times=times, **named)
+        return Curve(design, window=pair.name, splits=splits, chosen=chosen, **fields)
 
-    def _undone(self, jobs: Iterable[Job]) -> Iterator[Errand]:
+    def _undone(self, jobs: Iterable[Job]) -> Iterator[FitGroup]:
         for job in jobs:
-            fits = {}
-            for ((name, row, split), fit), key in zip(
-                job.items(), fit_keys([*job.values()], kept=bool(self.cache)), strict=True
-            ):
+            keys, new = fit_keys([*job.values()], kept=bool(self.cache)), {}
+            for ((name, row, split), fit), key in zip(job.items(), keys, strict=True):
                 self._keys.setdefault(name, {}).setdefault(row, {})[split] = key
                 if key not in self._done:
                     self._done[key] = load_outcome(self.cache, key) if self.cache else None
                     if self._done[key] is None:
-                        fits[key] = fit
+                        new[key] = fit
                         continue
                 self.advance(int(fit.counted))
-            yield from errands(fits, self.advance)
-
-
-def part_times(design: Design, window: str, utterances: pl.DataFrame) -> pl.DataFrame:
-    """Each token's `recording`, and the `start` and `end` there of the window's whole part."""
-    tokens, part = design.tokens, Window.parse(window).part
-    places = tokens.select("utterance").join(utterances, "utterance", "left", maintain_order="left")
-    if part != "utterance":
-        places = places.with_columns(start=tokens[f"{part}_start"], end=tokens[f"{part}_end"])
-    return places.select("recording", pl.col("start", "end").cast(pl.Float64))
+            yield from fit_groups(new, self.advance)

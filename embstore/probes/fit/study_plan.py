@@ -1,34 +1,35 @@
-"""A recipe's designs, set against a store: all is checked before any fit."""
+"""The probes that a study will run on a store. Every check is made here, before any fit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from math import prod
 from typing import Any
 
 import polars as pl
+import torch
 
 from embstore.probes.design.experiments import Design, NotRun, blaming, design_study
-from embstore.probes.design.folds import TooLittleData
+from embstore.probes.design.folds import Split, TooLittleData
 from embstore.probes.design.studied_models import (
     hears_utterance,
     is_acoustic,
     members,
     probed_layers,
     split_join,
-    stored_name,
     studied_encoders,
 )
-from embstore.probes.design.window_pairs import Windowed, WindowPair, window_pairs
+from embstore.probes.design.window_pairs import WindowPair, window_pairs
 from embstore.probes.estimators import classifier_of
-from embstore.probes.estimators.contract import Estimator
-from embstore.probes.fit.features import lazy_arrays
+from embstore.probes.estimators.contract import Estimator, Examples
+from embstore.probes.fit.features import selections
+from embstore.probes.fit.fits import Elsewhere, Fit
 from embstore.probes.recipes.learned_pooling import Pooling
-from embstore.probes.recipes.recipe import EACH_MODEL, Experiment, Figure, Recipe
+from embstore.probes.recipes.recipe import EACH_MODEL, Figure, Recipe
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import SAMPLE_RATE, FrameGrid
 from embstore.schemas.layers import Layer, format_layers
-from embstore.schemas.window import Window
+from embstore.schemas.window import RULES, Window
 from embstore.store.read.reader import Store
+from embstore.store.read.views import Selection
 
 MAX_GRAM_TOKENS = 20_000
 MAX_FEATURES = 65_536
@@ -50,9 +51,18 @@ class Probe:
     layers: list[Layer]
     frames: list[pl.DataFrame]
     """For each window of the pair, each token's `first_frame`, `frames` and `rule`."""
+    features: int
+    """Of its widest layer, and of a join's first model."""
     min_max: bool
+    """Whether each feature is scaled to run from 0 to 1."""
+    seed: int
     steps: dict[float, Window]
     """Of a time course, by their centres in milliseconds."""
+
+    @property
+    def names(self) -> dict[str, Any]:
+        """The fields that tell its curves from those of other models."""
+        return {"model": self.model, "encoder": self.encoder, "layers": self.layers}
 
     @property
     def takes_frames(self) -> bool:
@@ -68,6 +78,19 @@ class Probe:
     def fits(self) -> int:
         pooled = len(self.poolings) * self.design.experiment.training.seeds
         return (pooled or len(self.layers) * max(1, len(self.steps))) * len(self.design.splits)
+
+    def examples(
+        self, inputs: Any, split: Split, inner: list[Split], device: torch.device
+    ) -> Examples[Any]:
+        """The inputs of a split's training tokens, with their labels."""
+        labels, units = self.design.targets[split.train], self.design.units[split.train]
+        return Examples(
+            inputs, labels, units, inner, min_max=self.min_max, seed=self.seed, device=str(device)
+        )
+
+    def fit(self, examples: Examples[Any], test: Any, elsewhere: Elsewhere | None = None) -> Fit:
+        """One of its classifier, which is only a baseline if it has poolings."""
+        return Fit(self.classifier, examples, test, not self.poolings, elsewhere)
 
 
 @dataclass(frozen=True)
@@ -133,29 +156,62 @@ def _add_probes(plan: Plan, design: Design) -> None:
     pairs = window_pairs(design)
     for model, encoder in wanted.items():
         try:
-            name, layers = stored_name(store, model), probed_layers(store, model, experiment.layers)
-            frames = [
-                [
-                    _frames(store, name, layers, windowed, experiment, classifier)
-                    for windowed in pair.windows
-                ]
-                for pair in pairs
-            ]
+            plan.probes.extend([_probe(plan, design, classifier, model, encoder, p) for p in pairs])
         except InputError as error:
             if not experiment.optional:
                 raise
             reason = str(error) if model in store.models else f"The store has no {model}."
             command = _ingest_command(plan, model, encoder, experiment.layers)
             plan.not_run.append(NotRun(design.name, reason, command))
-            continue
-        acoustic = any(is_acoustic(store, each) for each in members(store, name))
-        min_max = experiment.scale == "min-max" or (acoustic and not experiment.scale)
-        for pair, taken in zip(pairs, frames, strict=True):
-            steps = _steps(store, name, layers, pair) if experiment.time else {}
-            probe = Probe(design, classifier, name, encoder, pair, layers, taken, min_max, steps)
-            if probe.takes_frames:
-                _check_frames(store, probe)
-            plan.probes.append(probe)
+
+
+def _probe(
+    plan: Plan,
+    design: Design,
+    classifier: Estimator[Any],
+    model: str,
+    encoder: str | None,
+    pair: WindowPair,
+) -> Probe:
+    """Refuses what the store lacks or the classifier cannot take. This reads no features."""
+    store, experiment = plan.store, design.experiment
+    names, layers = members(store, model), probed_layers(store, model, experiment.layers)
+    if names[1:] and experiment.poolings:
+        raise InputError(f"Poolings weigh frames, which those of {model} do not share.")
+    frames, features = [], 0
+    for windowed in pair.windows:
+        first, *_ = (
+            selections(store, name, windowed.spans, windowed.window, layers, experiment.statistic)
+            for name in names
+        )
+        frames.append(_frame_table(first[-1]))
+        features = max(features, *map(_width, first))
+        _check_size(windowed.spans.height, features, classifier)
+    acoustic = any(is_acoustic(store, name) for name in names)
+    probe = Probe(
+        *(design, classifier, "+".join(names), encoder, pair, layers, frames, features),
+        min_max=experiment.scale == "min-max" or (acoustic and not experiment.scale),
+        seed=plan.recipe.seed,
+        steps=_steps(store, names[0], layers, pair) if experiment.time else {},
+    )
+    if probe.takes_frames:
+        _check_frames(store, probe)
+    return probe
+
+
+def _frame_table(selection: Selection) -> pl.DataFrame:
+    """In the last layer."""
+    taken = next(
+        each.frames for each in selection.placements if selection.layers[-1] in each.layers
+    )
+    rules = pl.Series(RULES).gather(taken.rule)
+    return pl.DataFrame({"first_frame": taken.first, "frames": taken.count, "rule": rules})
+
+
+def _width(selection: Selection) -> int:
+    placement = selection.placements[0]
+    frames = int(placement.frames.count[0]) if selection.statistic == "frames" else 1
+    return frames * placement.array.feature_set.features
 
 
 def grid_of(store: Store, model: str, layer: Layer) -> FrameGrid:
@@ -163,11 +219,11 @@ def grid_of(store: Store, model: str, layer: Layer) -> FrameGrid:
 
 
 def _steps(store: Store, model: str, layers: list[Layer], pair: WindowPair) -> dict[float, Window]:
-    window, name = Window.parse(pair.test.window), members(store, model)[0]
-    if not hears_utterance(store, name):
+    window = Window.parse(pair.test.window)
+    if not hears_utterance(store, model):
         raise InputError(f"{model} holds clips, and a time course needs whole utterances.")
     assert window.reach
-    hop = grid_of(store, name, layers[0]).hop
+    hop = grid_of(store, model, layers[0]).hop
     count, length = (window.reach[1] - window.reach[0]) // hop, 1000 * hop / SAMPLE_RATE
     if not 2 <= count <= MAX_STEPS:
         raise InputError(
@@ -196,26 +252,6 @@ def _check_frames(store: Store, probe: Probe) -> None:
                 f"{MAX_FRAME_VALUES // features:,} of the {frames:,}. Take a sample with --cap, "
                 "or choose the classifier lda or ridge, which take any number."
             )
-
-
-def _frames(
-    store: Store,
-    model: str,
-    layers: list[Layer],
-    windowed: Windowed,
-    experiment: Experiment,
-    classifier: Estimator[Any],
-) -> pl.DataFrame:
-    """Those of the last layer, and of a join's first model. This reads no features."""
-    first, *others = (
-        lazy_arrays(store, name, windowed.spans, windowed.window, layers, experiment.statistic)
-        for name in members(store, model)
-    )
-    if others and experiment.poolings:
-        raise InputError(f"Poolings weigh frames, which those of {model} do not share.")
-    _check_size(windowed.spans.height, max(prod(each.shape[2:]) for each in first), classifier)
-    last = first[-1].isel(layer=-1)
-    return pl.DataFrame({c: last[c].values.tolist() for c in ("first_frame", "frames", "rule")})
 
 
 def _check_size(

@@ -1,4 +1,4 @@
-"""Running a plan: its poolings, its baselines, and then its classifiers."""
+"""Running a study's plan, and the curves that come of it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,8 @@ from embstore.compute.lanes import fit_workers, one_blas_thread, within_memory
 from embstore.probes.design.experiments import Design, NotRun
 from embstore.probes.design.folds import TooLittleData
 from embstore.probes.design.window_pairs import WindowPair
-from embstore.probes.estimators.contract import Advance, Matrix
+from embstore.probes.estimators.contract import Advance
+from embstore.probes.estimators.svm_grid import kernel_bytes
 from embstore.probes.fit.baselines import JOINT, baseline_curves, baseline_jobs
 from embstore.probes.fit.by_frame import ByFrame
 from embstore.probes.fit.by_layer import ByLayer
@@ -22,17 +23,18 @@ from embstore.probes.fit.curve import Course, Curve
 from embstore.probes.fit.fit_queue import FitQueue, Job
 from embstore.probes.fit.frames import frame_counts
 from embstore.probes.fit.study_plan import Plan, Probe
-from embstore.probes.fit.vectors import VectorSource
+from embstore.probes.fit.vectors import Vectors, VectorSource
 
 
 @dataclass(frozen=True)
 class Run:
     plan: Plan
     curves: list[Curve]
-    """The probes', in the recipe's order, and then the baselines'."""
+    """Those of probes on whole windows, in the recipe's order, and then those of baselines."""
     not_run: list[NotRun]
     device: str
     new_fits: int
+    """How many were not in the cache."""
     courses: Sequence[Course] = ()
 
     @property
@@ -63,7 +65,7 @@ class Run:
 
     @property
     def families(self) -> list[Curve]:
-        """The steps, and the curves with any that belong to them."""
+        """All that is scored: the steps, and each curve's `family`."""
         whole = [each for curve in self.curves for each in curve.family]
         # The first sets the order of a table's columns.
         return [*whole, *self.steps] if self.probed else [*self.steps, *whole]
@@ -89,72 +91,40 @@ def run_plan(
     plan: Plan, device: torch.device, cache: Path | None, advance: Advance = lambda fits: None
 ) -> Run:
     """Finished fits are kept in `cache`, if there is one."""
-    queue, not_run = FitQueue(plan.store.utterances, cache, advance), list(plan.not_run)
+    queue = FitQueue(cache, advance)
     pooled, means = _learn_poolings(plan, queue, device)
-    by_layer = [probe for probe in plan.probes if not probe.poolings and not probe.takes_frames]
-    by_step = {probe: ByStep(probe, plan, queue) for probe in plan.probes if probe.steps}
-    by_frame = {
-        probe: ByFrame(probe, plan, queue)
-        for probe in plan.probes
-        if probe.design.experiment.each_frame
-    }
-    source, started = VectorSource(plan.store, by_layer), dict[Probe, ByLayer]()
-
-    def probe_jobs() -> Iterator[Job]:
-        for probe in sorted(by_layer, key=source.order):
-            own = ByLayer(probe, queue, plan.recipe.seed, probe.design.splits)
-            try:
-                yield from own.jobs(source, device)
-                started[probe] = own
-            except TooLittleData as error:
-                reason = f"{probe.model} is undefined in {probe.pair.name} too often. {error}"
-                not_run.append(NotRun(probe.design.name, reason))
-        for probe, vectors in means.items():
-            linear = replace(probe, layers=["mean"], min_max=False)
-            started[probe] = ByLayer(linear, queue, plan.recipe.seed, probe.design.splits)
-            yield from started[probe].jobs_on(vectors)
-
-    with fit_workers(device) as (pool, workers):
-        pairs = dict.fromkeys((probe.design, probe.pair) for probe in plan.probes)
-        jobs = chain.from_iterable(baseline_jobs(*each, queue.utterances) for each in pairs)
-        queue.run(jobs, pool, 4 * workers)
-        largest = max(map(_kernel_bytes, by_layer), default=0)
-        queue.run(probe_jobs(), pool, within_memory(2 * workers, largest))
-    if by_step or by_frame:
-        with fit_workers(device, share_memory=True) as (pool, workers), one_blas_thread():
-            fitters: list[ByStep | ByFrame] = [*by_step.values(), *by_frame.values()]
-            for own in fitters:
-                queue.run(own.jobs(device), pool, workers)
-    done = started | by_frame
-    curves = {probe: done[probe].curve() for probe in plan.probes if probe in done}
-    if not curves and not by_step:
-        raise TooLittleData(not_run[-1].reason)
+    curves, left_out = _probe_layers(plan, queue, device, means)
+    by_frame, courses = _probe_frames(plan, queue, device)
+    curves |= by_frame
+    if not curves and not courses:
+        raise TooLittleData(left_out[-1].reason)
     baselines = []
     for probe, leader in pooled.items():
+        # The classifier on the plain mean is a baseline of the poolings.
         mean, name = curves[probe], f"{probe.classifier.NAME} on {probe.model}"
         curves[probe] = replace(leader, besides=mean.besides)
         baselines.append(replace(mean, model=name, encoder=probe.model, layers=[], besides={}))
-    leading: dict[tuple[Design, WindowPair], Probe] = {}
-    for probe in (each for each in plan.probes if each in curves or each in by_step):
-        leading.setdefault((probe.design, probe.pair), probe)
-    for place, probe in leading.items():
+    firsts: dict[tuple[Design, WindowPair], Probe] = {}
+    for probe in (each for each in plan.probes if each in curves or each.steps):
+        firsts.setdefault((probe.design, probe.pair), probe)
+    for place, probe in firsts.items():
         plain = baseline_curves(*place, queue)
         counts = frame_counts(probe) if probe in by_frame else None
         baselines += plain if counts is None else [each.for_each_frame(counts) for each in plain]
-    courses = [each.course() for each in by_step.values()]
-    return Run(plan, [*curves.values(), *baselines], not_run, str(device), queue.new_fits, courses)
+    ordered = [curves[probe] for probe in plan.probes if probe in curves] + baselines
+    return Run(plan, ordered, plan.not_run + left_out, str(device), queue.new_fits, courses)
 
 
 def _learn_poolings(
     plan: Plan, queue: FitQueue, device: torch.device
-) -> tuple[dict[Probe, Curve], dict[Probe, Matrix]]:
-    """The curves of these probes, and their tokens' means over layers and time."""
+) -> tuple[dict[Probe, Curve], dict[Probe, Vectors]]:
+    """The curves of the probes that have poolings, and their means over layers and time."""
     sharing: dict[object, list[Probe]] = defaultdict(list)
     for probe in (each for each in plan.probes if each.poolings):
         sharing[probe.model, probe.pair.test.window, *probe.layers].append(probe)
     curves, means = {}, {}
     for probes in sharing.values():
-        window = ByPooling(probes, plan, queue, device)
+        window = ByPooling(probes, plan.store, queue, device)
         with fit_workers(device, share_memory=True) as (pool, workers):
             queue.run(window.jobs(), pool, 2 * workers)
         for probe in probes:
@@ -163,6 +133,50 @@ def _learn_poolings(
     return curves, means
 
 
+def _probe_layers(
+    plan: Plan, queue: FitQueue, device: torch.device, means: dict[Probe, Vectors]
+) -> tuple[dict[Probe, Curve], list[NotRun]]:
+    """Fit every probe's baselines, and then the classifiers on layers and on these `means`."""
+    probes = [probe for probe in plan.probes if not probe.poolings and not probe.takes_frames]
+    # In this order, few windows are held at a time.
+    probes.sort(key=lambda probe: (probe.model, probe.pair.test.window, probe.pair.train.window))
+    source, started, left_out = VectorSource(plan.store, probes), dict[Probe, ByLayer](), []
+
+    def jobs() -> Iterator[Job]:
+        for probe in probes:
+            own = ByLayer(probe, queue)
+            try:
+                yield from own.jobs(*source.take(probe), device)
+                started[probe] = own
+            except TooLittleData as error:
+                reason = f"{probe.model} is undefined in {probe.pair.name} too often. {error}"
+                left_out.append(NotRun(probe.design.name, reason))
+        for probe, vectors in means.items():
+            started[probe] = ByLayer(replace(probe, layers=["mean"], min_max=False), queue)
+            yield from started[probe].jobs(vectors, vectors, torch.device("cpu"))
+
+    with fit_workers(device) as (pool, workers):
+        pairs = dict.fromkeys((probe.design, probe.pair) for probe in plan.probes)
+        queue.run(chain.from_iterable(baseline_jobs(*each) for each in pairs), pool, 4 * workers)
+        largest = max(map(_kernel_bytes, probes), default=0)
+        queue.run(jobs(), pool, within_memory(2 * workers, largest))
+    return {probe: own.curve() for probe, own in started.items()}, left_out
+
+
+def _probe_frames(
+    plan: Plan, queue: FitQueue, device: torch.device
+) -> tuple[dict[Probe, Curve], list[Course]]:
+    """The curves of the probes with `each_frame`, and the time courses."""
+    by_step = [ByStep(probe, plan.store, queue) for probe in plan.probes if probe.steps]
+    framed = (probe for probe in plan.probes if probe.design.experiment.each_frame)
+    by_frame = {probe: ByFrame(probe, plan, queue) for probe in framed}
+    with fit_workers(device, share_memory=True) as (pool, workers), one_blas_thread():
+        for own in list[ByStep | ByFrame]([*by_step, *by_frame.values()]):
+            queue.run(own.jobs(device), pool, workers)
+    curves = {probe: own.curve() for probe, own in by_frame.items()}
+    return curves, [own.course() for own in by_step]
+
+
 def _kernel_bytes(probe: Probe) -> int:
     tokens = max(int(split.train.sum()) for split in probe.design.splits)
-    return 8 * tokens**2 if probe.classifier.SHOWN == "gram" else 0
+    return kernel_bytes(tokens, probe.features) if probe.classifier.SHOWN == "gram" else 0

@@ -1,7 +1,7 @@
-"""Pooled vectors, each read once for all the probes that use it and kept only while they do."""
+"""The vectors that probes are shown. A window is read once, for all the probes that use it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,29 +24,17 @@ _Key = tuple[str, str, tuple[Layer, ...], str]
 class Vectors:
     """What a probe sees through one window."""
 
-    features: "Features | _Normalised"
+    values: Callable[[Layer], Matrix]
+    """A layer's, as (span, feature). Other probes' spans may be among them."""
     spans: Integers
-    """The span of each of the design's tokens. Those outside the window's rows have none."""
+    """The span of each of the design's tokens that is `defined`."""
     defined: Mask
     """False for a token that is outside the window's rows, or that has an undefined value."""
 
 
-class _Normalised:
-    """Some of the spans, with each feature as a z-score among those of the same speaker."""
-
-    def __init__(self, features: Features, spans: Integers, speakers: Integers) -> None:
-        self.layer_groups = features.layer_groups
-        self._features, self._spans, self._speakers = features, spans, speakers
-
-    def values(self, layer: Layer) -> Matrix:
-        values = self._features.values(layer)[self._spans]
-        for speaker in np.unique(self._speakers):
-            own = self._speakers == speaker
-            values[own] = StandardScaler().fit_transform(values[own])
-        return values
-
-
 class VectorSource:
+    """Keeps a window's vectors until the last of these probes has taken them."""
+
     def __init__(self, store: Store, probes: Sequence[Probe]) -> None:
         self._store = store
         self._windows: dict[_Key, list[Windowed]] = defaultdict(list)
@@ -56,26 +44,27 @@ class VectorSource:
         self._uses_left = Counter({key: len(windows) for key, windows in self._windows.items()})
         self._held: dict[_Key, tuple[pl.DataFrame, Features]] = {}
 
-    @staticmethod
-    def order(probe: Probe) -> tuple[object, ...]:
-        """Probes sorted by this hold few windows at a time."""
-        windows = probe.pair.test, probe.pair.train
-        return probe.model, *(windowed.window for windowed in windows)
+    def take(self, probe: Probe) -> tuple[Vectors, Vectors]:
+        """Those to train on and those to test on, which are one object for one window."""
+        taken = [self._take(probe, windowed) for windowed in probe.pair.windows]
+        return taken[0], taken[-1]
 
-    def take(self, probe: Probe, windowed: Windowed) -> Vectors:
-        """Call this once for each window of each probe."""
+    def _take(self, probe: Probe, windowed: Windowed) -> Vectors:
         key = _key(probe, windowed)
         spans, features = self._held.pop(key) if key in self._held else self._pool(key)
         self._uses_left[key] -= 1
         if self._uses_left[key]:
             self._held[key] = spans, features
-        positions = span_rows(windowed, spans)
-        defined = windowed.rows & features.defined()[positions]
+        rows = span_rows(windowed, spans)
+        defined = windowed.rows & features.defined[rows]
         if probe.design.experiment.normalise != "speaker":
-            return Vectors(features, positions, defined)
-        # Among the probe's own tokens, so that other experiments cannot change its result.
-        own = _Normalised(features, positions[defined], probe.design.speakers[defined])
-        return Vectors(own, np.cumsum(defined) - 1, defined)
+            return Vectors(features.values, rows, defined)
+
+        def normalised(layer: Layer) -> Matrix:
+            """Among the probe's own tokens, so that other experiments cannot change its result."""
+            return _z_scores(features.values(layer)[rows[defined]], probe.design.speakers[defined])
+
+        return Vectors(normalised, np.cumsum(defined) - 1, defined)
 
     def _pool(self, key: _Key) -> tuple[pl.DataFrame, Features]:
         model, window, layers, statistic = key
@@ -84,5 +73,12 @@ class VectorSource:
 
 
 def _key(probe: Probe, windowed: Windowed) -> _Key:
-    statistic = probe.design.experiment.statistic
-    return probe.model, windowed.window, tuple(probe.layers), statistic
+    return probe.model, windowed.window, tuple(probe.layers), probe.design.experiment.statistic
+
+
+def _z_scores(values: Matrix, speakers: Integers) -> Matrix:
+    """In place, among each speaker's rows."""
+    ends = np.unique(speakers, return_counts=True)[1].cumsum()
+    for own in np.split(speakers.argsort(kind="stable"), ends[:-1]):
+        values[own] = StandardScaler().fit_transform(values[own])
+    return values

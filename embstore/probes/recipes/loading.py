@@ -101,8 +101,10 @@ def _depth(value: object) -> int:
 def inherited(
     parent: dict[str, Any], own: dict[str, Any], never: tuple[str, ...] = ()
 ) -> dict[str, Any]:
-    """A probe of single frames takes no classifier from one of whole windows, nor it their time."""
-    if takes_frames(own) and not takes_frames(parent):
+    """An experiment's own keys, and those of its parent that do not go against them."""
+    if "label" in own or "labels" in own:
+        never += ("label", "labels")
+    if takes_frames(own) and not takes_frames(parent):  # Frames have their own default classifier.
         never += ("classifier", "settings", "test_window")
     if "windows" in own or own.get("each_frame"):
         never += ("time", "generalise")

@@ -15,10 +15,7 @@ _POOLED_FIGURES = {
 
 
 def probe_recipe(task: str, seed: int, **given: Any) -> Recipe:
-    """A task is `STUDY-EXPERIMENT`. Keys that are not None replace the experiment's own.
-
-    Other tokens or another label make another question, which takes nothing of its sampling.
-    """
+    """A task is `STUDY-EXPERIMENT`. Each key that is given, and not None, replaces the task's."""
     study, _, name = task.partition("-")
     experiments = {each.name: each for each in load_recipe(study).experiment}
     if name not in experiments:
@@ -30,6 +27,7 @@ def probe_recipe(task: str, seed: int, **given: Any) -> Recipe:
     if own["labels"] and "label" in changes:
         changes["labels"] = [changes.pop("label")]
     if any(changes.get(key, own[key]) != own[key] for key in ("tokens", "label")):
+        # This is another question, to which the task's sampling and windows do not apply.
         own = {"name": "probe", "tokens": own["tokens"]}
         if "windows" not in changes:
             own["windows"] = [default_window(changes.get("tokens", own["tokens"]))]

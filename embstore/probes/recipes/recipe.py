@@ -42,6 +42,7 @@ def _classifier(given: Any) -> Any:
 
 
 def _rows(names: Any) -> Any:
+    """A flat list of names is one row of panels."""
     flat = isinstance(names, list) and all(isinstance(each, str) for each in names)
     return [names] if flat else names
 
@@ -113,18 +114,31 @@ class Folds(_Section, frozen=True):
         return list(dict.fromkeys(filter(None, (self.by, self.unseen))))
 
 
-class Experiment(_Named, frozen=True):
-    headline: bool = False
-    optional: bool = False
+class _Source(_Section, frozen=True):
+    """The keys with which an experiment, or a measure, picks its tokens, models and layers."""
 
-    tokens: Table
     find: dict[str, Any] = {}
     metadata: Table | None = None
     corrections: Table | None = None
     all_speakers: bool = False
     columns: dict[str, str] = {}
-    where: str | None = None
     sample: tuple[Step, ...] = ()
+    label_case: Literal["merge", "keep"] | None = None
+    speaker_case: Literal["merge", "keep"] | None = None
+    """What to do with classes, or speakers, that differ only in case. By default, stop."""
+    models: Names = Field(default=(EACH_MODEL,), min_length=1)
+    layers: Annotated[tuple[Layer, ...], BeforeValidator(_layers)] | None = None
+
+
+_SOURCE_KEYS = ("tokens", *_Source.model_fields)
+
+
+class Experiment(_Source, _Named, frozen=True):
+    headline: bool = False
+    optional: bool = False
+
+    tokens: Table
+    where: str | None = None
     cap: int | None = Field(default=None, ge=1)
     """At most this many tokens of a class, after the steps of `sample`."""
     each: str | None = None
@@ -133,9 +147,6 @@ class Experiment(_Named, frozen=True):
     labels: Names = ()
     """In place of `label`: a design for each, all with the same speakers in each fold."""
     label_type: LabelType | None = None
-    label_case: Literal["merge", "keep"] | None = None
-    speaker_case: Literal["merge", "keep"] | None = None
-    """What to do with classes, or speakers, that differ only in case. By default, stop."""
     scramble: str | None = None
     train: str | None = None
     test: str | None = None
@@ -148,8 +159,6 @@ class Experiment(_Named, frozen=True):
     each_frame: bool = False
     test_window: WindowText | None = None
     shifts_ms: tuple[int, ...] = Field(default=(0,), min_length=1)
-    models: Names = Field(default=(EACH_MODEL,), min_length=1)
-    layers: Annotated[tuple[Layer, ...], BeforeValidator(_layers)] | None = None
     statistic: Literal["mean", "std", "max", "centre", "frames"] = "mean"
     normalise: Literal["speaker", "none"] = "none"
     """Whether each feature becomes a z-score among its speaker's tokens, before any scaling."""
@@ -175,7 +184,7 @@ class Experiment(_Named, frozen=True):
 
     @property
     def named_windows(self) -> dict[str, tuple[str, str]]:
-        """The windows to train and to test on, by a name that `windows` takes back."""
+        """Each pair of windows to train and to test on, by a name such as `C1>CC+10ms`."""
         named = {}
         for text, shift_ms in product([self.time] if self.time else self.windows, self.shifts_ms):
             train, test = (each.moved(shift_ms) for each in parse_pair(text))
@@ -256,32 +265,14 @@ class Counts(_Named, frozen=True):
     means: Names = ()
 
 
-_MEASURES_OWN = (
-    *("tokens", "find", "metadata", "corrections", "all_speakers", "columns", "sample"),
-    *("label_case", "speaker_case", "models", "layers"),
-)
-
-
-class Measure(_Named, frozen=True):
+class Measure(_Source, _Named, frozen=True):
     """A measure of layers that trains nothing, and its figure."""
 
     kind: str
     caption: str = ""
     experiment: str | None = None
-    """Whose tokens, models and layers it takes. Without one, the next keys give them."""
-
+    """Whose tokens, models and layers it takes. Without one, its own keys give them."""
     tokens: Table | None = None
-    find: dict[str, Any] = {}
-    metadata: Table | None = None
-    corrections: Table | None = None
-    all_speakers: bool = False
-    columns: dict[str, str] = {}
-    sample: tuple[Step, ...] = ()
-    label_case: Literal["merge", "keep"] | None = None
-    speaker_case: Literal["merge", "keep"] | None = None
-    models: Names = Field(default=(EACH_MODEL,), min_length=1)
-    layers: Annotated[tuple[Layer, ...], BeforeValidator(_layers)] | None = None
-
     where: str | None = None
     window: WindowText | None = None
     against: Names = ()
@@ -302,8 +293,8 @@ class Measure(_Named, frozen=True):
         return [key for key in keys if getattr(self, key) != Measure.model_fields[key].default]
 
     def source(self) -> Experiment:
-        """Its own tokens, window and models, as the stages that find them take them."""
-        own = {key: getattr(self, key) for key in (*_MEASURES_OWN, "name", "where")}
+        """An experiment with its tokens, window and models, by which to find them."""
+        own = {key: getattr(self, key) for key in (*_SOURCE_KEYS, "name", "where")}
         windows, labels = (self.window or default_window(own["tokens"]),), (*self.named_columns,)
         return Experiment.model_construct(
             **own, windows=windows, labels=labels, label_type="classes"
@@ -313,7 +304,7 @@ class Measure(_Named, frozen=True):
     def _has_one_source(self) -> Self:
         if self.experiment is None and self.tokens is None:
             raise ValueError("Give either tokens or experiment")
-        if self.experiment is not None and (own := self.given(_MEASURES_OWN)):
+        if self.experiment is not None and (own := self.given(_SOURCE_KEYS)):
             raise ValueError(f"With experiment it takes no key {own[0]}")
         return self
 
@@ -343,6 +334,6 @@ class Recipe(_Named, frozen=True):
         """The recipe with these keys changed in every experiment. None changes nothing."""
         given = {key: value for key, value in changes.items() if value is not None}
         changed = tuple(each.model_copy(update=given) for each in self.experiment)
-        own = {key: value for key, value in given.items() if key in _MEASURES_OWN}
+        own = {key: value for key, value in given.items() if key in _SOURCE_KEYS}
         measures = tuple(m if m.experiment else m.model_copy(update=own) for m in self.measure)
         return self.model_copy(update={"experiment": changed, "measure": measures})

@@ -77,6 +77,7 @@ def global_context(sequence: Tensor) -> Tensor:
 
 
 def _runs(sequences: Sequence[Tensor], limit: int) -> Iterator[list[Tensor]]:
+    """Neighbours that, padded to one length, have at most `limit` values."""
     run: list[Tensor] = []
     largest = 0
     for sequence in sequences:

@@ -53,6 +53,8 @@ class BesideModel(Model):
 
 @dataclass(frozen=True)
 class Beside(Estimator[WithEvidence]):
+    """A linear probe on a layer's vectors together with the joint baseline's prediction."""
+
     as_kernel: bool = False
     """Whether features keep their relative sizes, as in a Gram matrix, or are standardised."""
 

@@ -102,7 +102,9 @@ class JointModel(Model):
         """(token, term): the evidence on the training tokens, and on these."""
         guesses = {"seen": self.held_out, "unseen": _guess(self.linear, self.terms(inputs))}
         evidence = self.scale if len(self.linear.bias) == 1 else _log_odds
-        return {name: evidence(each) for name, each in guesses.items()}
+        return {
+            name: evidence(each).astype(np.float32, copy=False) for name, each in guesses.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -114,11 +116,12 @@ class Joint(Estimator[Covariates]):
         return LabelScale()
 
     def learn(self, examples: Examples[Covariates]) -> Model:
+        """Without and with interactions, it weakens the penalty while the held-out loss falls."""
         warnings.filterwarnings("ignore", category=ConvergenceWarning)  # Held-out loss judges.
-        labels, inner, tried = examples.labels, examples.inner, []
+        labels, inner = examples.labels, examples.inner
         tested = np.cumsum([split.test.sum() for split in inner])
         enough = 1 + int(np.searchsorted(tested, _ENOUGH_TO_TUNE))
-        full = Terms.of(examples.inputs)
+        full, best = Terms.of(examples.inputs), None
         for terms in [replace(full, repeated=[]), full] if full.repeated else [full]:
             table, least, fits = terms(examples.inputs), np.inf, list[Linear | None]()
             for penalty in _PENALTIES[labels.dtype.kind]:
@@ -126,8 +129,11 @@ class Joint(Estimator[Covariates]):
                 fits = _hold_out(table, labels, inner[:enough], penalty, held_out, fits)
                 if (loss := _loss(held_out, labels)) >= least:
                     break
-                tried.append((least := loss, terms, table, penalty, held_out, fits))
-        _, terms, table, penalty, held_out, fits = min(tried, key=lambda each: each[0])
+                least = loss
+                if best is None or loss < best[0]:  # Only one is kept, since each is large.
+                    best = loss, terms, table, penalty, held_out, fits
+        assert best
+        _, terms, table, penalty, held_out, fits = best
         _hold_out(table, labels, inner[enough:], penalty, held_out)
         linear = _regression(table, labels, penalty, next(iter(fits), None))
         return JointModel(terms, linear, held_out, LabelScale.of(labels))
@@ -151,7 +157,10 @@ def _hold_out(
     out: Floats,
     starts: Sequence[Linear | None] = (),
 ) -> list[Linear | None]:
-    """Returns each split's fit, for that split alone to start from at another penalty."""
+    """Fills `out` with the guesses for each split's test tokens, and returns the splits' fits.
+
+    A split may start from its own fit at another penalty, which has not seen those tokens either.
+    """
     fits = []
     for split, start in zip_longest(inner, starts):
         own = labels[split.train]
@@ -188,18 +197,20 @@ def _guess(linear: Linear, table: sparse.csr_array) -> Floats:
     )
 
 
-def _prior(labels: Targets) -> Floats:
+def _prior(labels: Targets) -> NDArray[Any]:
     """For a token that no inner split can test."""
+    if labels.dtype.kind == "f":
+        return np.array([labels.mean()])
     classes = int(labels.max()) + 1
-    return np.array([labels.mean()]) if labels.dtype.kind == "f" else np.ones(classes) / classes
+    return np.full(classes, 1 / classes, np.float32)
 
 
 def _loss(guess: Floats, labels: Targets) -> float:
-    """Squared error, of chances too, where it forgives the sure mistakes that log loss does not."""
+    """Squared error, also for classes, since a few sure mistakes would dominate a log loss."""
     if labels.dtype.kind == "f":
         return float(np.mean((guess[:, 0] - labels) ** 2))
     classes = labels.astype(np.int64)
-    errors = ((guess - np.eye(guess.shape[1])[classes]) ** 2).sum(axis=1)
+    errors = np.einsum("tc,tc->t", guess, guess) - 2 * guess[np.arange(len(guess)), classes] + 1
     return float(np.average(errors, weights=1 / np.bincount(classes)[classes]))
 
 

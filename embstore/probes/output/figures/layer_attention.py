@@ -7,7 +7,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from embstore.probes.fit.attention_weights import attended, levels
+from embstore.probes.analysis.attention import attended, levels
 from embstore.probes.fit.best import leaders
 from embstore.probes.fit.curve import Curve
 from embstore.probes.output.figures import panels

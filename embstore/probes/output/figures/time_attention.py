@@ -8,7 +8,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from embstore.probes.fit.attention_weights import attended, by_word, frame_times, relative
+from embstore.probes.analysis.attention import attended, by_word, frame_times, relative
 from embstore.probes.fit.best import leaders
 from embstore.probes.fit.curve import Curve
 from embstore.probes.output.figures import panels
@@ -51,7 +51,9 @@ def draw(
             _draw_token(axes[name], table.row(place, named=True), leader)
         axes["c"].set_xlabel("Time in the recording (s)")
         axes["b"].set_ylabel("Relative weight")
-        words = by_word(table, leader.words).filter(pl.col("occurrences") >= _FEWEST_OCCURRENCES)
+        words = by_word(table, leader.design.corpus.words).filter(
+            pl.col("occurrences") >= _FEWEST_OCCURRENCES
+        )
         if words.height:
             _draw_words(axes["d"], words.head(_WORDS_SHOWN))
         else:
@@ -63,7 +65,7 @@ def _draw_token(axes: Axes, token: dict[str, Any], leader: Curve) -> None:
     times = frame_times(token)
     axes.plot(times, relative(token), color=_COLOUR, lw=1, marker="." if len(times) < 20 else "")
     axes.axhline(1, color="0.45", lw=0.7, linestyle=(0, (5, 2)))
-    words = leader.words.filter(
+    words = leader.design.corpus.words.filter(
         pl.col("end") > times[0],
         pl.col("start") <= min(times[-1], token["heard_until"]),
         utterance=token["utterance"],
