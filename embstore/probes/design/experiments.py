@@ -222,7 +222,9 @@ def selected(found: Found, experiment: Experiment) -> Found:
     tokens = found.tokens
     for name, expression in experiment.columns.items():
         tokens = tokens.with_columns(evaluate(tokens, expression).alias(name))
-    return replace(found, tokens=tokens).meeting(experiment.where, f"fails {experiment.where}")
+    return replace(found, tokens=tokens).meeting(
+        experiment.where, f"does not meet {experiment.where}"
+    )
 
 
 def _eligible(found: Found, experiment: Experiment) -> Found:

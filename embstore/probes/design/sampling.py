@@ -15,10 +15,11 @@ from embstore.tokens.found import Found
 def take_step(found: Found, step: Step, seed: int) -> Found:
     tokens, group = found.tokens, " and ".join(step.per)
     if step.where is not None:
-        return found.meeting(step.where, f"fails {step.where}")
+        return found.meeting(step.where, f"does not meet {step.where}")
     require_columns(tokens, [*step.per, *filter(None, [step.balance])], "The token table")
     if step.cap is not None:
-        return found.narrowed(cap(tokens, step.per, step.cap, seed), f"over {step.cap} per {group}")
+        kept = cap(tokens, step.per, step.cap, seed)
+        return found.narrowed(kept, f"its {group} already had {step.cap} tokens")
     if step.minimum is not None:
         small = pl.len().over(step.per) < step.minimum
         return _without_groups(found, step.per, small, f"fewer than {step.minimum} tokens")
@@ -27,7 +28,7 @@ def take_step(found: Found, step: Step, seed: int) -> Found:
         lacking = pl.col(step.balance).n_unique().over(step.per) < pl.col(step.balance).n_unique()
         found = _without_groups(found, step.per, lacking, f"lacks a value of {step.balance}")
     kept = balance(found.tokens, step.balance, step.per, seed)
-    return found.narrowed(kept, f"balancing {step.balance}")
+    return found.narrowed(kept, f"the values of {step.balance} were made equally common")
 
 
 def capped(sample: Found, experiment: Experiment, seed: int) -> Found:
