@@ -20,8 +20,10 @@ import embstore
 from embstore.api._explore import signals
 from embstore.api._explore.view import Lasso
 from embstore.ingest.execute.runner import Runner
+from embstore.service import app as service
 from embstore.service.explore.admission import Admission
 from embstore.service.explore.app import create_app
+from embstore.service.guard import Access
 from embstore.store.write.writer import open_writer
 from tests.support.corpora import noise, write_audio
 from tests.support.explored import MODEL, exploring, written
@@ -163,9 +165,10 @@ def test_a_withdrawn_or_redacted_turn_is_not_played_even_under_another(interview
     assert ann()[:16_000].all() and not ann()[16_000:].any()
 
 
-def test_a_remote_store_gives_the_same(explorer, explored):
+@pytest.mark.parametrize("server", [static_files, lambda root: service.create_app(root, Access())])
+def test_a_remote_store_gives_the_same(explorer, explored, server):
     token, plane = explorer.tokens["token"][3], explorer.start().plane
-    with running(static_files(explored / "store")) as url:
+    with running(server(explored / "store")) as url:
         remote = embstore.explore(url, "ccr", audio=explored / "corpus")
         np.testing.assert_allclose(remote.map(plane)["points"], explorer.map(plane)["points"])
         np.testing.assert_array_equal(remote.sound(token, "CC"), explorer.sound(token, "CC"))

@@ -104,7 +104,9 @@ class Maps:
         # As store.pool does, but importing xarray and Dask would take longer than the pooling.
         spans = locate(tokens, store.utterances, window)
         (found,) = find_placements(store, plane.model, [plane.layer], spans, window)
-        pooled = Pooling(found.array, found.starts, found.frames.count, "mean", 0).compute()[:, 0]
+        counts = found.frames.count
+        pooling = Pooling(found.array, found.starts, counts, "mean", int(counts.max()))
+        pooled = pooling.compute()[:, 0]
         if plane.centred:
             whole = tokens.select("speaker").with_row_index().filter(~np.isnan(pooled.sum(axis=1)))
             for rows in whole.group_by("speaker").agg("index")["index"]:
