@@ -11,7 +11,7 @@ from embstore.ingest.demo.synthesis import synthesise_corpus
 from embstore.probes.output.folder import results_folders
 from embstore.probes.recipes.one_probe import probe_recipe
 from embstore.schemas.errors import InputError, StoreError
-from embstore.store.outputs import RECEIPTS, output_folder
+from embstore.store.outputs import DRAFT, RECEIPTS, output_folder
 from embstore.store.write.lock import write_lock
 from tests.support.shared_store import write_shared_store
 
@@ -90,6 +90,17 @@ def test_a_folder_loses_only_the_commands_earlier_files():
     with pytest.raises(TypeError):
         write("out", a="3", b=None)
     assert files("out") == after and after["out/a"] == b"2"
+
+
+def test_a_read_only_folder_is_named(monkeypatch):
+    def refuse(path, mode):
+        raise OSError(errno.EROFS if DRAFT in str(path) else errno.EEXIST, "Refused", path)
+
+    Path("out").mkdir()
+    monkeypatch.setattr("os.mkdir", refuse)
+    with pytest.raises(OSError) as raised:
+        write("out", a="1")
+    assert raised.value.filename == str(Path("out").absolute())
 
 
 def test_receipts_cannot_name_a_file_outside_their_folder():

@@ -99,6 +99,14 @@ def test_reading_commands_take_a_url(cli, place, monkeypatch):
     assert "not a URL" in cli("serve", status=1).stderr
 
 
+def test_an_error_suggests_no_command_that_cannot_work(place):
+    store = embstore.open(place.url)
+    with pytest.raises(embstore.InputError, match=r"--model other --store ITS_FOLDER$"):
+        store.pool("other", vowels(), "token")
+    with pytest.raises(embstore.InputError, match="one at a time"):
+        store.pool(f"{MODEL}+int8", vowels(), "token")
+
+
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize("kind", ["shard", "table", "manifest"])
 def test_damage_is_an_error_that_names_the_file(place, kind, damage):

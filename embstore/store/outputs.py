@@ -137,13 +137,14 @@ def _drafting(receipts: Receipts, names: Collection[str]) -> Iterator[Path]:
     require_outside_stores(receipts.folder)
     receipts.require_replaceable(names)
     receipts.folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=DRAFT, dir=receipts.folder) as drafts:
-        try:
+    try:
+        with TemporaryDirectory(prefix=DRAFT, dir=receipts.folder) as drafts:
             yield Path(drafts)
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # A full disk names no file.
-                error.filename = str(receipts.folder.absolute())
-            raise
+    except OSError as error:
+        # A full disk names no file, and a folder that cannot be written names our draft.
+        if error.errno in (errno.ENOSPC, errno.EDQUOT) or DRAFT in str(error.filename):
+            error.filename = str(receipts.folder.absolute())
+        raise
 
 
 def _digest(path: Path) -> str:

@@ -18,7 +18,7 @@ from embstore.schemas.errors import InputError, StoreError, listing
 from embstore.schemas.layers import Layer, Layers, format_layers, parse_layers, sort_layers
 from embstore.schemas.manifest import MANIFEST, FeatureSet, Manifest, TableFile
 from embstore.schemas.tables import CORPUS_TABLES, INDEX, SHARDS
-from embstore.store.backends.files import storage_at
+from embstore.store.backends.files import Files, storage_at
 from embstore.store.backends.storage import Storage
 from embstore.store.read.model_names import stored_name
 
@@ -129,6 +129,8 @@ class Snapshot:
         # One checkpoint can be stored under two names, whose layers must not be mixed.
         if name := stored_name(self.manifest.sets, model):
             return [each for each in self.manifest.sets if each.name == name]
+        if all(stored_name(self.manifest.sets, each) for each in model.split("+")):
+            raise InputError(f'"{model}" joins several models, and this takes one at a time.')
         purpose = ["--for", "STUDY"] if re.search(":(clips|cutoff)", model) else []
         raise InputError(
             f'The store has no model "{model}". It has {listing(self.models, 20)}. A folder '
@@ -138,7 +140,9 @@ class Snapshot:
 
     def command(self, *words: str) -> str:
         """For a message. Pasted without `--store`, it would act on another store."""
-        return shlex.join(["embstore", *words, "--store", self.files.describe()])
+        # These commands write, which cannot be done through a URL.
+        folder = self.files.describe() if isinstance(self.files, Files) else "ITS_FOLDER"
+        return shlex.join(["embstore", *words, "--store", folder])
 
     def table(self, name: str) -> pl.DataFrame:
         file = self.manifest.tables.get(name)
