@@ -2,9 +2,15 @@
 
 import ast
 import inspect
+import json
 import re
+import shlex
 import shutil
+import subprocess
+import sys
+import tomllib
 from pathlib import Path
+from queue import Queue
 
 import click
 import numpy as np
@@ -20,7 +26,8 @@ from embstore.schemas.window import parse_pair
 from embstore.service.explore import launch
 from embstore.store.read.reader import Store
 from tests.support.docs import DOCS, commands, example, examples
-from tests.support.servers import serving
+from tests.support.explored import admitted
+from tests.support.servers import running, serving
 
 README = DOCS.parent / "README.md"
 PAGES = [README, *sorted(DOCS.glob("*.md"))]
@@ -57,9 +64,31 @@ def download(tiny_model):
 
 
 @pytest.fixture
-def no_page(monkeypatch):
-    """`explore` reads its tokens and builds its application, and then returns."""
-    monkeypatch.setattr(launch, "run_app", lambda *arguments: None)
+def browser(monkeypatch):
+    """`explore` serves until a stand-in for a browser has had its first map and token."""
+    opened = Queue()
+
+    def visit(app, host, port, announce):
+        with running(app) as url:
+            announce(url)
+            client, key = admitted(opened.get(timeout=60))
+
+            def ask(name, **arguments):
+                query = key | {"with": json.dumps(arguments)}
+                return (
+                    client.get(f"/api/{name}", params=query, timeout=60).raise_for_status().json()
+                )
+
+            view = ask("overview")["start"]
+            assert ask("marks", view=view)["shown"]
+            assert "spectrogram" in ask("token", token=ask("token_at", row=0)["token"], plane=view)
+
+    def follow(uri):
+        opened.put(re.search('url=(.*)"', Path(uri.removeprefix("file://")).read_text())[1])
+
+    monkeypatch.setattr(launch, "run_app", visit)
+    monkeypatch.setattr(launch.webbrowser, "open", follow)
+    monkeypatch.setattr(launch, "_BROWSER_START_SECONDS", 0)
 
 
 @pytest.mark.parametrize(
@@ -127,7 +156,7 @@ def test_gating_on_cut_off_audio_runs(cli, demo_folder, download):
 
 
 def test_the_tutorial_runs_and_prints_the_rows_that_it_explains(
-    cli, demo_folder, download, no_page
+    cli, demo_folder, download, browser
 ):
     download("facebook/wav2vec2-base-960h")
     Path("recordings").symlink_to(demo_folder / "corpus")
@@ -149,17 +178,37 @@ def test_no_shell_example_of_the_readme_lacks_a_test():
     assert tested == examples(README, "sh")
 
 
-def test_the_readmes_first_screen_and_sharing_run(cli, demo_folder, no_page):
+def test_the_readmes_first_screen_runs(cli, demo_folder, download, browser):
+    """bash and make run it, on an environment whose programs only note their arguments."""
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+        shutil.copy(README.with_name(name), name)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", ".venv"], check=True)
+    for program in (Path(".venv/bin", name) for name in ("pip", "embstore", "pytest")):
+        program.write_text(f'#!/bin/sh\necho {program.name} "$@" >> calls')
+        program.chmod(0o755)
+    script = example(README, "sh", FIRST_SCREEN)
+    elsewhere = re.search("pip install .*", script)[0]
+    subprocess.run(["bash", "-ec", f"export PYTHON=true\n{script}{elsewhere}"], check=True)
+
+    install, demo, explore, test, pip = map(str.split, Path("calls").read_text().splitlines())
+    assert [each[0] for each in (install, demo, test)] == ["pip", "embstore", "pytest"]
+    extras = tomllib.loads(Path("pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert {*re.findall(r"\w+", install[-1] + pip[-1])} <= {*extras}
+    shutil.copytree(demo_folder / "corpus", "demo/corpus")
+    download("facebook/wav2vec2-base-960h")
+    assert "C1:50%" in cli(*demo[1:]).stdout
+    cli(*explore[1:])
+
+
+def test_the_readmes_sharing_runs(cli, demo_folder):
     Path("demo").symlink_to(demo_folder)
-    [explore] = commands(README, FIRST_SCREEN)
-    cli(*explore)
     serve, export = commands(README, SHARING)
     with serving(serve[-1], *serve[1:-2]) as service:
         cli(*(each.replace("http://127.0.0.1:8000", service.url) for each in export))
     assert pl.read_parquet("vectors.parquet")["token"].n_unique() == 64
 
 
-def test_the_readmes_jobs_run(cli, demo_folder, download, no_page):
+def test_the_readmes_jobs_run(cli, demo_folder, download, browser):
     download("facebook/wav2vec2-base")
     download("openai/whisper-small", "whisper")
     Path("CORPUS").symlink_to(demo_folder / "corpus")
@@ -211,6 +260,43 @@ def test_the_readmes_studies_run(cli, demo_folder, download):
         cli(*(recipes.get(each, each) for each in command), *model)
     reports = {path.parent.name for path in Path("results").glob("*/report.html")}
     assert reports == set(recipes)
+
+
+def test_the_short_answers_run(cli, demo_folder, download, monkeypatch):
+    """Probes and studies stop once they are planned. Their own tests fit them."""
+    monkeypatch.setattr("embstore.api._probe_results.run_probes", lambda *plan: sys.exit(0))
+    download("tiny")
+    Path("CORPUS").symlink_to(demo_folder / "corpus")
+    Path("speakers.csv").write_text(
+        "speaker,age,region\n"
+        + "".join(f"voice0{n + 1},{40 + n},{('north', 'south')[n % 2]}\n" for n in range(8))
+    )
+    ingest = "ingest CORPUS --model tiny --metadata speakers.csv"
+    cli(*ingest.split())
+    ours = {"6,9": "1,2", "9": "2", "REGEX": "(voice..)_", "NAME": "voice01"}
+    skipped = ("embstore align", "embstore explore")  # The README and the tutorial run the same.
+    for section in (DOCS / "how-do-i.md").read_text().split("\n## ")[1:]:
+        is_ingest = section.startswith("Bring in")
+        lead = (
+            f"{ingest} --dry-run --store new"
+            if is_ingest
+            else "probe --tokens phones --label region"
+        )
+        for snippet in re.findall("`(.*?)`", section.replace("\\|", "|")):
+            snippet = snippet.replace("--model NAME", "--model mfcc")
+            words = [ours.get(each, each) for each in shlex.split(snippet)]
+            if words[0].startswith("--") and words[1:]:
+                cli(*lead.split(), *words)
+            elif words[0] == "embstore" and words[2:] and not snippet.startswith(skipped):
+                line, _, file = shlex.join(words[1:]).partition(" '>' ")
+                printed = cli(*shlex.split(line), *(["--model=tiny"] if is_ingest else []))
+                Path(file or "printed").write_text(printed.stdout)
+            elif words[0] == "embstore":
+                assert words[1] in main.list_commands(None)
+            elif snippet.startswith("store."):
+                store = embstore.open()
+                names = {"store": store, "model": "tiny", "tokens": store.words, "window": "token"}
+                assert len(list(eval(snippet.replace("9", "2"), names)))
 
 
 def test_the_command_line_page_lists_every_command():

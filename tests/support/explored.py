@@ -5,6 +5,7 @@ import sys
 from contextlib import contextmanager
 from itertools import product
 
+import httpx
 import numpy as np
 import polars as pl
 
@@ -36,6 +37,12 @@ def write_explored(root):
 
 def written(path="codes.csv"):
     return pl.read_csv(path, infer_schema=False)
+
+
+def admitted(link):
+    """A client with the cookie, and the query that has the key."""
+    client = httpx.Client(base_url=link.partition("/?")[0])
+    return client, dict(httpx.URL(client.get(link).headers["location"]).params)
 
 
 @contextmanager
