@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
@@ -13,6 +14,7 @@ import polars as pl
 import pytest
 import soundfile
 import soxr
+from polars.testing import assert_frame_equal
 from scipy.spatial.distance import cdist, pdist
 from sklearn.decomposition import PCA
 
@@ -26,7 +28,7 @@ from embstore.service.explore.app import create_app
 from embstore.service.guard import Access
 from embstore.store.write.writer import open_writer
 from tests.support.corpora import noise, write_audio
-from tests.support.explored import MODEL, exploring, written
+from tests.support.explored import MODEL, admitted, exploring, written
 from tests.support.servers import running, static_files
 
 OVERLAPPED = {"keep": ["overlapped"]}
@@ -174,12 +176,6 @@ def test_a_remote_store_gives_the_same(explorer, explored, server):
         np.testing.assert_array_equal(remote.sound(token, "CC"), explorer.sound(token, "CC"))
 
 
-def admitted(link):
-    """A client with the cookie, and the query that has the key."""
-    client = httpx.Client(base_url=link.partition("/?")[0])
-    return client, dict(httpx.URL(client.get(link).headers["location"]).params)
-
-
 def test_only_the_browser_that_opened_the_link_is_answered(explorer):
     admission, token = Admission(), explorer.tokens[0]
     with running(create_app(explorer, admission)) as url:
@@ -289,3 +285,18 @@ def test_a_new_row_takes_no_label_from_the_aligner(coding, explorer):
     heard.write_csv("codes.csv")
     coding().answer(explorer.tokens["token"][-1], "a")
     assert written().select("speaker", "reduced", "variant").row(1) == ("s7", None, "a")
+
+
+def test_the_live_rates_are_those_of_code(coding, explorer, explored):
+    coder, heard = coding(), dict(explorer.tokens.select("token", "reduced").rows())
+    drawn = embstore.checking_sheet(explored / "store", "ccr", labels="variant", sample=40)
+    drawn = drawn.with_columns(variant=pl.col("token").replace_strict(heard), exclude=None)
+    left_out = pl.DataFrame({"token": sorted({*heard} - {*drawn["token"]})[:30], "exclude": "x"})
+    pl.concat([left_out, drawn], how="diagonal_relaxed").write_csv("codes.csv")
+    code(coder, "true")
+    assert written().select("drawn", "drawn_from").row(-1) == ("random", "160")
+    while (progress := coder.progress())["fitting"]:
+        time.sleep(0.01)
+    rates = embstore.code(explored / "store", "ccr", "variant", codes="codes.csv").rates
+    assert rates["rate"].count() == 2
+    assert_frame_equal(pl.DataFrame(progress["rates"]), rates.drop("by", "group"), abs_tol=1e-5)

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from embstore.api._arguments import (
@@ -98,7 +97,7 @@ def code(
         needs_codes=coder is None,
     )
     windows = windows if windows or coder else (default_window(source),)
-    job = replace(job, codes=coding.settled_codes(job, corpus, label_type, label_case))
+    job = coding.with_settled_codes(job, corpus, label_type, label_case)
     require_groups(job.tokens, by)
     with progress(" tokens/s") as step:
 

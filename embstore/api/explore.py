@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from embstore.api._arguments import (
@@ -16,11 +17,13 @@ from embstore.api._arguments import (
 from embstore.api._keywords import Location, Names, Options, Table
 from embstore.api._public import UsageError, public
 from embstore.inputs.sheets import Sheet
+from embstore.inputs.text import assumed_encoding
 from embstore.inputs.tokens import require_part
 from embstore.schemas.errors import InputError
 from embstore.schemas.tables import among
 from embstore.schemas.window import Window
 from embstore.store.read.reader import Store
+from embstore.tokens.coding_job import coding_job
 from embstore.tokens.found import Found
 
 if TYPE_CHECKING:
@@ -85,11 +88,26 @@ def explore(
     coder = None
     if codes and label:
         from embstore.api._explore.coder import Coder
+        from embstore.api._explore.live_model import LiveModel
+        from embstore.probes.coding.views import Views
 
         sheet = path_of(codes).resolve()
-        if isinstance(source, str) and path_of(source).resolve() == sheet:
+        is_in_place = isinstance(source, str) and path_of(source).resolve() == sheet
+        if is_in_place:
             table = table.drop(label, strict=False)  # They are the person's, and no aligner's.
-        coder = Coder(opened, table, candidates, window, sheet, label, names(classes), encoding)
+        read_job = partial(
+            coding_job,
+            source=table_of(candidates, "tokens") if tokens is None else source,
+            sheets=[] if is_in_place else [str(sheet)],
+            label=label,
+            find={} if tokens is None else find or {},
+            all_speakers=all_speakers,
+            where=where,
+            needs_codes=True,
+        )
+        views = Views.of(opened, model, [window])
+        live = LiveModel(opened, views, assumed_encoding(encoding)(read_job))
+        coder = Coder(opened, table, candidates, live, sheet, label, names(classes), encoding)
     recordings = None if audio is None else Recordings(existing(audio), opened)
     return Explorer(opened, table, model, window, recordings, errors, coder)
 

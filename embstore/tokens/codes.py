@@ -40,6 +40,11 @@ def no_codes(tokens: pl.DataFrame) -> pl.DataFrame:
     return codes.hstack([pl.repeat(False, tokens.height, eager=True).alias(f) for f in _FLAGS])
 
 
+def answer_column(label: str) -> str:
+    """Where `explore` numbers a person's answers."""
+    return f"{label}_answer"
+
+
 def require_label(label: str) -> None:
     if label in ("token", "utterance", "recording", "speaker", *OUR_COLUMNS):
         raise InputError(f'A label cannot be called "{label}". Choose another --label.')

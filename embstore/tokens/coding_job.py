@@ -19,6 +19,7 @@ from embstore.tokens.codes import (
     OUR_COLUMNS,
     SUGGESTED,
     UNSURE,
+    answer_column,
     code_header,
     no_codes,
     other_coders,
@@ -106,7 +107,7 @@ def _has(sheet: Sheet, label: str) -> bool:
 
 
 def _without_codes(sheet: Sheet, label: str, coders: Sequence[str]) -> Sheet:
-    ours = {code_header(sheet, label), *coders, *other_coders(sheet, label)}
+    ours = {code_header(sheet, label), answer_column(label), *coders, *other_coders(sheet, label)}
     ours |= {
         each for each in sheet.cells.columns if key(each) in (DRAWN, key(DRAWN_FROM), *EXCLUDES)
     }

@@ -26,7 +26,7 @@ from embstore.inputs.text import composed, decode
 from embstore.schemas.errors import InputError
 from embstore.store.outputs import require_outside_stores
 from embstore.store.write.durable import sync, write_atomically
-from embstore.tokens.codes import DRAWN, code_header
+from embstore.tokens.codes import DRAWN, DRAWN_FROM, RANDOM, answer_column, code_header
 from embstore.tokens.corrections import CODED_BY, CODER
 
 Cells = dict[str, str]
@@ -56,12 +56,13 @@ class _Grid:
         with suppress(InputError):  # A new variable.
             self.code = code_header(Sheet(place, pl.DataFrame(schema=self.names)), label)
         self.drawn = next((each for each in self.names if key(each) == DRAWN), DRAWN)
-        self.number = f"{label}_answer"
+        self.number = answer_column(label)
         self.token = next((each for each in self.names if key(each) == "token"), "")
         if not self.token:
             raise InputError(f"{place} has no column token. Give a sheet that has, or a new name.")
-        for name in (self.code, self.drawn, self.number):
-            self._header += [name] * (name not in self.names)
+        added = (self.code, self.drawn, DRAWN_FROM, self.number)
+        self._header += [name for name in added if name not in self.names]
+        self.answer_columns = (*added, CODED_BY)
 
     @property
     def names(self) -> list[str]:
@@ -118,13 +119,16 @@ class CodeSheet:
         label: str,
         encoding: str | None,
         read: Callable[[Sheet | None], pl.DataFrame],
+        population: int,
     ) -> None:
+        """`population` is the number of tokens that random ones are drawn from."""
         if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
             raise InputError(
                 f"Codes are written as CSV. Save {path.name} as that, and name it .csv."
             )
         require_outside_stores(path.parent)
         self.path, self._label, self._encoding, self._read = path, label, encoding, read
+        self._population = population
         self._journal = path.with_name(f".{path.name}.journal")
         self._lock = Lock()
         self._seen: tuple[bytes, State] | None = None
@@ -154,7 +158,10 @@ class CodeSheet:
             known = {n: v for n, v in token.row(0, named=True).items() if v is not None}
             after = before or {n: _escaped(str(known[n])) for n in grid.names if n in known}
             after = after | {grid.token: _escaped(name), grid.code: _escaped(code)}
-            after |= {grid.drawn: before.get(grid.drawn) or drawn, grid.number: str(number)}
+            after |= {grid.number: str(number)}
+            if not before.get(grid.drawn):
+                count = str(self._population) if drawn == RANDOM else ""
+                after |= {grid.drawn: drawn, DRAWN_FROM: count}
             after |= {CODED_BY: CODER} if CODED_BY in grid.names else {}
             self._commit(grid, _Change(number, self._label, name, before, after))
         return number
@@ -167,7 +174,7 @@ class CodeSheet:
             now = grid.get(done.token) if done else {}
             if not (done and now and _same(now, done.after, grid.code)):
                 raise InputError("That answer has been changed elsewhere, so it was not undone.")
-            ours = (grid.code, grid.drawn, grid.number, CODED_BY)
+            ours = grid.answer_columns
             earlier = done.before and now | {n: done.before[n] for n in ours if n in done.before}
             self._commit(grid, _Change(number, self._label, done.token, now, earlier))
         return done.token
@@ -190,7 +197,7 @@ class CodeSheet:
             is_untouched = _same(now, first.before, grid.code)
             is_lost = not all(_same(now, last.after, n) for n in (grid.code, grid.number))
             if is_untouched and is_lost:
-                ours = (grid.code, grid.drawn, grid.number, CODED_BY)
+                ours = grid.answer_columns
                 grid.put(token, {n: v for n, v in last.after.items() if n in ours or not now})
                 restored += 1
         if restored or not self._seen or self._seen[0] != content:

@@ -1,33 +1,23 @@
-"""A person's coding: the queue of tokens, and a model that learns from the answers meanwhile."""
+"""A person's coding: which token comes next, and what becomes of each answer."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import isfinite
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
-import numpy as np
 import polars as pl
 import polars.selectors as cs
 
 from embstore.api._explore.code_sheet import CodeSheet, State
+from embstore.api._explore.live_model import LiveModel
+from embstore.api._keywords import SEED
 from embstore.inputs.sheets import Sheet
 from embstore.inputs.text import composed
-from embstore.probes.coding.guesses import Guesses
-from embstore.probes.coding.rates import estimate_rates
 from embstore.probes.coding.suggesting import next_tokens
-from embstore.probes.coding.training import Training, require_enough, train
-from embstore.probes.coding.views import Views
-from embstore.schemas.errors import EmbstoreError, InputError
-from embstore.schemas.grid import Integers
-from embstore.store.format.statistics import Floats
+from embstore.schemas.errors import InputError
 from embstore.store.read.reader import Store
-from embstore.tokens.codes import DRAWN, IS_CODED, UNSURE, no_codes, read_codes
+from embstore.tokens.codes import DRAWN, IS_CODED, UNSURE, no_codes, read_codes, require_label
 
-_POOL_TOKENS = 1500
-"""A random draw that stands for the uncoded tokens, whose vectors would not fit in memory."""
 _AHEAD = 3
 """Tokens that the page is told of, to load them in time."""
 _BATCH = 12
@@ -37,37 +27,24 @@ _PLACES = ("token", "utterance", "recording", "speaker", "word")
 _LONGEST_CODE = 100
 
 
-@dataclass(frozen=True)
-class _Fit:
-    codes: pl.DataFrame
-    report: dict[str, Any] = field(default_factory=dict)
-    training: Training | None = None
-    guesses: Guesses | None = None
-
-
 class Coder:
     def __init__(
         self,
         store: Store,
         tokens: pl.DataFrame,
         candidates: pl.DataFrame,
-        window: str,
+        model: LiveModel,
         path: Path,
         label: str,
         classes: tuple[str, ...],
         encoding: str | None,
     ) -> None:
-        """The sheet may code any of the `candidates`, of which `tokens` are those in question."""
-        if label in ("token", "utterance", "recording", "speaker", DRAWN):
-            raise InputError(f"A label cannot be called {label}. Choose another --label.")
-        self.label, self._classes, self._candidates = label, classes, candidates
-        self._store, self._latest, self._tokens = store, store, tokens
-        self._views = Views.of(store, None, [window])
-        self._sheet = CodeSheet(path, label, encoding, self._read)
-        self._fit = _Fit(no_codes(tokens).clear())
-        self._fitter = ThreadPoolExecutor(1)
-        self._fitting: Future[None] | None = None
-        self._vectors: dict[int, Floats] = {}
+        """The sheet may code any of the `candidates`, of which `tokens` are those in --where."""
+        require_label(label)
+        self.label, self._classes, self._model = label, classes, model
+        self._store, self._latest = store, store
+        self._tokens, self._candidates = tokens, candidates
+        self._sheet = CodeSheet(path, label, encoding, self._read, tokens.height)
         self._queue: list[str] = []
         self._drawn: dict[str, str] = {}
         """How each token that was ever queued came to be. The page has no say in it."""
@@ -83,12 +60,11 @@ class Coder:
         state = self._sheet.state()
         codes = state.codes
         with self._lock:
-            if self._fitting and self._fitting.done():
-                done, self._fitting = self._fitting, None
-                done.result()  # A bug in it must show.
-            if not (self._fitting or self._fit.codes.equals(codes)):
-                self._fitting = self._fitter.submit(self._refit, codes)
-            fit, upcoming, is_fitting = self._fit, self._upcoming(state), bool(self._fitting)
+            had_guesses = bool(self._model.fit.guesses)
+            is_fitting, fit = self._model.update(codes), self._model.fit
+            if fit.guesses and not had_guesses:  # The queue has no suggested tokens yet.
+                self._queue = self._queue[:_AHEAD]
+            upcoming = self._upcoming(state)
         counts = dict(codes["code"].drop_nulls().cast(pl.String).value_counts().rows())
         return fit.report | {
             "sheet": self._sheet.path.name,
@@ -121,7 +97,8 @@ class Coder:
                     "choose it on the map."
                 )
 
-        own, training = self._tokens.slice(row, 1), self._fit.training
+        own = self._tokens.slice(row, 1)
+        guess = self._model.guess(own)  # By a model from before the answer.
         # No other column goes into a new row: the aligner's labels would pass for a person's.
         place = own.select(cs.by_name(_PLACES, require_all=False), cs.ends_with("_start", "_end"))
         drawn = "" if picked else self._drawn.get(token, "")
@@ -130,7 +107,7 @@ class Coder:
         if code:  # A skipped token may still be coded.
             aligners = own.get_column(self.label, default=pl.Series([None]))
             told["aligner"] = aligners.cast(pl.String)[0]
-            told["guess"], told["probability"] = self._guess(training, row)
+            told["guess"], told["probability"] = guess
         return told | {"drawn": self._sheet.state().codes[DRAWN][row]} | self.progress()
 
     def undo(self, answer: int) -> dict[str, Any]:
@@ -140,7 +117,7 @@ class Coder:
         return self.progress()
 
     def close(self) -> None:
-        self._fitter.shutdown(wait=False, cancel_futures=True)
+        self._model.close()
         self._sheet.state()  # A spreadsheet may have saved since the page last asked.
 
     @cached_property
@@ -174,60 +151,13 @@ class Coder:
         self._queue = among(self._queue, uncoded.filter(pl.col(DRAWN).is_null()))
         if len(self._queue) < _AHEAD:
             queued = pl.col("excluded") | pl.col("token").is_in(self._queue)
-            rest = codes.with_columns(queued).drop("token")
-            more = next_tokens(self._tokens, rest, self._fit.guesses, _BATCH)
+            fit = self._model.fit
+            tokens = self._tokens if fit.tokens is None else fit.tokens
+            rest = tokens.select("token").join(
+                codes.with_columns(queued), "token", "left", maintain_order="left"
+            )
+            rest = rest.with_columns(pl.col("excluded").fill_null(True))
+            more = next_tokens(tokens, rest, fit.guesses, _BATCH, SEED)
             self._drawn |= dict(more.select("token", DRAWN).rows())
             self._queue += more["token"].to_list()
         return [*waiting, *self._queue][:_AHEAD]
-
-    def _refit(self, codes: pl.DataFrame) -> None:
-        try:
-            fit = self._fitted(codes)
-        except EmbstoreError as error:  # As with too few codes. The person can go on coding.
-            fit = _Fit(codes, {"notes": [str(error)]})
-        with self._lock:
-            if fit.guesses and not self._fit.guesses:  # Until now all were random.
-                self._queue = self._queue[:_AHEAD]
-            self._fit = fit
-
-    def _fitted(self, codes: pl.DataFrame) -> _Fit:
-        require_enough(codes["code"].drop_nulls(), None)
-        coded = np.flatnonzero(codes["code"].is_not_null())
-        training = train(
-            self._tokens, codes, self._vectors_of(coded), features=self._views.features
-        )
-        guesses = training.guess(*self._pool)
-        training = training.deciding_as(guesses)
-        rates = estimate_rates(self._tokens, codes, guesses)
-        report = {
-            "scores": {name: value for name, value in training.scores.items() if isfinite(value)},
-            "unit": training.unit,
-            "curve": training.learning_curve().drop_nans().rows(),
-            "rates": rates.table.select("class", "rate", "low", "high", "uncorrected").to_dicts(),
-            "notes": rates.notes,
-        }
-        return _Fit(codes, report, training, guesses)
-
-    @cached_property
-    def _pool(self) -> tuple[Floats, Integers]:
-        rows = np.sort(np.random.default_rng(0).permutation(self._tokens.height)[:_POOL_TOKENS])
-        return self._views.vectors(self._store, self._tokens[rows]), rows
-
-    def _vectors_of(self, rows: Integers) -> Floats:
-        if new := [row for row in rows.tolist() if row not in self._vectors]:
-            vectors = self._views.vectors(self._store, self._tokens[new])
-            self._vectors |= dict(zip(new, vectors, strict=True))
-        return np.stack([self._vectors[row] for row in rows.tolist()])
-
-    def _guess(self, training: Training | None, row: int) -> tuple[str | None, float | None]:
-        """By a model from before the answer."""
-        rows = np.array([row])
-        try:
-            if training is None or row in training.rows:
-                return None, None
-            guesses = replace(training.guess(self._vectors_of(rows), rows), shares=training.shares)
-        except EmbstoreError:  # The answer is saved all the same.
-            return None, None
-        label, probability = guesses.labels[row], float(guesses.probability[row])
-        text = f"{label:.3g}" if guesses.classes is None else guesses.labels.cast(pl.String)[row]
-        return text, probability if isfinite(probability) else None

@@ -18,6 +18,7 @@ from embstore.api._explore.view import Plane, View
 from embstore.ingest.audio import Wave
 from embstore.inputs.sheets import flattened, require_columns, write_csv
 from embstore.inputs.tokens import parts
+from embstore.probes.design.studied_corpus import StudiedCorpus
 from embstore.probes.distances.neighbours import nearest
 from embstore.schemas.errors import InputError
 from embstore.schemas.grid import SAMPLE_RATE
@@ -210,10 +211,11 @@ class Explorer:
 
     def neighbours(self, token: str, plane: Plane, other_speakers: bool = False) -> list[Answer]:
         """By cosine distance among all the features, and not on the map."""
-        row, own = self._find(token)
+        row, _ = self._find(token)
         allowed = self._present() & (self.tokens["token"] != token)
         if other_speakers:
-            allowed &= self.tokens["speaker"] != own["speaker"][0]
+            people = StudiedCorpus(self.store).units(self.tokens, "speaker")
+            allowed &= people != people[row]
         vectors = self._maps.vectors(plane)
         rows, distances = nearest(vectors[[row]], vectors, _NEIGHBOURS, allowed=allowed.to_numpy())
         return [

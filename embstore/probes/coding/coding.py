@@ -1,8 +1,8 @@
 """From a store and a person's codes, or a saved model, to a code for every token."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -12,12 +12,12 @@ from embstore.probes.coding.quality import Quality
 from embstore.probes.coding.rates import Rates, estimate_rates
 from embstore.probes.coding.saved import SavedCoder
 from embstore.probes.coding.suggesting import next_tokens
-from embstore.probes.coding.training import require_enough, train
+from embstore.probes.coding.training import Training, require_enough, train
 from embstore.probes.coding.views import Views
 from embstore.probes.design.labels import settled, type_of
 from embstore.probes.design.sampling import lottery
 from embstore.probes.design.studied_corpus import StudiedCorpus
-from embstore.probes.estimators.contract import Advance
+from embstore.probes.estimators.contract import Advance, Matrix
 from embstore.probes.recipes.recipe import Experiment, LabelType
 from embstore.store.read.reader import Store
 from embstore.tokens.codes import DRAWN, IS_CODED, UNSURE, coding_sheet, drawn_from, spelt_like
@@ -87,14 +87,44 @@ class Coding:
         return coding_sheet(job.tokens[chosen["row"]], [job.label], chosen[DRAWN], job.population)
 
 
-def settled_codes(
-    job: Job, corpus: StudiedCorpus, label_type: LabelType | None, label_case: str | None
-) -> pl.DataFrame:
+def with_settled_codes(
+    job: Job,
+    corpus: StudiedCorpus,
+    label_type: LabelType | None = None,
+    label_case: str | None = None,
+) -> Job:
     """With one spelling for each class, as a probe's labels have."""
     keys = {"label": job.label, "label_type": label_type, "label_case": label_case}
     experiment = Experiment.model_validate(keys | {"name": "x", "tokens": "", "windows": ["x"]})
     heard = Found(job.tokens.select("speaker", job.codes["code"].alias(job.label)))
-    return job.codes.with_columns(code=settled(heard, experiment, corpus).tokens[job.label])
+    codes = settled(heard, experiment, corpus).tokens[job.label]
+    return replace(job, codes=job.codes.with_columns(code=codes))
+
+
+def trained(
+    corpus: StudiedCorpus,
+    job: Job,
+    views: Views,
+    vectors_of: Callable[[pl.DataFrame], Matrix],
+    label_type: LabelType | None,
+    seed: int,
+) -> Training:
+    """On the job's codes, or on as many of them as fit in memory."""
+    tokens, codes = job.tokens, job.codes
+    label_type = require_enough(codes["code"].drop_nulls(), label_type)
+    most = min(_MOST_CODES, max(500, _VECTOR_BYTES // (4 * int(np.prod(views.shape)))))
+    if len(rows := codes["code"].is_not_null().arg_true()) > most:
+        spare = rows.gather(lottery(tokens["token"].gather(rows), seed + 1).arg_sort()[most:])
+        codes = codes.with_columns(codes["code"].clone().scatter(spare, None))
+    return train(
+        tokens,
+        codes,
+        vectors_of(tokens.filter(codes.select(IS_CODED).to_series())),
+        seed,
+        features=views.features,
+        label_type=label_type,
+        namesakes=corpus.namesakes,
+    )
 
 
 def learn(
@@ -107,24 +137,12 @@ def learn(
     seed: int,
     advance: Advance,
 ) -> Coding:
-    tokens, codes, cautions = job.tokens, job.codes, []
-    label_type = require_enough(codes["code"].drop_nulls(), label_type)
-    most = min(_MOST_CODES, max(500, _VECTOR_BYTES // (4 * int(np.prod(views.shape)))))
-    if len(rows := codes["code"].is_not_null().arg_true()) > most:
-        spare = rows.gather(lottery(tokens["token"].gather(rows), seed + 1).arg_sort()[most:])
-        codes = codes.with_columns(codes["code"].clone().scatter(spare, None))
+    tokens, cautions = job.tokens, []
+    training = trained(corpus, job, views, partial(views.vectors, store), label_type, seed)
+    if (most := len(training.rows)) < job.codes["code"].count():
         cautions.append(
             f"The model learnt from, and was scored on, a random {most:,} of the codes."
         )
-    training = train(
-        tokens,
-        codes,
-        views.vectors(store, tokens.filter(codes.select(IS_CODED).to_series())),
-        seed,
-        features=views.features,
-        label_type=label_type,
-        namesakes=corpus.namesakes,
-    )
     outputs = stored_outputs(store, views, tokens, training.models, advance)
     guesses = training.guesses(outputs, lambda rows: views.vectors(store, tokens[rows]))
     training = training.deciding_as(guesses)

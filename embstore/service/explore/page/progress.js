@@ -1,4 +1,4 @@
-// How far the coding has come, and what the coder has learnt.
+// How far the coding has come, and what the model has learnt.
 
 import { $, counted, fill, make, percent, styled, surface, terms } from "./dom.js";
 
