@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
-from embstore.api._arguments import StoreLike, names, path_of, store_of, table_of, tokens_where
+from embstore.api._arguments import StoreLike, names, path_of, store_of
 from embstore.api._keywords import SEED, Location, Names, Options, Table
 from embstore.api._public import UsageError, public
+from embstore.api._tables import table_of, tokens_where
 from embstore.inputs.sheets import write_csv
 from embstore.schemas.errors import InputError
 from embstore.store.outputs import output_file

@@ -3,18 +3,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from embstore.api._arguments import (
-    StoreLike,
-    existing,
-    files_among,
-    names,
-    path_of,
-    store_of,
-    table_of,
-)
+from embstore.api._arguments import StoreLike, existing, names, path_of, store_of
 from embstore.api._keywords import SEED, Case, Location, Names, Options, Out, Table
 from embstore.api._progress import progress, say
 from embstore.api._public import UsageError, public
+from embstore.api._tables import files_among, table_of
 from embstore.schemas.layers import Layers
 from embstore.store.outputs import Receipts, require_outside_stores
 from embstore.tokens.coding_job import coding_job

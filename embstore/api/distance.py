@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from embstore.api._arguments import StoreLike, names, store_of, table_of
+from embstore.api._arguments import StoreLike, names, store_of
 from embstore.api._keywords import Case, Names, Options, Out, Table
 from embstore.api._measure_results import MeasureResults
 from embstore.api._progress import progress, say
 from embstore.api._public import UsageError, public
+from embstore.api._tables import table_of
 from embstore.api.results import computed_into
 from embstore.probes.distances.sample import Sample
 from embstore.probes.distances.speakers import BASELINE, Comparison

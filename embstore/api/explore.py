@@ -3,19 +3,10 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from embstore.api._arguments import (
-    StoreLike,
-    existing,
-    model_of,
-    names,
-    path_of,
-    store_of,
-    table_of,
-    tokens_where,
-    whole_token,
-)
+from embstore.api._arguments import StoreLike, existing, model_of, names, path_of, store_of
 from embstore.api._keywords import Location, Names, Options, Table
 from embstore.api._public import UsageError, public
+from embstore.api._tables import table_of, tokens_where, whole_token
 from embstore.inputs.sheets import Sheet
 from embstore.inputs.text import assumed_encoding
 from embstore.inputs.tokens import require_part

@@ -4,20 +4,12 @@ from collections.abc import Callable
 
 import polars as pl
 
-from embstore.api._arguments import (
-    StoreLike,
-    files_among,
-    model_of,
-    path_of,
-    store_of,
-    table_of,
-    tokens_where,
-    whole_token,
-)
+from embstore.api._arguments import StoreLike, model_of, path_of, store_of
 from embstore.api._cluster import connected
 from embstore.api._keywords import Location, Options, Table
 from embstore.api._progress import progress
 from embstore.api._public import public
+from embstore.api._tables import files_among, table_of, tokens_where, whole_token
 from embstore.probes.design.studied_models import select_vectors
 from embstore.schemas.layers import Layers, parse_layers
 from embstore.store.export import Export, export_to

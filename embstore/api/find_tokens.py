@@ -2,9 +2,10 @@ from __future__ import annotations
 
 import polars as pl
 
-from embstore.api._arguments import StoreLike, store_of, table_of, tokens_where
+from embstore.api._arguments import StoreLike, store_of
 from embstore.api._keywords import Table
 from embstore.api._public import public
+from embstore.api._tables import table_of, tokens_where
 
 
 @public

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import polars as pl
 
-from embstore.api._arguments import StoreLike, existing, names, root_of, table_of
+from embstore.api._arguments import StoreLike, existing, names, root_of
 from embstore.api._cluster import connected
 from embstore.api._corpus import reading_of
 from embstore.api._keywords import MODELS, CorpusKeywords, Location, Names, Table
 from embstore.api._progress import progress, say
 from embstore.api._public import UsageError, public
+from embstore.api._tables import table_of
 from embstore.inputs.sheets import Sheet, read_sheet
 from embstore.inputs.tokens import read_tokens
 from embstore.schemas.errors import counted, listing

@@ -5,10 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from embstore.api._arguments import StoreLike, names, store_of, table_of
+from embstore.api._arguments import StoreLike, names, store_of
 from embstore.api._keywords import SEED, Case, Names, Options, Out, Table
 from embstore.api._measure_results import MeasureResults
 from embstore.api._public import public
+from embstore.api._tables import table_of
 from embstore.api.results import computed_into
 from embstore.probes.analysis.measures import measure_kind
 from embstore.probes.analysis.measuring import Measured, on_own_tokens

@@ -3,9 +3,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
-from embstore.api._arguments import StoreLike, names, store_of, table_of
+from embstore.api._arguments import StoreLike, names, store_of
 from embstore.api._keywords import SEED, TASK, Case, Names, Options, Out, Table
 from embstore.api._public import UsageError, public
+from embstore.api._tables import table_of
 from embstore.schemas.layers import Layers
 
 if TYPE_CHECKING:

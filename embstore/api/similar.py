@@ -5,19 +5,10 @@ from contextlib import nullcontext
 
 import polars as pl
 
-from embstore.api._arguments import (
-    StoreLike,
-    files_among,
-    model_of,
-    names,
-    path_of,
-    store_of,
-    table_of,
-    tokens_where,
-    whole_token,
-)
+from embstore.api._arguments import StoreLike, model_of, names, path_of, store_of
 from embstore.api._keywords import Location, Names, Options, Table
 from embstore.api._public import UsageError, public
+from embstore.api._tables import files_among, table_of, tokens_where, whole_token
 from embstore.inputs.sheets import beside, write_csv
 from embstore.probes.design.studied_models import probed_layers, stored_name
 from embstore.probes.distances.reading import defined
@@ -77,10 +68,10 @@ def similar(
         output_file(path, "similar", files_among(source, sheet)) if path else nullcontext() as draft
     ):
         apart = "speaker" if other_speakers else "token"
-        found = find_similar(
+        nearest = find_similar(
             store, model, given, searched, window, chosen, metric, top=top, apart=apart
         )
-        table = beside(found.drop("row"), searched[found["row"]])
+        table = beside(nearest.drop("row"), searched[nearest["row"]])
         if draft and draft.suffix.lower() == ".csv":
             write_csv(table, draft)
         elif draft:

@@ -2,10 +2,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from embstore.api._arguments import StoreLike, names, store_of, table_of
+from embstore.api._arguments import StoreLike, names, store_of
 from embstore.api._keywords import Location, Names, Out, Table
 from embstore.api._progress import say
 from embstore.api._public import public
+from embstore.api._tables import table_of
 from embstore.probes.recipes.loading import load_recipe, quickened, with_labels
 from embstore.schemas.errors import counted
 from embstore.schemas.layers import Layers, parse_layers
