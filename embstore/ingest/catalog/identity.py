@@ -122,7 +122,7 @@ def _read(root: Path, earlier: list[CorpusEntry], request: Request) -> Found:
             raise InputError(f"{error}\n{note} --forget OPTION unsets one.") from error
         raise
     if recalled:
-        corpus = replace(corpus, notes=[note, *corpus.notes])
+        corpus.notes.insert(0, note)
     return Found(corpus, root, reading, earlier)
 
 

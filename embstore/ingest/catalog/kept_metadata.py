@@ -48,6 +48,7 @@ def names_speakers(sheet: pl.DataFrame | None) -> bool:
 
 
 def with_sheet(corpus: Corpus, sheet: pl.DataFrame, *, is_new: bool) -> Corpus:
+    """The corpus with the sheet's columns, and the speakers that it names."""
     unnamed = corpus.unnamed
     try:
         corpus = apply_metadata(corpus, sheet, must_match=is_new)

@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 import polars as pl
@@ -60,21 +60,18 @@ def recall(request: Request, earlier: Sequence[Options], folder: Path) -> Readin
                 f"The parts of {folder.name} were not read with the same --{_spelt(name)}. {remedy}"
             )
         recalled[name] = values[0]
-    restored = _READING.validate_python(recalled)
-    values_by_name = {name: getattr(restored, name) for name in recalled}
-    for name, value in values_by_name.items():
-        if isinstance(value, Path):
-            values_by_name[name] = absolute(folder / value)
-    return replace(request.reading, **values_by_name)
+    if isinstance(audio := recalled.get("audio"), str):
+        recalled["audio"] = str(absolute(folder / audio))
+    return _READING.validate_python(given | recalled)
 
 
 def as_options(reading: Reading, folder: Path) -> Options:
+    """What the store keeps of a reading: the options that were set, with no absolute path."""
     options = _changed(reading)
-    for name in options:
-        if isinstance(path := getattr(reading, name), Path):
-            # A path that climbs to the top of the file system is absolute in all but name.
-            shared = Path(os.path.commonpath([absolute(path), folder]))
-            options[name] = os.path.relpath(path, folder) if shared.name else None
+    if reading.audio:
+        # A path that climbs to the top of the file system is absolute in all but name.
+        shared = Path(os.path.commonpath([absolute(reading.audio), folder]))
+        options["audio"] = os.path.relpath(reading.audio, folder) if shared.name else None
     return options
 
 

@@ -4,6 +4,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -85,13 +86,14 @@ def read(tree: Tree, found: list[Path], reading: Reading) -> Corpus:
         found = sorted(path for path in {tree.root, *partners} if path.exists())
     builder = CorpusBuilder(tree.root)
     recordings, supervisions = _load(found, builder)
+    opened = cache(open_recording)  # An MP3's length takes a scan of the whole file.
     for each in supervisions:
         with builder.attempt(each.id):
             if each.recording_id not in recordings:
                 raise InputError(f"No manifest of recordings has {each.recording_id}.")
             name, path, channel = _audio(recordings[each.recording_id], each, tree, folder)
             with builder.attempt(each.id, path):
-                recording = open_recording(name, path)
+                recording = opened(name, path)
                 builder.add(recording, [_utterance(each, recording, channel, reading)])
     return builder.build()
 
