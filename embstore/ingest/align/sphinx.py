@@ -180,7 +180,7 @@ class _Aligner:
 
 def _as_recorded(wave: Wave) -> _Samples:
     """At full volume, and with a noise floor if a noise gate or an editor has taken that away."""
-    samples = np.round(wave * (_PEAK / np.abs(wave).max()))
+    samples: Wave = np.round(wave * (_PEAK / np.abs(wave).max()))
     heard = np.flatnonzero(np.abs(samples) > _SILENT)
     if np.diff(heard, prepend=-1, append=len(samples)).max() > _HOP:
         samples += np.random.default_rng(0).normal(0, NOISE_FLOOR, len(samples))

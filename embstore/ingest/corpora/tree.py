@@ -112,7 +112,7 @@ class Tree:
         return self._by_stem(scope, own).get(stem(path), [])
 
     def _sounds_by_stem(self, scope: _Parts, folder_name: str | None) -> dict[str, list[Path]]:
-        sounds = defaultdict(list)
+        sounds: dict[str, list[Path]] = defaultdict(list)
         for folder in self._folders.get((scope, folder_name), ()):
             for name, paths in self._by_folder[folder].items():
                 sounds[name] += paths

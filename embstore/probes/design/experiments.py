@@ -292,9 +292,11 @@ def _design(
         classes = as_classes(eligible.tokens[experiment.label], label_type)
         steps = ", then ".join(map(sampling.describe_step, experiment.sample))
         where = f" where {experiment.where}" if experiment.where else ""
+        reasons = list(filter(None, eligible.dropped))  # The last is why none is left.
         raise TooLittleData(
             f"The corpus has {describe_sizes(classes, eligible.tokens['speaker'])}{where}."
             + (f" None is left after {steps}." if steps and len(classes) else "")
+            + (f" Left out: {reasons[-1]}." if reasons and not len(classes) else "")
         )
     used = holds(sample.tokens, experiment.train) | holds(sample.tokens, experiment.test)
     sample = sample.narrowed(sample.tokens.filter(used), "neither trained nor tested on")
