@@ -50,7 +50,7 @@ def _speakers(axes: Axes, speakers: pl.DataFrame, layers: list[Layer]) -> None:
             axes.plot([], color=colour, label=f"{name} ({group['speaker'].n_unique():,})")
     axes.axhline(1, color="0.2", lw=0.8)
     axes.set_ylabel("Relative distance")
-    axes.legend(fontsize=7)
+    axes.legend(fontsize=7, loc="upper left")
     label_layers(axes, layers)
 
 
