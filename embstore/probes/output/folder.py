@@ -87,7 +87,7 @@ def write_tables(
             types[file] = list(map(str, table.dtypes))  # Or the speaker 007 would be read as 7.
         else:
             table.write_parquet(folder / file)
-    files = [*tables, *others]
+    files = [*others, *tables]
     text = json.dumps(record | {"columns": types, "files": files}, indent=2, default=str)
     (folder / RECORD).write_text(text + "\n", encoding="utf-8")
 
