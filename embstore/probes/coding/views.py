@@ -18,6 +18,7 @@ from embstore.schemas.layers import Layer, Layers, parse_layers
 from embstore.schemas.manifest import FeatureSet
 from embstore.store.read.array import read_ahead, runs
 from embstore.store.read.reader import Store
+from embstore.store.read.sources import FrameRows, Layered
 from embstore.store.read.views import Selection, require_one_grid
 
 STRETCHES = ("before", "first third", "middle third", "last third", "after")
@@ -99,7 +100,9 @@ class Views(Saved):
             stretch, column = shares.nonzero()
             cells = len(STRETCHES) * owner[column] + stretch, place[column]
             means = sparse.csr_array((shares[stretch, column], cells), dtype=np.float32)
-            values = _values(selection, token[first], frame[first])
+            places = selection.placements
+            parts = [FrameRows(each.array, (each.starts[token] + frame)[first]) for each in places]
+            values = Layered.of(parts, places, self.layers).compute()
             pooled = means @ values.reshape(len(values), -1)
             return rows, then(pooled.reshape(len(rows), len(STRETCHES), *self.shape[1:]))
 
@@ -134,12 +137,3 @@ def _shares(frame: Integers, before: Integers, count: Integers, after: Integers)
     highs = np.array([1 * (before == 0), *inner[1:], count + after])
     overlaps = np.minimum(frame + 1, highs) - np.maximum(frame, lows)
     return np.asarray(overlaps.clip(0) / (highs - lows), np.float32)
-
-
-def _values(selection: Selection, token: Integers, frame: Integers) -> Matrix:
-    """(frame, layer, feature), where `frame` counts from the start of each token's window."""
-    parts = [each.array.values(each.starts[token] + frame) for each in selection.placements]
-    stored = [layer for each in selection.placements for layer in each.layers]
-    if len(parts) == 1 and stored == selection.layers:
-        return parts[0]
-    return np.concatenate(parts, axis=1)[:, [stored.index(each) for each in selection.layers]]
