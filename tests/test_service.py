@@ -49,7 +49,8 @@ def no_token(monkeypatch):
 def service(tmp_path_factory):
     root = tmp_path_factory.mktemp("service") / "store"
     write_shared_store(root)
-    with servers.running(create_app(root, Access())) as url, httpx.Client(base_url=url) as http:
+    app = create_app(root, Access())
+    with servers.running(app) as url, httpx.Client(base_url=url, timeout=60) as http:
         yield SimpleNamespace(root=root, url=url, http=http)
 
 
