@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from embstore.probes.design.folds import Split, inner_splits
 from embstore.probes.estimators import SVM, Discriminant, classifier_of, moments
 from embstore.probes.estimators import Ridge as OurRidge
-from embstore.probes.estimators.baselines import multinomial
+from embstore.probes.estimators.baselines import joint, multinomial
 from embstore.probes.estimators.closed_form import Rows
 from embstore.probes.estimators.contract import Examples
 from embstore.probes.estimators.logistic import penalised_by
@@ -84,6 +84,19 @@ def test_the_baselines_multinomial_regression_equals_scikit_learns(monkeypatch):
     theirs = LogisticRegression(**penalised_by(2), class_weight="balanced", tol=1e-7, max_iter=999)
     found = multinomial.multinomial(table, classes, 0.5).predict(table).probabilities
     np.testing.assert_allclose(found, theirs.fit(table, classes).predict_proba(table), atol=5e-3)
+
+
+@pytest.mark.filterwarnings("error::FutureWarning")
+def test_the_baselines_regression_for_two_classes_is_at_its_optimum_from_any_start():
+    random = np.random.default_rng(0)
+    terms = 1.0 * (random.random((300, 30)) < np.linspace(0.01, 0.5, 30))
+    classes = 1 * (terms @ random.standard_normal(30) + random.logistic(size=300) > 1)
+    table, fit, shares = sparse.csr_array(terms), None, 150 / np.bincount(classes)[classes]
+    for penalty in (10, 0.1):
+        fit = joint._regression(table, classes, penalty, fit)
+        errors = shares * (fit.predict(table).probabilities[:, 1] - classes)
+        assert abs(terms.T @ errors + penalty * fit.weights[:, 1]).max() < 0.05
+        assert abs(errors.sum() + penalty * fit.bias[1]) < 0.05
 
 
 def test_ridge_is_not_tuned_to_recognise_its_speakers():

@@ -34,6 +34,8 @@ _ENOUGH_TO_TUNE = 3000
 """Held-out tokens. Further inner splits are fitted for the chosen setting alone."""
 _NUMBER_WEIGHT = 3
 """A number has a few terms, which need less of a penalty than a thousand words do."""
+_GRADIENT_TOLERANCE = 0.03
+"""Of the loss summed over tokens, so that a rare word is fitted as closely in a large sample."""
 _LEAST_CHANCE = 0.01
 """Bounds the evidence, so that a model can overrule a baseline that is sure and wrong."""
 
@@ -145,8 +147,8 @@ def _pairs(columns: list[Integers]) -> list[Integers]:
 
 def _indicators(values: Integers, known: Integers) -> sparse.csr_array:
     rows = np.flatnonzero(np.isin(values, known))
-    places = np.array([rows, np.searchsorted(known, values[rows])], np.int32)  # For liblinear.
-    return sparse.csr_array((np.ones(len(rows)), tuple(places)), shape=(len(values), len(known)))
+    places = rows, np.searchsorted(known, values[rows])
+    return sparse.csr_array((np.ones(len(rows)), places), shape=(len(values), len(known)))
 
 
 def _hold_out(
@@ -183,10 +185,26 @@ def _regression(
         present, classes = np.unique(labels, return_inverse=True)
         if len(present) > 2:
             return multinomial(table, classes, penalty, start)
-        model = LogisticRegression(
-            **penalised_by(1 / penalty), class_weight="balanced", solver="liblinear", tol=1e-3
-        )
-        return Linear.of(model.fit(table, labels))
+        return _binomial(table, classes, penalty, start)
+
+
+def _binomial(
+    table: sparse.csr_array, classes: Integers, penalty: float, start: Linear | None
+) -> Linear:
+    """The bias is a term, and penalised like the others."""
+    model = LogisticRegression(
+        **penalised_by(1 / penalty),
+        class_weight="balanced",
+        fit_intercept=False,
+        solver="newton-cg",
+        tol=_GRADIENT_TOLERANCE / len(classes),
+        warm_start=True,
+    )
+    if start is not None:
+        model.coef_ = np.append(start.weights[:, 1], start.bias[1])[None]
+    terms = sparse.hstack([table, sparse.csr_array(np.ones((len(classes), 1)))], format="csr")
+    weights = Linear.of(model.fit(terms, classes)).weights
+    return Linear(weights[:-1], weights[-1])
 
 
 def _guess(linear: Linear, table: sparse.csr_array) -> Floats:
