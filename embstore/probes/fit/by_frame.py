@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from embstore.compute.devices import local_device
+from embstore.compute.devices import local_device, release_memory
 from embstore.compute.lanes import lane_count, lanes, one_blas_thread
 from embstore.compute.shortage import in_halves
 from embstore.compute.stopping import stop_if_abandoned
@@ -81,27 +81,36 @@ class ByFrame:
             for rows, outcomes in map_as_ended(pool, work, stacks, workers):
                 for row, own in zip(rows, outcomes, strict=True):
                     self._queue.enter(probe, row, own)
+        release_memory(collect=False)
 
     def _outcomes(
         self, estimator: ClosedForm, device: str, rows: Sequence[int]
     ) -> list[list[Outcome]]:
         """(layer, split)"""
         torch.set_flush_denormal(False)  # Readers would inherit it, and decode five times slower.
-        probe, design = self._probe, self._probe.design
+        probe = self._probe
         source = FrameSource(self._plan.store, probe, [probe.layers[row] for row in rows])
-        penalties, models = estimator.penalties(source.features), [list[Linear]() for _ in rows]
+        return self._tested(source, self._learnt(source, len(rows), estimator, device))
+
+    def _learnt(
+        self, source: FrameSource, count: int, estimator: ClosedForm, device: str
+    ) -> list[list[Linear]]:
+        design, penalties = self._probe.design, estimator.penalties(source.features)
+        models: list[list[Linear]] = [[] for _ in range(count)]
         lessons = [
             Lesson.of(np.flatnonzero(split.train), inner, design.tokens.height)
             for split, inner in zip(design.splits, self._inner, strict=True)
         ]
         for cells, sharing in sharing_cells(lessons):
-            layers = [Moments(design.targets, cells, penalties, device, self._counts) for _ in rows]
+            layers = [
+                Moments(design.targets, cells, penalties, device, self._counts) for _ in models
+            ]
             for values, tokens, _ in source:
                 for column, moments in enumerate(layers):
                     moments.add(values[:, column], tokens)
             for own, moments in zip(models, layers, strict=True):
                 own += [moments.fit(each, penalties) for each in sharing]
-        return self._tested(source, models)
+        return models
 
     def _tested(self, source: FrameSource, models: list[list[Linear]]) -> list[list[Outcome]]:
         design, counts = self._probe.design, self._counts

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from sklearn.preprocessing import StandardScaler
 
+from embstore.compute.devices import release_memory
 from embstore.probes.estimators.contract import Matrix
 from embstore.probes.fit.study_plan import Probe
 from embstore.schemas.grid import Integers
@@ -36,6 +37,7 @@ class FrameSource:
 
     def __iter__(self) -> Iterator[tuple[Matrix, Integers, Integers]]:
         """(frame, layer, feature), with each frame's token and its place in the window."""
+        release_memory(collect=False)  # Each pass has new threads, and so a heap of its own.
         for batch in self._scan:
             values, tokens = batch.values, self._tokens[batch.row]
             if self._design.experiment.normalise == "speaker":

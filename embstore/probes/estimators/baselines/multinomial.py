@@ -31,18 +31,19 @@ def multinomial(
     penalties = np.append(np.full(table.shape[1], penalty), 0).astype(np.float32)[:, None]
 
     def tried(weights: Matrix, odds: Matrix) -> tuple[float, Matrix]:
-        odds = odds - odds.max(axis=1, keepdims=True)
-        chances = np.exp(odds)
+        """The loss, and the chances, which are written over the odds."""
+        odds -= odds.max(axis=1, keepdims=True)
+        own, chances = odds[rows, classes], np.exp(odds, out=odds)
         totals = chances.sum(axis=1)
-        loss = shares @ (np.log(totals) - odds[rows, classes])
+        loss = shares @ (np.log(totals) - own)
         loss += penalty * np.vdot(weights[:-1], weights[:-1]) / 2
-        return float(loss), chances / totals[:, None]
+        return float(loss), np.divide(chances, totals[:, None], out=chances)
 
     weights: Matrix = np.zeros((terms.shape[1], len(sizes)), np.float32)
     if start is not None and start.weights.shape == weights[:-1].shape:
         weights[:-1], weights[-1] = start.weights, start.bias
     odds = terms @ weights
-    loss, chances = tried(weights, odds)
+    loss, chances = tried(weights, odds.copy())
     history: deque[tuple[Matrix, Matrix]] = deque(maxlen=_MEMORY)
     moved: Matrix = weights
     before: Matrix = weights
@@ -65,7 +66,8 @@ def multinomial(
             moved, shift = moved / np.float32(3), shift / 3
         else:
             break
-        weights, odds, loss = weights + moved, odds + shift, lower
+        weights, loss = weights + moved, lower
+        odds += shift
     return Linear(weights[:-1].astype(np.float64), weights[-1].astype(np.float64))
 
 
