@@ -55,6 +55,13 @@ def quick_pdfs():
 
 
 @pytest.fixture
+def empty_figures(monkeypatch):
+    """For a test that repeats a run to compare its fits: figures are drawn but not rendered."""
+    monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path, **named: path.touch())
+
+
+@pytest.fixture
 def brief_training(monkeypatch):
     """For a test that runs the MLP and reads none of its scores."""
     from embstore.probes.estimators import mlp

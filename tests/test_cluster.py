@@ -113,6 +113,7 @@ def test_a_killed_worker_and_a_repeated_part_change_nothing(cli, cluster, monkey
     assert len(calls("load")) == len(set(calls("load"))) == 3
 
 
+@pytest.mark.usefixtures("empty_figures")
 def test_pooling_and_fits_on_workers_give_the_same_results(cli, cluster):
     on_the_cluster, calls = cluster
     words = ["test:T EH1 S T", "test:T EH1 S", "hand:HH AE1 N D", "hand:HH AE1 N"]

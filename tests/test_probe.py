@@ -85,6 +85,7 @@ def test_predictions_equal_scikit_learns_on_the_same_folds(cli, store):
         assert model.predict(vectors[test]).tolist() == rows["predicted"].filter(test).to_list()
 
 
+@pytest.mark.usefixtures("empty_figures")
 def test_a_seed_gives_one_result_on_threads_and_on_processes(cli, store, monkeypatch):
     def run(folder, *options):
         cli("probe", "--window", "CC", "--layers", "1", *options)
@@ -92,7 +93,8 @@ def test_a_seed_gives_one_result_on_threads_and_on_processes(cli, store, monkeyp
 
     first = run("ccr-detection")
     assert not run("ccr-detection-2", "--seed", "1").equals(first)
-    monkeypatch.setattr("embstore.compute.lanes._MAX_CPU_LANES", 0)
+    monkeypatch.setattr("embstore.compute.lanes._MAX_CPU_LANES", 1)
+    monkeypatch.setattr("embstore.compute.lanes.cores", lambda: 2)
     shutil.rmtree("results/.fits")
     assert run("ccr-detection-3").equals(first)
 

@@ -100,6 +100,7 @@ def test_an_experiment_with_too_little_data_is_listed_and_the_rest_go_on(study):
     assert "cluster sk: fewer than 40 tokens" in dropped
 
 
+@pytest.mark.usefixtures("empty_figures")
 def test_an_interrupted_study_repeats_no_fit_and_ends_the_same(study, monkeypatch):
     saved, save = [], fit_queue.save_outcome
 
@@ -122,6 +123,7 @@ def test_an_interrupted_study_repeats_no_fit_and_ends_the_same(study, monkeypatc
     assert pl.read_parquet("out/predictions.parquet").equals(resumed)
 
 
+@pytest.mark.usefixtures("empty_figures")
 def test_only_fits_whose_inputs_changed_are_new(study, corpus):
     study(RECIPE + "[[counts]]\nname = 'old'\nexperiment = 'first'\nby = 'cluster'")
     assert study(RECIPE + SECOND)["new_fits"] == 0

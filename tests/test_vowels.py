@@ -105,6 +105,7 @@ def test_predictions_equal_a_nested_grid_search(folder, model):
         assert ours.filter(fold=fold)["predicted"].to_list() == list(search.predict(scaled[test]))
 
 
+@pytest.mark.usefixtures("empty_figures")
 def test_the_options_leave_out_the_sa_sentences_and_take_one_split(cli, folder):
     single = "\nfolds = { count = 5, given = false }", "\nfolds = { count = 5, only = 1 }"
     study(cli, folder, ("# { where", "{ where"), single)
