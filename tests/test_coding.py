@@ -10,13 +10,14 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics
 
 import embstore
+from embstore.api._explore.code_sheet import CodeSheet
 from embstore.probes.coding.textgrids import textgrids
 from embstore.probes.coding.training import train
 from embstore.probes.coding.views import Views
 from embstore.probes.design.experiments import design_study
 from embstore.probes.recipes.loading import load_recipe
 from embstore.probes.recipes.recipe import Folds
-from embstore.tokens.codes import no_codes
+from embstore.tokens.codes import no_codes, read_codes
 from tests.support.docs import commands
 from tests.support.planted import cluster_corpus, plant
 from tests.support.stores import random_states, write_store
@@ -61,6 +62,11 @@ def filled(sheet):
 
 def with_first(sheet, *values, column="variant"):
     return sheet.with_columns(sheet[column].clone().scatter(range(len(values)), values))
+
+
+def realigned(sheet, seconds):
+    """The sheet as it was drawn before its tokens' starts were moved."""
+    return sheet.with_columns(pl.col("token") + "0", pl.col("CC_start", "CC_end") + seconds)
 
 
 def test_views_are_means_over_thirds_and_surroundings(store):
@@ -249,7 +255,10 @@ def test_doubts_are_no_class_and_slips_are_heard_again(store, sheet, coding):
         (lambda s: with_first(s, "tap?"), "doubt or a glottal stop"),
         (lambda s: with_first(s, "Tap"), "differ only in case"),
         (lambda s: with_first(s, "by me", column="drawn"), "Write random"),
-        (lambda s: with_first(s, "gone@1", column="token"), "that --tokens does not give"),
+        (lambda s: realigned(s, 0.01).drop("CC_start"), "that --tokens does not give"),
+        (lambda s: realigned(s, 100), "that --tokens does not give"),
+        (lambda s: realigned(s, 0.01).with_columns(word=pl.lit("or")), "does not give"),
+        (lambda s: realigned(s, 0.01).with_columns(speaker=pl.lit("ann")), "does not give"),
         (lambda s: [s, with_first(s, "other")], "different codes for 1 token"),
         (lambda s: s[:10], "needs 20 codes"),
         (lambda s: s.drop("variant"), "no column variant"),
@@ -258,6 +267,24 @@ def test_doubts_are_no_class_and_slips_are_heard_again(store, sheet, coding):
 def test_unclear_codes_are_refused(store, sheet, codes, message):
     with pytest.raises(embstore.InputError, match=message):
         embstore.code(store, "ccr", "variant", codes=codes(sheet))
+
+
+def test_codes_follow_tokens_whose_boundaries_have_moved(store, sheet, coding):
+    found = embstore.code(store, "ccr", "variant", codes=realigned(sheet, 0.01), by="region")
+    assert_frame_equal(found.coded, coding.coded)
+    assert_frame_equal(found.rates, coding.rates)
+
+
+def test_the_explorer_recodes_a_moved_token_in_its_own_row(sheet, tmp_path):
+    path = tmp_path / "codes.csv"
+    realigned(with_first(sheet, "tap", None), 0.01)[:3].write_csv(path)
+    codes = CodeSheet(
+        path, "variant", None, lambda s: read_codes(s, TOKENS, "variant", None, 480), TOKENS, 480
+    )
+    assert codes.state().waiting == [sheet["token"][1]]
+    codes.record(sheet[:1].drop("variant"), "flap", "", lambda state: None)
+    assert pl.read_csv(path)["variant"].to_list() == ["flap", None, sheet["variant"][2]]
+    assert TOKENS["token"].filter(codes.state().codes["code"] == "flap").item() == sheet["token"][0]
 
 
 def test_the_aligners_labels_are_never_learnt(store):

@@ -13,6 +13,7 @@ from embstore.schemas.tables import among
 from embstore.tokens import corrections
 from embstore.tokens.corrections import CODED_BY, MODEL
 from embstore.tokens.finders import default_window, finders
+from embstore.tokens.moved import moved_ids
 
 DRAWN, RANDOM, SUGGESTED = "drawn", "random", "suggested"
 DRAWN_FROM = "drawn_from"
@@ -123,7 +124,7 @@ def read_codes(
     from_part = drawn.eq_missing(RANDOM) & _is_from_part(sheet, tokens.height, population)
     rows = pl.DataFrame(
         {
-            "token": _ids(sheet, utterances),
+            "token": _ids(sheet, utterances).replace(moved_ids(sheet, tokens)),
             "code": code,
             DRAWN: drawn.set(from_part, None),
             UNSURE: unsure & code.is_null(),
@@ -139,8 +140,8 @@ def read_codes(
     if len(unknown := rows.filter(IS_CODED, ~among("token", tokens["token"]))["token"]):
         raise InputError(
             f"{sheet.place} codes {counted(len(unknown), 'token')} that --tokens does not give: "
-            f"{listing(unknown)}. Give the --find options that the sheet was drawn with. An id "
-            "holds the token's time, so a new alignment changes it."
+            f"{listing(unknown)}. Give the --find options that the sheet was drawn with. If a "
+            "token has moved far or is gone from the alignment, delete its row."
         )
     codes = tokens.select("token").join(rows, on="token", how="left", maintain_order="left")
     return codes.drop("token").with_columns(pl.col(_FLAGS).fill_null(False))

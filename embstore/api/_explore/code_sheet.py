@@ -28,6 +28,7 @@ from embstore.store.outputs import require_outside_stores
 from embstore.store.write.durable import sync, write_atomically
 from embstore.tokens.codes import DRAWN, DRAWN_FROM, RANDOM, answer_column, code_header
 from embstore.tokens.corrections import CODED_BY, CODER
+from embstore.tokens.moved import moved_ids, own_times
 
 Cells = dict[str, str]
 """Of one row, by column. Empty where there is no row."""
@@ -63,6 +64,8 @@ class _Grid:
         added = (self.code, self.drawn, DRAWN_FROM, self.number)
         self._header += [name for name in added if name not in self.names]
         self.answer_columns = (*added, CODED_BY)
+        self.moved: dict[str, str] = {}
+        """The present ids of tokens that the sheet has under older ones."""
 
     @property
     def names(self) -> list[str]:
@@ -97,7 +100,8 @@ class _Grid:
 
     def _row(self, token: str) -> list[str] | None:
         """Of several, the one that has a code."""
-        spellings, ids = (token, _escaped(token)), self.column(self.token)
+        names = [token, *(old for old, new in self.moved.items() if new == token)]
+        spellings, ids = {*names, *map(_escaped, names)}, self.column(self.token)
         rows = [self._rows[self._top + 1 + n] for n, each in enumerate(ids) if each in spellings]
         for row in rows:
             row += [""] * (len(self._header) - len(row))
@@ -119,16 +123,17 @@ class CodeSheet:
         label: str,
         encoding: str | None,
         read: Callable[[Sheet | None], pl.DataFrame],
+        tokens: pl.DataFrame,
         population: int,
     ) -> None:
-        """`population` is the number of tokens that random ones are drawn from."""
+        """The sheet may code any of `tokens`. Random ones are drawn from `population` of them."""
         if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
             raise InputError(
                 f"Codes are written as CSV. Save {path.name} as that, and name it .csv."
             )
         require_outside_stores(path.parent)
         self.path, self._label, self._encoding, self._read = path, label, encoding, read
-        self._population = population
+        self._tokens, self._population = tokens, population
         self._journal = path.with_name(f".{path.name}.journal")
         self._lock = Lock()
         self._seen: tuple[bytes, State] | None = None
@@ -183,8 +188,10 @@ class CodeSheet:
         """The sheet with any lost answers put back, and the next answer's number."""
         content = self._bytes()
         text = decode(content, self.path.name, self._encoding)
-        new = ["token", "recording", "speaker", "word", self._label]
+        new = ["token", "recording", "speaker", "word", self._label, *own_times(self._tokens)]
         grid = _Grid(text, self.path.name, self._label, list(dict.fromkeys(new)))
+        with suppress(NoRows):
+            grid.moved = moved_ids(parse_sheet(grid.text(), self.path.name), self._tokens)
         wholes = (each.removesuffix(".0") for each in grid.column(grid.number))
         age = max((int(each) for each in wholes if each.isdecimal()), default=0)
         changes, lost = self._changes(), dict[str, list[_Change]]()
@@ -219,7 +226,7 @@ class CodeSheet:
             if drawn and {code, number} <= {"", *cells.MISSING}
         ]
         tokens = cells.unescaped(pl.Series(waiting, dtype=pl.String))
-        return State(self._read(sheet), tokens.to_list())
+        return State(self._read(sheet), tokens.replace(grid.moved).to_list())
 
     def _commit(self, grid: _Grid, change: _Change) -> None:
         grid.put(change.token, change.after)

@@ -44,7 +44,7 @@ class Coder:
         self.label, self._classes, self._model = label, classes, model
         self._store, self._latest = store, store
         self._tokens, self._candidates = tokens, candidates
-        self._sheet = CodeSheet(path, label, encoding, self._read, tokens.height)
+        self._sheet = CodeSheet(path, label, encoding, self._read, candidates, tokens.height)
         self._queue: list[str] = []
         self._drawn: dict[str, str] = {}
         """How each token that was ever queued came to be. The page has no say in it."""
