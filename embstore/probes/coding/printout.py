@@ -115,8 +115,9 @@ def rate_table(coding: Coding) -> Table:
         for by, group, name, rate, low, high, plain in coding.rates.table.rows()
     ]
     note = (
-        "Brackets hold 95% intervals over speakers. The uncorrected figure counts the model's "
-        "labels as they are, errors and all, and is not fit to publish."
+        "Brackets hold 95% intervals over speakers, or over utterances for a single speaker. The "
+        "uncorrected figure counts the model's labels as they are, errors and all, and is not fit "
+        "to publish."
     )
     header = ["tokens", coding.job.label, "corrected", "uncorrected"]
     return Table("Means" if is_number else "Rates (%)", header, rows, 2, note)
