@@ -99,6 +99,14 @@ CASES = [
 ]
 
 
+@pytest.mark.parametrize("estimator", [FromNumber(), FromCategory()])
+def test_a_single_baseline_finds_a_weak_cue_to_a_rare_class(estimator):
+    cue, labels = np.repeat([[0, 1, 0, 1], [0, 0, 1, 1]], [60, 30, 2, 8], axis=1)
+    inputs = cue[:, None].astype(float) if isinstance(estimator, FromNumber) else cue
+    model = estimator.learn(Examples(inputs, labels, units=np.arange(100)))
+    assert (model.predict(inputs).values == cue).all()
+
+
 def test_the_contract_is_tested_on_every_estimator():
     kinds = {leaf for k in Estimator.__subclasses__() for leaf in k.__subclasses__() or [k]}
     assert {type(each) for each, _ in ESTIMATORS} == kinds

@@ -1,4 +1,8 @@
-"""Baselines that know one thing about a token, or nothing."""
+"""Baselines that know one thing about a token, or nothing.
+
+Those that know something weight classes alike, as balanced accuracy does. Otherwise a weak cue
+would never outweigh the commoner class, and would score as chance.
+"""
 
 from dataclasses import dataclass
 
@@ -29,7 +33,8 @@ class FromNumber(Estimator[Floats]):
 
     def learn(self, examples: Examples[Floats]) -> Model:
         scaler = StandardScaler().fit(examples.inputs)
-        linear = Ridge() if examples.is_number else LogisticRegression(max_iter=1000)
+        logistic = LogisticRegression(class_weight="balanced", max_iter=1000)
+        linear = Ridge() if examples.is_number else logistic
         linear.fit(scaler.transform(examples.inputs) ** [1, 2], examples.labels)
         return Quadratic(scaler.mean_, scaler.scale_, Linear.of(linear))
 
@@ -48,7 +53,7 @@ class Lookup(Model):
 
 @dataclass(frozen=True)
 class FromCategory(Estimator[Integers]):
-    """What training tokens with the same value were, or what most were if none has that value."""
+    """The class in which a value is most frequent, or the commonest if no token has that value."""
 
     SHOWN = "covariates"
 
@@ -61,9 +66,10 @@ class FromCategory(Estimator[Integers]):
         totals = np.bincount(classes)
         counts = np.zeros((len(values) + 1, len(totals)))
         np.add.at(counts, (rows, classes), 1)
+        counts /= totals
         order = totals.argsort(kind="stable")[::-1]  # A tie goes to the commoner class.
         guesses = np.append(order[counts[:-1, order].argmax(axis=1)], totals.argmax())
-        counts[-1] = totals
+        counts[-1] = 1
         return Lookup(values, guesses, counts / counts.sum(axis=1, keepdims=True))
 
 
