@@ -12,12 +12,13 @@ import polars as pl
 import torch
 
 import embstore
+from benchmarks._speech import MODEL, store_of
 from benchmarks.harness import Measured, report, timed
 from embstore.probes.distances.abx import Triples
 from embstore.store.read.compared import layer_values
 from embstore.store.read.distances import Points
 
-MODEL, LAYER = "facebook/wav2vec2-base-960h", 9
+LAYER = 9
 CONTEXT = ["previous", "following"]
 CONDITIONS = {
     "within speakers, in any context": (["speaker"], []),
@@ -35,16 +36,12 @@ def run(device: torch.device) -> None:
         print(f"ABX against fastabx\n  Skipped: {lacking.pop()} is not set")
     else:
         with tempfile.TemporaryDirectory() as temporary:
-            _against_fastabx(Path(temporary), device)
+            _against_fastabx(Path(temporary))
     _pooled()
 
 
-def _against_fastabx(folder: Path, device: torch.device) -> None:
-    root = Path(os.environ.get("EMBSTORE_BENCH_TIMIT") or folder / "store")
-    if not root.exists():
-        corpus = Path(os.environ["EMBSTORE_TEST_DATA"], "timit")
-        embstore.ingest_corpus(corpus, store=root, models=MODEL, layers=LAYER, device=str(device))
-    store = embstore.open(root)
+def _against_fastabx(folder: Path) -> None:
+    store = embstore.open(store_of("timit"))
     every = embstore.find_tokens(store, "phones", arpabet=True)
     some = every["speaker"].unique().sort()[:SPEAKERS_IN_LAST].implode()
     last = (

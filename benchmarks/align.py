@@ -1,9 +1,6 @@
 """`embstore align` on TIMIT's sample, from the words alone, against TIMIT's transcribers."""
 
-import os
 import resource
-import subprocess
-import sys
 import tempfile
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -12,7 +9,8 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import cohen_kappa_score
 
-from benchmarks.harness import timed
+from benchmarks._speech import lacks_speech, speech
+from benchmarks.harness import command, timed
 from embstore.ingest.corpora import read_corpus
 from embstore.ingest.corpora.corpus import Corpus
 from embstore.tokens.finders import find
@@ -78,14 +76,12 @@ def _described(errors: pl.Series) -> str:
 
 
 def run(device: object) -> None:
-    if not os.environ.get("EMBSTORE_TEST_DATA"):
-        print("Aligning TIMIT\n  skipped: EMBSTORE_TEST_DATA is not set")
+    if lacks_speech("Aligning TIMIT"):
         return
-    timit = Path(os.environ["EMBSTORE_TEST_DATA"], "timit")
+    timit = speech("timit")
     with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "embstore", "align", str(timit), "--out", out]
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        wall = timed(lambda: subprocess.run(command, check=True, capture_output=True)).seconds
+        wall = timed(command, "align", timit, "--out", out).seconds
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         reference, aligned = read_corpus(timit), read_corpus(Path(out))
     cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime

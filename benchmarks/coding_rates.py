@@ -7,12 +7,12 @@ from tests.support.coding import population
 
 SIMULATIONS = 500
 CASES = {
-    "a coder that is biased for group b": {"bias": 2},
+    "a model that is biased for group b": {"bias": 2},
     "the same, with 5 speakers a group": {"bias": 2, "speakers": 10},
     "the same, with 80 codes": {"bias": 2, "codes": 80},
     "the same, with rates of 4% and 10%": {"bias": 2, "odds": (-3.4, -2.4)},
-    "a good coder and 60 speakers": {"skill": 3, "speakers": 60},
-    "a useless coder": {"skill": 0},
+    "a good model and 60 speakers": {"skill": 3, "speakers": 60},
+    "a useless model": {"skill": 0},
 }
 
 

@@ -1,12 +1,7 @@
-"""The coder's accuracy on two variables from TIMIT's transcriptions, over random draws of codes.
-
-It needs EMBSTORE_TEST_DATA. EMBSTORE_TIMIT_STORE names a store that already has that corpus.
-"""
+"""The coding model's accuracy on two variables of TIMIT's, over random draws of codes."""
 
 import os
 from collections import defaultdict
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
@@ -14,6 +9,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import balanced_accuracy_score
 
 import embstore
+from benchmarks._speech import lacks_speech, speech, store_of
 from embstore.probes.coding.coder import Coder
 from embstore.probes.coding.guesses import Guesses, choose, class_shares
 from embstore.probes.coding.suggesting import next_tokens
@@ -21,22 +17,16 @@ from embstore.probes.coding.views import Views
 from embstore.probes.estimators.contract import Examples
 from embstore.tokens.codes import no_codes
 
-MODEL = "facebook/wav2vec2-base-960h"
 DRAWS, FOLDS = int(os.environ.get("EMBSTORE_DRAWS", 20)), 4
 RANDOM, FIRST, SUGGESTED = 200, 40, 120
 
 
 def run(device) -> None:
-    if not (data := os.environ.get("EMBSTORE_TEST_DATA")):
-        print("Coding TIMIT: EMBSTORE_TEST_DATA is not set")
+    if lacks_speech("Coding TIMIT"):
         return
-    with TemporaryDirectory() as folder:
-        if ready := os.environ.get("EMBSTORE_TIMIT_STORE"):
-            store = embstore.open(ready)
-        else:
-            store = embstore.ingest_corpus(Path(data, "timit"), folder, models=[MODEL, "mfcc"])
-        compare(store, Path(data, "timit-releases.csv"), "released")
-        compare(store, flaps(store), "flapped")
+    store = embstore.open(store_of("timit"))
+    compare(store, speech("timit-releases.csv"), "released")
+    compare(store, flaps(store), "flapped")
 
 
 def flaps(store) -> pl.DataFrame:

@@ -1,7 +1,5 @@
 """How long the commands take that should have nothing to do, start-up included."""
 
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -9,7 +7,7 @@ import numpy as np
 import soundfile
 import torch
 
-from benchmarks.harness import timed
+from benchmarks.harness import command, timed
 
 FILES = 10_000
 
@@ -29,8 +27,4 @@ def run(device: torch.device) -> None:
             "info": ["info", *store],
             "--help": ["--help"],
         }.items():
-            print(f"{name}: {timed(_command, arguments).seconds:.2f} s", flush=True)
-
-
-def _command(arguments: list[str]) -> None:
-    subprocess.run([sys.executable, "-m", "embstore", *arguments], check=True, capture_output=True)
+            print(f"{name}: {timed(command, *arguments).seconds:.2f} s", flush=True)

@@ -1,6 +1,8 @@
 """Timing and reporting."""
 
 import multiprocessing
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -33,6 +35,13 @@ def timed_alone(function: Callable[..., Any], *arguments: object) -> Measured:
     """In a fresh process, so that it inherits no warm state. Its module's imports are not timed."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(timed, function, *arguments).result()
+
+
+def command(*arguments: object) -> None:
+    """Run `embstore` in a process of its own."""
+    line = [sys.executable, "-m", "embstore", *map(str, arguments)]
+    ended = subprocess.run(line, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
 
 
 def report(work: str, baseline: str, theirs: Measured, ours: Measured, remark: str) -> None:

@@ -1,13 +1,9 @@
 """A new window on real speech: `embstore probe` from start to figure, against encoding again.
 
-The corpus is `$EMBSTORE_TEST_DATA/librispeech`. `$EMBSTORE_BENCH_STORE` names a store of it,
-which saves building one. The baseline takes minutes. It is handed the tokens and the folds, and its
-imports are not timed, while embstore's time is that of the whole command.
+The baseline takes minutes. It is handed the tokens and the folds, and its imports are not timed,
+while embstore's time is that of the whole command.
 """
 
-import os
-import subprocess
-import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -23,23 +19,20 @@ from sklearn.neural_network import MLPClassifier
 from transformers import AutoFeatureExtractor, AutoModel
 from transformers.utils import logging
 
-from benchmarks.harness import report, timed, timed_alone
+from benchmarks._speech import MODEL, lacks_speech, speech, store_of
+from benchmarks.harness import command, report, timed, timed_alone
 
-MODEL, FIRST_FRAME_SECONDS = "facebook/wav2vec2-base-960h", 0.0125
+FIRST_FRAME_SECONDS = 0.0125
 
 
 def run(device: torch.device) -> None:
-    if "EMBSTORE_TEST_DATA" not in os.environ:
-        print("A new window\n  Skipped: EMBSTORE_TEST_DATA is not set")
+    if lacks_speech("A new window"):
         return
-    corpus = Path(os.environ["EMBSTORE_TEST_DATA"], "librispeech")
+    corpus, store = speech("librispeech"), store_of("librispeech")
     with tempfile.TemporaryDirectory() as temporary:
         out = Path(temporary, "results")
-        store = os.environ.get("EMBSTORE_BENCH_STORE") or Path(temporary, "store")
-        options = [f"--store={store}", f"--device={device}", f"--model={MODEL}"]
-        if not Path(store).exists():
-            _embstore("ingest", str(corpus), "--tokens=ccr", *options)
-        ours = timed(_embstore, "probe", "--window=C1:50%", f"--out={out}", *options)
+        options = [f"--store={store}", f"--device={device}", f"--out={out}"]
+        ours = timed(command, "probe", "--window=C1:50%", *options)
         folds = pl.read_parquet(out / "predictions.parquet").select("token", "fold").unique()
         tokens = pl.read_parquet(out / "tokens.parquet").join(folds, "token").sort("token")
         encoded = timed_alone(_vectors, corpus, tokens, device)
@@ -52,11 +45,6 @@ def run(device: torch.device) -> None:
     again = f"encoding {tokens['utterance'].n_unique()} utterances again, then scikit-learn"
     report(work, again, replace(fitted, seconds=encoded.seconds + fitted.seconds), ours, remark)
     report(work, "scikit-learn's fits alone, on vectors in memory", fitted, ours, remark)
-
-
-def _embstore(*arguments: str) -> None:
-    command = [sys.executable, "-m", "embstore", *arguments]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
 def _fit(layers: np.ndarray, tokens: pl.DataFrame, png: Path) -> float:

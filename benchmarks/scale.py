@@ -1,8 +1,6 @@
 """Nothing grows faster than its job: a million utterances, and ten times the data to go through."""
 
 import statistics
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -11,7 +9,7 @@ import polars as pl
 import torch
 
 import embstore
-from benchmarks.harness import timed
+from benchmarks.harness import command, timed
 from embstore.schemas.grid import FrameGrid
 from embstore.schemas.manifest import FeatureSet, Model
 from embstore.store.format.layout import new_feature_set
@@ -133,5 +131,4 @@ def _digest(column: str, parts: int) -> pl.Expr:
 
 
 def _command(*arguments: object) -> float:
-    command = [sys.executable, "-m", "embstore", *map(str, arguments)]
-    return timed(lambda: subprocess.run(command, check=True, capture_output=True)).seconds
+    return timed(command, *arguments).seconds
