@@ -1,6 +1,7 @@
 """Each job on 6 and on 52 minutes of real speech, as a whole command and as a call from Python."""
 
 import shlex
+import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import chdir
@@ -25,6 +26,7 @@ def run(device: object) -> None:
         with tempfile.TemporaryDirectory() as temporary, chdir(temporary):
             for line, call in _jobs(store).items():
                 whole = timed(command, *shlex.split(line), "--store", store).seconds
+                shutil.rmtree("results", ignore_errors=True)  # It keeps finished fits.
                 inside = timed(call).seconds
                 print(f"  {line}: {whole:.2f} s, and {inside:.2f} s in Python", flush=True)
 

@@ -83,6 +83,7 @@ def test_a_cell_shows_findings_as_text(results, monkeypatch):
     monkeypatch.setitem(results.record, "findings", ["<script>"])
     html = results._repr_html_()
     assert "&lt;script&gt;" in html and "<script" not in html and "<img" in html
+    assert f"<p>{results.predictions['token'].n_unique()} tokens of " in html
 
 
 def test_export_returns_what_it_would_write(store):

@@ -143,6 +143,7 @@ def test_a_model_with_only_bin_weights_is_found_in_silence(hub, tiny_model, capf
         (MODEL, {"*": (401, "GatedRepo")}, "gated: accept its terms.*hf auth login"),
         (MODEL, {"model.safetensors": (403, "GatedRepo")}, "gated: accept its terms.*hf auth"),
         (MODEL, {"config.json": (404, "EntryNotFound")}, "not in transformers' format"),
+        (MODEL, {"*": (403, "Forbidden")}, "forbids it"),
         ("lab/modle", {}, "not a folder.*Check the name"),
         ("my/own/model", {}, "not a folder.*Check the name"),
     ],

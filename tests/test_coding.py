@@ -259,6 +259,10 @@ def test_doubts_are_no_class_and_slips_are_heard_again(store, sheet, coding):
         (lambda s: realigned(s, 100), "that --tokens does not give"),
         (lambda s: realigned(s, 0.01).with_columns(word=pl.lit("or")), "does not give"),
         (lambda s: realigned(s, 0.01).with_columns(speaker=pl.lit("ann")), "does not give"),
+        (
+            lambda s: s.with_columns(pl.col("CC_end") + 0.03, word=pl.lit("or")),
+            "another phone or word",
+        ),
         (lambda s: [s, with_first(s, "other")], "different codes for 1 token"),
         (lambda s: s[:10], "needs 20 codes"),
         (lambda s: s.drop("variant"), "no column variant"),

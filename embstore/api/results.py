@@ -17,7 +17,7 @@ from embstore.api._keywords import Location, Out
 from embstore.api._public import public
 from embstore.probes.output.folder import drafting, results_folders
 from embstore.probes.recipes.recipe import Recipe
-from embstore.schemas.errors import InputError, listing
+from embstore.schemas.errors import InputError, counted, listing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -85,14 +85,23 @@ class Results(ABC):
         return self.folder
 
     def __repr__(self) -> str:
-        return "\n".join([f"<Results of {self.record['recipe']['name']}>", *self.findings])
+        return "\n".join([f"<Results of {self.record['recipe']['name']}>", *self._paragraphs()])
 
     def _repr_html_(self) -> str:
-        findings = "".join(f"<p>{escape(each)}</p>" for each in self.findings)
+        findings = "".join(f"<p>{escape(each)}</p>" for each in self._paragraphs())
         png = b64encode(_png(self.plot())).decode()
         image = f'<img src="data:image/png;base64,{png}" alt="{escape(self.figures[0])}">'
         # The classes keep a notebook from reading what stands between dollar signs as formulas.
         return f'<div class="tex2jax_ignore mathjax_ignore">{findings}{image}</div>'
+
+    def _paragraphs(self) -> list[str]:
+        """A lone probe's findings come after its tokens, which the command prints at its start."""
+        if len(samples := [*self.record.get("experiments", {}).values()]) != 1:
+            return self.findings
+        [sample] = samples
+        size = f"{counted(sample['tokens'], 'token')} of {counted(sample['speakers'], 'speaker')}."
+        dropped = "; ".join(f"{reason}: {count:,}" for reason, count in sample["dropped"].items())
+        return [f"{size} Left out: {dropped}." if dropped else size, *self.findings]
 
     def _table(self, name: str) -> pl.DataFrame:
         if name not in self.tables:

@@ -4,7 +4,8 @@ import polars as pl
 
 from embstore.inputs.cells import seconds
 from embstore.inputs.sheets import Sheet
-from embstore.inputs.tokens import parts
+from embstore.inputs.tokens import ROUNDING_SECONDS, parts
+from embstore.schemas.errors import InputError, counted, listing
 from embstore.schemas.tables import among
 from embstore.tokens.finders import whole_part
 
@@ -26,21 +27,20 @@ def moved_ids(sheet: Sheet, tokens: pl.DataFrame) -> dict[str, str]:
     header, times = sheet.header("token"), own_times(tokens)
     if not (header and times and times == own_times(sheet.cells) and "recording" in sheet.cells):
         return {}
-    ids = sheet.column(header, as_text=True).alias("old")
-    if not (is_gone := ids.to_frame().select(~among("old", tokens["token"])).to_series()).any():
-        return {}
     kept = [name for name in _KEPT if name in sheet.cells and name in tokens]
     start, end = map(pl.col, times)
     middle = ((start + end) / 2).alias("middle")
     rows = pl.DataFrame(
         [
-            ids,
+            sheet.column(header, as_text=True).alias("old"),
             *(sheet.column(name, as_text=True) for name in ("recording", *kept)),
             *(seconds(sheet.column(name), sheet.place) for name in times),
         ]
     )
-    rows = rows.filter(is_gone).unique("old", keep="first").with_columns(middle)
     now = tokens.select("token", pl.col("recording", *kept).cast(pl.String), start, end, middle)
+    _refuse_taken_over(rows, now, kept, times[1], sheet.place)
+    rows = rows.filter(~among("old", tokens["token"])).unique("old", keep="first")
+    rows = rows.with_columns(middle)
     pairs = (
         rows.drop_nulls("middle")
         .sort("middle")
@@ -60,3 +60,19 @@ def moved_ids(sheet: Sheet, tokens: pl.DataFrame) -> dict[str, str]:
         *(pl.col(name).is_null() | (pl.col(name) == pl.col(f"{name}_now")) for name in kept),
     )
     return dict(pairs.select("old", "token").iter_rows())
+
+
+def _refuse_taken_over(
+    rows: pl.DataFrame, now: pl.DataFrame, kept: list[str], end: str, place: str
+) -> None:
+    """A neighbour that comes to start where a token did has its id, and must not have its code."""
+    taken = rows.join(now, left_on="old", right_on="token", suffix="_now").filter(
+        (pl.col(end) - pl.col(f"{end}_now")).abs() > 1.01 * ROUNDING_SECONDS,
+        pl.any_horizontal(False, *(pl.col(name) != pl.col(f"{name}_now") for name in kept)),
+    )
+    if taken.height:
+        raise InputError(
+            f"{place} has {counted(taken.height, 'token')} where the alignment has another phone "
+            f"or word, with another end: {listing(taken['old'].sort())}. Delete such a row, or "
+            "give it the id of the token that was heard."
+        )

@@ -122,8 +122,11 @@ def _explain(error: BaseException) -> str:
         return f"Check the name. If the model is private, {login}"
     if isinstance(error, errors.OfflineModeIsEnabled):
         return "HF_HUB_OFFLINE is set. Run the same command once without it."
-    if getattr(getattr(error, "response", None), "status_code", None) == 401:
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if status == 401:
         return f"The hub refused the token: {login}"
+    if status == 403:
+        return f"The hub, or a proxy, forbids it (403). If your account may read it, {login}"
     cause = str(error).strip().partition("\n")[0]
     return (
         "Check the connection, any proxy in HTTPS_PROXY and the cache's disk, and run the same "
