@@ -12,7 +12,6 @@ from sklearn.svm import SVC
 
 import embstore
 from embstore.probes.analysis.measures import cka
-from embstore.probes.analysis.measures.layer_vectors import Layers
 from tests.support.corpora import noise, write_aligned, write_audio
 from tests.support.distances import plain_abx
 
@@ -125,7 +124,7 @@ def test_measures_are_taken_on_the_experiments_mean_vectors(cli, folder):
     pooled = embstore.open(folder / "store").pool("group-norm:clips2000", tokens, "phone")
     vectors = list(pooled.values.swapaxes(0, 1))
     expected = {
-        "cka": cka.measure(Layers(vectors, vectors, seed=0)).ravel(),
+        "cka": cka.measure(vectors, vectors, seed=0).ravel(),
         "abx": [
             np.mean([*plain_abx(cosine_distances(each), tokens, "backness", *columns).values()])
             for each in vectors
