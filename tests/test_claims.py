@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from embstore.probes.fit.baselines import JOINT
+from embstore.probes.fit.curve import JOINT
 from embstore.probes.output.report.findings import sentences
 from embstore.probes.output.report.sections import difference_table
 from tests.support.tabular import analysed, tabular_store

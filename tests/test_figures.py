@@ -13,7 +13,7 @@ from sklearn.metrics import confusion_matrix, recall_score
 import embstore
 from embstore.cli.terminal import print_blocks
 from embstore.probes.analysis.estimates import analyse
-from embstore.probes.fit.baselines import JOINT
+from embstore.probes.fit.curve import JOINT
 from embstore.probes.fit.study_plan import plan_study
 from embstore.probes.fit.study_run import run_plan
 from embstore.probes.output.figures import DPI, make_figure

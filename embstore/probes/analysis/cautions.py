@@ -8,7 +8,7 @@ import polars as pl
 from embstore.probes.analysis.bootstrap import MIN_UNITS
 from embstore.probes.analysis.estimates import BASELINES, Analysis
 from embstore.probes.design.experiments import Design
-from embstore.probes.fit.baselines import JOINT
+from embstore.probes.fit.curve import JOINT
 from embstore.schemas.errors import counted, listing
 
 _DOMINANT_SHARE = 0.2

@@ -12,7 +12,7 @@ from embstore.probes.design.window_pairs import WindowPair
 from embstore.probes.estimators.baselines.joint import Covariates, Joint
 from embstore.probes.estimators.baselines.single import Constant, FromCategory, FromNumber
 from embstore.probes.estimators.contract import Estimator, Examples, Floats
-from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.curve import JOINT, Curve
 from embstore.probes.fit.fit_queue import FitQueue, Job
 from embstore.probes.fit.fits import Fit
 from embstore.schemas.window import Window
@@ -20,7 +20,6 @@ from embstore.tokens.finders import whole_part
 
 CONSTANT = {"classes": "majority class", "number": "mean label"}
 DURATION = "duration alone"
-JOINT = "all baselines together"
 
 _USUAL_COLUMNS = {
     "word": "word",

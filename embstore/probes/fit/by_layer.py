@@ -14,9 +14,9 @@ from embstore.probes.estimators.baselines.beside import Beside
 from embstore.probes.estimators.closed_form import Rows
 from embstore.probes.estimators.contract import Floats
 from embstore.probes.estimators.gram import Gram
-from embstore.probes.fit.baselines import JOINT, joint_baselines
+from embstore.probes.fit.baselines import joint_baselines
 from embstore.probes.fit.best import best_layer
-from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.curve import JOINT, Curve
 from embstore.probes.fit.fit_queue import FitQueue, Job
 from embstore.probes.fit.fits import Fit
 from embstore.probes.fit.study_plan import Probe

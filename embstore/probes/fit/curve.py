@@ -15,6 +15,9 @@ from embstore.schemas.grid import Integers
 from embstore.schemas.layers import Layer
 from embstore.schemas.window import parse_pair
 
+JOINT = "all baselines together"
+"""The `model` of the joint baseline's curve."""
+
 BY_TOKEN = ("predicted", "probability", "spreads")
 BY_SPLIT = ("development_loss", "best_epoch", "converged")
 """The arrays of a curve that have a column for each token, and for each split."""

@@ -14,12 +14,12 @@ from embstore.probes.design.folds import TooLittleData
 from embstore.probes.design.window_pairs import WindowPair
 from embstore.probes.estimators.contract import Advance
 from embstore.probes.estimators.svm_grid import kernel_bytes
-from embstore.probes.fit.baselines import JOINT, baseline_curves, baseline_jobs
+from embstore.probes.fit.baselines import baseline_curves, baseline_jobs
 from embstore.probes.fit.by_frame import ByFrame
 from embstore.probes.fit.by_layer import ByLayer
 from embstore.probes.fit.by_pooling import ByPooling
 from embstore.probes.fit.by_step import ByStep
-from embstore.probes.fit.curve import Course, Curve
+from embstore.probes.fit.curve import JOINT, Course, Curve
 from embstore.probes.fit.fit_queue import FitQueue, Job
 from embstore.probes.fit.frames import frame_counts
 from embstore.probes.fit.study_plan import Plan, Probe

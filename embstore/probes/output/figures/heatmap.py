@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
 from embstore.probes.analysis.scores import Floats, is_share, metric_title
-from embstore.probes.fit.baselines import JOINT
-from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.curve import JOINT, Curve
 from embstore.probes.output.figures import panels
 from embstore.probes.output.wording import variant
 from embstore.probes.recipes import recipe

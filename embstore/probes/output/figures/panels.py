@@ -10,9 +10,7 @@ from matplotlib.figure import Figure
 
 from embstore.probes.analysis.bootstrap import MIN_UNITS, Estimates
 from embstore.probes.analysis.scores import Floats, is_share, main_metric
-from embstore.probes.estimators import classifier_of
-from embstore.probes.fit.baselines import JOINT
-from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.curve import JOINT, Curve
 from embstore.probes.output.wording import units_of
 from embstore.probes.recipes import recipe
 from embstore.probes.recipes.recipe import Metric
@@ -162,6 +160,8 @@ def head(figure: Figure, *sentences: str) -> None:
 
 
 def classifier_name(curve: Curve) -> str:
+    from embstore.probes.estimators import classifier_of  # Figures of distances need no torch.
+
     experiment = curve.design.experiment
     if experiment.poolings:
         return "a feed-forward head on each pooling"

@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from embstore.probes.analysis.scores import Floats, metric_title
-from embstore.probes.fit.baselines import JOINT
-from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.curve import JOINT, Curve
 from embstore.probes.output.figures import panels
 from embstore.probes.output.wording import probe_title, time_title
 from embstore.probes.recipes import recipe

@@ -13,8 +13,7 @@ from embstore.probes.analysis.estimates import Analysis
 from embstore.probes.analysis.scores import METRIC_NAMES, METRICS, is_share, metric_title, shown
 from embstore.probes.design.experiments import Design
 from embstore.probes.design.studied_models import hears_utterance, is_acoustic, members
-from embstore.probes.fit.baselines import JOINT
-from embstore.probes.fit.curve import Course, Curve
+from embstore.probes.fit.curve import JOINT, Course, Curve
 from embstore.probes.fit.study_run import Run
 from embstore.probes.output.result_tables import SAME_FRAMES, frame_table
 from embstore.probes.output.text_table import Table

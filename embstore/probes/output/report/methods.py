@@ -10,7 +10,8 @@ from embstore.probes.design.experiments import Design
 from embstore.probes.design.sampling import describe_step
 from embstore.probes.design.splits import COLUMN
 from embstore.probes.design.studied_models import members
-from embstore.probes.fit.baselines import DURATION, JOINT, column_title, columns, joint_baselines
+from embstore.probes.fit.baselines import DURATION, column_title, columns, joint_baselines
+from embstore.probes.fit.curve import JOINT
 from embstore.probes.fit.study_run import Run
 from embstore.probes.output.figures.panels import classifier_name
 from embstore.probes.output.wording import units_of
