@@ -119,6 +119,15 @@ def test_repair_and_ingest_restore_every_value(cli, ingest, root, truth, kind):
     assert contents(embstore.open()) == truth
 
 
+def test_a_table_that_two_models_share_is_repaired_for_both(cli, original):
+    cli("ingest", original / "corpus", "--model", "mfcc", "--model", "logmel")
+    first, second = embstore.open().manifest.sets
+    assert first.index == second.index
+    flip_a_bit(Path("store", first.index[0].path))
+    cli("verify", "--repair")
+    assert "is sound" in cli("verify").stdout
+
+
 def test_a_lost_table_costs_no_corpus_its_features(cli, ingest, root, truth):
     for seed, name in enumerate(("eve/same", "eve/changed", "fay/deleted"), 50):
         write_audio(Path(f"second/{name}.wav"), noise(0.5, seed))

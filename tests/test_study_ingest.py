@@ -21,6 +21,7 @@ def model(tiny_model):
     return "--model", tiny_model(), "--layers", "1"
 
 
+@pytest.mark.usefixtures("empty_figures")  # test_study.py renders them.
 def test_ingest_encodes_what_the_study_uses_and_the_report_says_how_to_add_the_rest(cli, model):
     corpus = cluster_corpus(8, 1, tokens=12, words=[*WORDS["nd"], *WORDS["nt"]])
     write_corpus(Path("CORPUS"), corpus)

@@ -93,7 +93,8 @@ def _shown(design: Design, pair: WindowPair) -> dict[str, tuple[Estimator[Any], 
     }
     for name, timed in joint_baselines(design, pair).items():
         logs = [_log_durations(design, part) for part in timed]
-        shown[name] = Joint(), covariates(logs or [seen]), covariates(logs or [unseen])
+        joint = Joint(gives_evidence=not (design.experiment.time or design.experiment.each_frame))
+        shown[name] = joint, covariates(logs or [seen]), covariates(logs or [unseen])
     return shown
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
 from importlib.metadata import version
+from io import BytesIO
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -46,7 +47,7 @@ def fit_keys(fits: Sequence[Fit], kept: bool = True) -> list[str]:
 def load_outcome(folder: Path, key: str) -> Outcome | None:
     """None if it is missing or damaged."""
     try:
-        with (folder / f"{key}.npz").open("rb") as file, np.load(file) as saved:
+        with np.load(BytesIO((folder / f"{key}.npz").read_bytes())) as saved:
             return dict(saved)
     except (FileNotFoundError, BadZipFile, EOFError, KeyError, ValueError):
         return None
@@ -55,7 +56,9 @@ def load_outcome(folder: Path, key: str) -> Outcome | None:
 def save_outcome(folder: Path, key: str, outcome: Outcome) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     draft = folder / f"draft-{uuid.uuid4().hex}.npz"
-    np.savez(draft, **outcome)  # type: ignore[arg-type]
+    # In one write, since each call to the system makes this thread wait for those that fit.
+    np.savez(whole := BytesIO(), **outcome)  # type: ignore[arg-type]
+    draft.write_bytes(whole.getbuffer())
     draft.replace(folder / f"{key}.npz")
 
 

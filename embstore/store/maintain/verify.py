@@ -66,7 +66,11 @@ def repair(root: Path, advance: Advance = lambda size: None) -> list[Problem]:
         # Utterances without their words would pass for a smaller corpus, so these go together.
         writer.drop_tables({*tables, *_ANNOTATIONS} if tables & set(_ANNOTATIONS) else tables)
         spoilt = {problem.model for problem in problems}
-        for feature_set in (each for each in store.manifest.sets if each.name in spoilt):
+        for feature_set in store.manifest.sets:
+            # Sets with equal rows share a table, which is reported for only one of them.
+            own = {file.path for file in (*feature_set.index, *feature_set.shards)}
+            if feature_set.name not in spoilt and not own & bad:
+                continue
             index, shards = _sound_tables(store.files, feature_set, bad)
             paths = [layout.shard_path(feature_set, each) for each in shards["position"]]
             shards = shards.filter(pl.Series([path not in bad for path in paths], dtype=pl.Boolean))

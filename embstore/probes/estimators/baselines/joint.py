@@ -1,6 +1,5 @@
 """All baselines together: one regression on them and their interactions, tuned like a probe."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, product, zip_longest
@@ -10,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn import config_context
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 
 from embstore.probes.design.folds import Mask, Split, Targets
+from embstore.probes.estimators.baselines.binomial import binomial
 from embstore.probes.estimators.baselines.multinomial import multinomial
 from embstore.probes.estimators.contract import (
     Estimator,
@@ -24,7 +23,6 @@ from embstore.probes.estimators.contract import (
     Prediction,
 )
 from embstore.probes.estimators.linear import Linear
-from embstore.probes.estimators.logistic import penalised_by
 from embstore.probes.estimators.saving import Saved
 from embstore.schemas.grid import Integers
 
@@ -34,8 +32,6 @@ _ENOUGH_TO_TUNE = 3000
 """Held-out tokens. Further inner splits are fitted for the chosen setting alone."""
 _NUMBER_WEIGHT = 3
 """A number has a few terms, which need less of a penalty than a thousand words do."""
-_GRADIENT_TOLERANCE = 0.03
-"""Of the loss summed over tokens, so that a rare word is fitted as closely in a large sample."""
 _LEAST_CHANCE = 0.01
 """Bounds the evidence, so that a model can overrule a baseline that is sure and wrong."""
 
@@ -93,7 +89,7 @@ class Terms(Saved):
 class JointModel(Model):
     terms: Terms
     linear: Linear
-    held_out: Floats
+    held_out: Floats | None
     """Its guess for each training token, from the other speakers."""
     scale: LabelScale
 
@@ -102,6 +98,8 @@ class JointModel(Model):
 
     def notes(self, inputs: Covariates) -> dict[str, NDArray[Any]]:
         """(token, term): the evidence on the training tokens, and on these."""
+        if self.held_out is None:
+            return {}
         guesses = {"seen": self.held_out, "unseen": _guess(self.linear, self.terms(inputs))}
         evidence = self.scale if len(self.linear.bias) == 1 else _log_odds
         return {
@@ -111,6 +109,9 @@ class JointModel(Model):
 
 @dataclass(frozen=True)
 class Joint(Estimator[Covariates]):
+    gives_evidence: bool = True
+    """For a probe beside it, which takes a guess for every training token, and so more fits."""
+
     SHOWN = "covariates"
 
     def label_scale(self, labels: Targets) -> LabelScale:
@@ -119,7 +120,6 @@ class Joint(Estimator[Covariates]):
 
     def learn(self, examples: Examples[Covariates]) -> Model:
         """Without and with interactions, it weakens the penalty while the held-out loss falls."""
-        warnings.filterwarnings("ignore", category=ConvergenceWarning)  # Held-out loss judges.
         labels, inner = examples.labels, examples.inner
         tested = np.cumsum([split.test.sum() for split in inner])
         enough = 1 + int(np.searchsorted(tested, _ENOUGH_TO_TUNE))
@@ -136,9 +136,12 @@ class Joint(Estimator[Covariates]):
                     best = loss, terms, table, penalty, held_out, fits
         assert best
         _, terms, table, penalty, held_out, fits = best
-        _hold_out(table, labels, inner[enough:], penalty, held_out)
+        if self.gives_evidence:
+            _hold_out(table, labels, inner[enough:], penalty, held_out)
         linear = _regression(table, labels, penalty, next(iter(fits), None))
-        return JointModel(terms, linear, held_out, LabelScale.of(labels))
+        return JointModel(
+            terms, linear, held_out if self.gives_evidence else None, LabelScale.of(labels)
+        )
 
 
 def _pairs(columns: list[Integers]) -> list[Integers]:
@@ -179,32 +182,11 @@ def _regression(
     table: sparse.csr_array, labels: Targets, penalty: float, start: Linear | None
 ) -> Linear:
     """Classes are taken to be equally common."""
-    with config_context(assume_finite=True, skip_parameter_validation=True):
-        if labels.dtype.kind == "f":
+    if labels.dtype.kind == "f":
+        with config_context(assume_finite=True, skip_parameter_validation=True):
             return Linear.of(Ridge(penalty, solver="lsqr").fit(table, labels))
-        present, classes = np.unique(labels, return_inverse=True)
-        if len(present) > 2:
-            return multinomial(table, classes, penalty, start)
-        return _binomial(table, classes, penalty, start)
-
-
-def _binomial(
-    table: sparse.csr_array, classes: Integers, penalty: float, start: Linear | None
-) -> Linear:
-    """The bias is a term, and penalised like the others."""
-    model = LogisticRegression(
-        **penalised_by(1 / penalty),
-        class_weight="balanced",
-        fit_intercept=False,
-        solver="newton-cg",
-        tol=_GRADIENT_TOLERANCE / len(classes),
-        warm_start=True,
-    )
-    if start is not None:
-        model.coef_ = np.append(start.weights[:, 1], start.bias[1])[None]
-    terms = sparse.hstack([table, sparse.csr_array(np.ones((len(classes), 1)))], format="csr")
-    weights = Linear.of(model.fit(terms, classes)).weights
-    return Linear(weights[:-1], weights[-1])
+    present, classes = np.unique(labels, return_inverse=True)
+    return (multinomial if len(present) > 2 else binomial)(table, classes, penalty, start)
 
 
 def _guess(linear: Linear, table: sparse.csr_array) -> Floats:
