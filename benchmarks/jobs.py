@@ -57,7 +57,7 @@ def _jobs(store: Path) -> dict[str, Callable[[], object]]:
             embstore.code, codes="codes.csv", label="vowel"
         ),
         f"similar {PHONES} --to {first}": on(embstore.similar, to=first, out=None),
-        f"measure abx {PHONES}": on(embstore.measure, kind="abx"),
+        f"measure abx {PHONES} --layers 6": on(embstore.measure, kind="abx", layers=6),
         f'distance --tokens words --match word --layers 6 --reference "{reference}"': on(
             embstore.distance,
             tokens="words",

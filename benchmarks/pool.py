@@ -16,7 +16,7 @@ import embstore
 from benchmarks._made_up import MODEL, random_windows, write_made_up
 from benchmarks.harness import Measured, report
 
-WINDOWS, LAZY_WINDOWS, UTTERANCES, LAYER, ROUNDS = 6760, 30_000, 300, 6, 3
+WINDOWS, LAZY_WINDOWS, UTTERANCES, LAYER, ROUNDS = 6760, 30_000, 300, 6, 5
 _XARRAY_WINDOWS = 1000
 _SAMPLED = 20
 
