@@ -19,14 +19,8 @@ from embstore.probes.design.experiments import Design
 from embstore.probes.design.folds import Mask
 from embstore.probes.design.studied_corpus import StudiedCorpus
 from embstore.probes.design.window_pairs import window_pairs
-from embstore.probes.fit.baselines import (
-    JOINT,
-    baseline_curves,
-    baseline_jobs,
-    column_title,
-    columns,
-)
-from embstore.probes.fit.curve import Curve
+from embstore.probes.fit.baselines import baseline_curves, baseline_jobs, column_title, columns
+from embstore.probes.fit.curve import JOINT, Curve
 from embstore.probes.fit.fit_queue import FitQueue
 from embstore.probes.recipes.recipe import Experiment, Folds, Metric
 from embstore.tokens.codes import spelt_like
