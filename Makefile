@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# Parselmouth, for formants, has no build for Python 3.15.
+PYTHON ?= $(or $(shell command -v python3.14),python3)
 WORKERS ?= 2
 BIN := .venv/bin
 INSTALLED := .venv/installed
@@ -7,10 +8,7 @@ INSTALLED := .venv/installed
 
 install: $(INSTALLED)
 
-# These are the Pythons for which the torch of constraints.txt is built.
 $(INSTALLED): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' || \
-	  { echo "embstore needs Python 3.11 to 3.14. Name one: make $(MAKECMDGOALS) PYTHON=python3.13" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@

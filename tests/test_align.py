@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import parselmouth
 import polars as pl
 import pytest
 import soundfile
@@ -161,6 +160,7 @@ def test_an_interview_goes_from_the_manual_to_the_store(cli, interview, tiny_mod
 
 
 def test_praat_opens_the_textgrids_and_its_copies_read_the_same(cli, interview):
+    parselmouth = pytest.importorskip("parselmouth")
     call = parselmouth.praat.call
     cli("align", interview, "--out", "aligned")
     before, path = read_corpus(Path("aligned")), f"aligned/{INTERVIEW}.TextGrid"
@@ -176,6 +176,7 @@ def test_praat_opens_the_textgrids_and_its_copies_read_the_same(cli, interview):
 
 def test_an_mp3s_textgrid_sits_right_in_praat(cli, takes):
     take = takes[0]
+    parselmouth = pytest.importorskip("parselmouth")
     heard = parselmouth.Sound(str(write_audio(Path("corpus/a.mp3"), take.wave)))
     write_audio(Path("corpus/b.wav"), heard.values[0].astype(np.float32))
     for name in "ab":

@@ -170,7 +170,7 @@ def test_several_devices_share_the_parcels(cli, monkeypatch):
 
 
 def test_a_list_of_devices_is_checked(monkeypatch):
-    monkeypatch.setattr("embstore.compute.devices._gpu_count", lambda: 2)
+    monkeypatch.setattr("embstore.compute.devices._gpus", lambda: {"cuda:0": True, "cuda:1": True})
     assert list(map(str, pick_devices("cuda, cuda:1,cuda:0"))) == ["cuda:0", "cuda:1"]
     for names, cause in (("cuda:0,cuda:2", 'no device "cuda:2"'), ("cpu,cuda", "mixes")):
         with pytest.raises(embstore.InputError, match=cause):

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from parselmouth import praat, read
 from polars.testing import assert_frame_equal
 from sklearn import metrics
 
@@ -149,11 +148,12 @@ def test_the_folder_is_for_r_and_praat(coding, folder):
     )
     assert "'=trill" in (folder / "coded.csv").read_text()
     assert "<script" not in (folder / "report.html").read_text()
-    grid = read(str(folder / "textgrids/s0-0.TextGrid"))
+    parselmouth = pytest.importorskip("parselmouth")
+    grid, call = parselmouth.read(str(folder / "textgrids/s0-0.TextGrid")), parselmouth.praat.call
     for token in coding.coded.filter(utterance="s0-0").iter_rows(named=True):
-        interval = praat.call(grid, "Get interval at time", 1, token["CC_start"] + 0.01)
+        interval = call(grid, "Get interval at time", 1, token["CC_start"] + 0.01)
         chance = f" ({round(token['probability'], 2):.2f})" * (token["coded_by"] == "model")
-        assert praat.call(grid, "Get label of interval", 1, interval) == token["variant"] + chance
+        assert call(grid, "Get label of interval", 1, interval) == token["variant"] + chance
 
 
 def test_textgrids_hold_overlapping_tokens_and_stay_in_their_folder():
@@ -163,9 +163,9 @@ def test_textgrids_hold_overlapping_tokens_and_stay_in_their_folder():
     coded = coded.with_columns(coded_by=pl.lit("coder"), probability=0.5)
     ((name, content),) = textgrids(coded, "x", "token", utterances)
     Path("a.TextGrid").write_bytes(content)
-    count = [
-        praat.call(read("a.TextGrid"), "Count intervals where", n, "contains", "ʃ") for n in (1, 2)
-    ]
+    parselmouth = pytest.importorskip("parselmouth")
+    grid, call = parselmouth.read("a.TextGrid"), parselmouth.praat.call
+    count = [call(grid, "Count intervals where", n, "contains", "ʃ") for n in (1, 2)]
     assert (name, count) == ("_./a.TextGrid", [2, 1])
 
 

@@ -203,7 +203,7 @@ def test_auto_passes_over_a_card_without_kernels(monkeypatch, cards, chosen):
 def test_a_download_outlives_the_next_one():
     values = [np.full((5, size), size, np.float16) for size in (3, 2, 900)]
     copies = [to_host(to_device(each, torch.device("cuda"))) for each in values]
-    assert all(map(np.array_equal, copies, values))
+    assert all(map(np.array_equal, copies, values, strict=True))
 
 
 @pytest.mark.gpu

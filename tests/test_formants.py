@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import parselmouth
 import polars as pl
 import pytest
 import scipy.signal
@@ -12,6 +11,8 @@ import soxr
 import embstore
 from embstore import InputError
 from tests.support.corpora import write_audio
+
+parselmouth = pytest.importorskip("parselmouth")
 
 RESONANCES = np.array([500, 1500, 2500, 3500, 4500])
 

@@ -23,7 +23,7 @@ import psutil  # Its build for Linux does need them.
 import os, signal, stat, sys, warnings
 sys.modules.update(dict.fromkeys(["fcntl", "resource", "pwd", "grp", "termios"]))
 for name in '''pread preadv pwrite fork forkpty O_DIRECTORY O_NOFOLLOW O_NONBLOCK sched_getaffinity
-        getuid geteuid killpg setsid statvfs fdatasync posix_fadvise RWF_NOWAIT symlink'''.split():
+        getuid geteuid killpg setsid statvfs fdatasync posix_fadvise symlink'''.split():
     delattr(os, name)
 for name in "SIGALRM SIGHUP alarm setitimer pthread_kill".split():
     delattr(signal, name)

@@ -18,7 +18,6 @@ from embstore.probes.estimators import Ridge as OurRidge
 from embstore.probes.estimators.baselines import joint, multinomial
 from embstore.probes.estimators.closed_form import Rows
 from embstore.probes.estimators.contract import Examples
-from embstore.probes.estimators.logistic import penalised_by
 from embstore.probes.fit import cache
 from embstore.probes.fit.fits import Fit
 from embstore.probes.recipes.loading import load_recipe
@@ -81,7 +80,7 @@ def test_the_baselines_multinomial_regression_equals_scikit_learns(monkeypatch):
     terms = random.random((300, 30)) < np.linspace(0.01, 0.5, 30)
     classes = (terms @ random.standard_normal((30, 4)) + random.gumbel(size=(300, 4))).argmax(1)
     table = sparse.csr_array(terms.astype(float))
-    theirs = LogisticRegression(**penalised_by(2), class_weight="balanced", tol=1e-7, max_iter=999)
+    theirs = LogisticRegression(alpha=0.5, class_weight="balanced", tol=1e-7, max_iter=999)
     found = multinomial.multinomial(table, classes, 0.5).predict(table).probabilities
     np.testing.assert_allclose(found, theirs.fit(table, classes).predict_proba(table), atol=5e-3)
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import parselmouth
 import polars as pl
 import pytest
 import soundfile
@@ -42,6 +41,7 @@ def click(rate):
 def reading_of(path, maker):
     """The samples, and the end that the maker would give a TextGrid."""
     if maker == "praat":
+        parselmouth = pytest.importorskip("parselmouth")
         sound = parselmouth.Sound(str(path))
         return sound.values[0], sound.duration
     wave, rate = soundfile.read(path)

@@ -2,14 +2,13 @@
 
 import os
 from pathlib import Path
-from typing import TypeAlias
 
 from embstore.api._keywords import Location, Names
 from embstore.schemas.errors import InputError
 from embstore.store.backends.files import folder_of
 from embstore.store.read.reader import Store
 
-StoreLike: TypeAlias = Store | Location | None
+type StoreLike = Store | Location | None
 """An open store, or where one is: by default `$EMBSTORE_STORE`, else `./store`."""
 
 

@@ -55,7 +55,7 @@ def connected(address: str | None) -> Iterator[None]:
 
 
 @contextmanager
-def _saying_when_idle(client: "Client", address: str) -> Iterator[None]:
+def _saying_when_idle(client: Client, address: str) -> Iterator[None]:
     """Dask waits in silence when it has no worker, as it has when their jobs run out of time."""
     over = Event()
 

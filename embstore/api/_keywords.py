@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict, get_args
+from typing import TYPE_CHECKING, Literal, TypedDict, get_args
 
 if TYPE_CHECKING:
     from embstore.inputs.frames import Frame
@@ -12,18 +12,18 @@ DEMO_MODEL = "facebook/wav2vec2-base-960h"
 TASK = "ccr-detection"
 SEED = 42
 
-Location: TypeAlias = str | os.PathLike[str]
-Out: TypeAlias = Location | bool | None
+type Location = str | os.PathLike[str]
+type Out = Location | bool | None
 """A folder for the results, True for a new one under ./results, or None to write nothing."""
-Table: TypeAlias = "Location | Frame"
+type Table = Location | Frame
 """A sheet's path, or a polars or pandas table. For tokens, also a finder's name."""
-Names: TypeAlias = str | Iterable[str]
-Options: TypeAlias = Mapping[str, object]
-Case: TypeAlias = Literal["merge", "keep"]
+type Names = str | Iterable[str]
+type Options = Mapping[str, object]
+type Case = Literal["merge", "keep"]
 
 CHOICES: dict[str, tuple[str, ...]] = {
-    "label_case": get_args(Case),
-    "speaker_case": get_args(Case),
+    "label_case": get_args(Case.__value__),
+    "speaker_case": get_args(Case.__value__),
     "label_type": ("classes", "number"),
     "normalise": ("speaker", "none"),
     "metric": ("cosine", "euclidean", "dtw"),

@@ -6,14 +6,11 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from embstore.api._keywords import CHOICES, CorpusKeywords
 from embstore.inputs.text import assumed_encoding
 from embstore.schemas.errors import EmbstoreError, InputError, listing
-
-_Parameters = ParamSpec("_Parameters")
-_Result = TypeVar("_Result")
 
 _COMMAND_LINE = re.compile(r"embstore \w+ .*?(\. |$)", re.MULTILINE)
 
@@ -22,11 +19,13 @@ class UsageError(InputError):
     """Arguments that are wrong whatever the data. A command gives exit status 2."""
 
 
-def public(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+def public[**Parameters, Result](
+    function: Callable[Parameters, Result],
+) -> Callable[Parameters, Result]:
     """Check the keywords that have `CHOICES`, read sheets in `encoding`, and raise our errors."""
 
     @wraps(function)
-    def call(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
+    def call(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
         given: dict[str, Any] = keywords
         for name, choices in CHOICES.items():
             if given.get(name) not in (None, *choices):

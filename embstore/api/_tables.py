@@ -19,7 +19,7 @@ from embstore.tokens.found import Found
 def table_of(table: Table, of: str) -> str | Sheet: ...
 @overload
 def table_of(table: None, of: str) -> None: ...
-def table_of(table: "Table | None", of: str) -> str | Sheet | None:
+def table_of(table: Table | None, of: str) -> str | Sheet | None:
     """A finder's name or a path as text, and a data frame as a sheet. `of` is for messages."""
     if isinstance(table, str | os.PathLike):
         return os.path.expanduser(table)  # noqa: PTH111  Path would make ./ccr the finder ccr.

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 import polars.selectors as cs
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _CELL_DPI = 125
-_Kind = TypeVar("_Kind", bound="Results")
 
 
 class Results(ABC):
@@ -118,9 +117,9 @@ class Results(ABC):
     def _write(self, folder: Path) -> None: ...
 
 
-def computed_into(
-    out: Out, command: str, recipe: Recipe, compute: Callable[[Path | None], _Kind]
-) -> _Kind:
+def computed_into[Kind: Results](
+    out: Out, command: str, recipe: Recipe, compute: Callable[[Path | None], Kind]
+) -> Kind:
     """Check the folder before the work, and write it after. `compute` gets the fits' folder."""
     if not out:
         return compute(None)

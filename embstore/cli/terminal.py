@@ -23,7 +23,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: i
         click.echo("  ".join(cells).rstrip())
 
 
-def print_blocks(blocks: Iterable["str | Table"]) -> None:
+def print_blocks(blocks: Iterable[str | Table]) -> None:
     for block in blocks:
         if isinstance(block, str):
             click.echo(f"{block}\n")

@@ -1,16 +1,14 @@
 """Loops that numba compiles. Importing it takes a while, so only their own files import this."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 
-_Loop = TypeVar("_Loop", bound=Callable[..., Any])
 
-
-def compiled(loop: _Loop) -> _Loop:
+def compiled[Loop: Callable[..., Any]](loop: Loop) -> Loop:
     """It releases the interpreter's lock, and its machine code is kept on disk if it can be."""
     try:
-        return cast(_Loop, numba.njit(loop, nogil=True, cache=True, error_model="numpy"))
+        return cast(Loop, numba.njit(loop, nogil=True, cache=True, error_model="numpy"))
     except RuntimeError:  # Neither the installation nor the user's cache can be written to.
-        return cast(_Loop, numba.njit(loop, nogil=True, error_model="numpy"))
+        return cast(Loop, numba.njit(loop, nogil=True, error_model="numpy"))

@@ -45,7 +45,7 @@ def pick_devices(names: str = "auto") -> list[torch.device]:
     return devices
 
 
-def current_client() -> "Client | None":
+def current_client() -> Client | None:
     """The client of the Dask cluster in use, if there is one."""
     if "distributed" not in sys.modules:
         return None

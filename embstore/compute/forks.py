@@ -12,10 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
 from threading import Lock
-from typing import Any, ParamSpec, TypeVar
-
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
+from typing import Any
 
 
 class _Deputy:
@@ -43,7 +40,7 @@ class _Deputy:
         return result
 
     @staticmethod
-    def _start() -> "subprocess.Popen[bytes]":
+    def _start() -> subprocess.Popen[bytes]:
         return subprocess.Popen(
             [sys.executable, "-P", "-c", f"import {__name__} as forks; forks._serve()"],
             stdin=subprocess.PIPE,
@@ -60,14 +57,16 @@ def is_fork() -> bool:
     return _deputy is not None
 
 
-def never_in_a_fork(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def never_in_a_fork[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """There its arguments and its result are pickled."""
 
     @wraps(function)
-    def call(*arguments: _Arguments.args, **named: _Arguments.kwargs) -> _Result:
+    def call(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
         if _deputy is None:
             return function(*arguments, **named)
-        result: _Result = _deputy.call(call, arguments, named)
+        result: Result = _deputy.call(call, arguments, named)
         return result
 
     return call

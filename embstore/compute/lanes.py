@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from threading import Event
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
@@ -21,7 +21,6 @@ from embstore.compute.threads import thread_pool
 if TYPE_CHECKING:
     from distributed import Client
 
-_Result = TypeVar("_Result")
 
 _GPU_LANES = 3
 _MAX_CPU_LANES = 4
@@ -74,9 +73,9 @@ class _Lanes(Executor):
         self._pool, self._share, self._count = pool, share, count
         self._unfinished: set[object] = set()
 
-    def submit(
-        self, function: Callable[..., _Result], /, *args: Any, **named: Any
-    ) -> Future[_Result]:
+    def submit[Result](
+        self, function: Callable[..., Result], /, *args: Any, **named: Any
+    ) -> Future[Result]:
         self._unfinished.add(ticket := object())
         future = self._pool.submit(self._run, partial(function, *args, **named))
         future.add_done_callback(lambda _: self._unfinished.discard(ticket))
@@ -85,7 +84,7 @@ class _Lanes(Executor):
     def threads(self) -> int:
         return max(1, self._share // min(self._count, len(self._unfinished) or 1))
 
-    def _run(self, work: Callable[[], _Result]) -> _Result:
+    def _run[Result](self, work: Callable[[], Result]) -> Result:
         _task.set(_Task(self))
         _use_threads(max(1, self._share // self._count))
         return work()
@@ -164,9 +163,9 @@ class _GpuAndCores(Executor):
         self._gpu, self._cpu = gpu, cpu
         self._on_gpu: set[Future[Any]] = set()
 
-    def submit(
-        self, function: Callable[..., _Result], /, *args: Any, **named: Any
-    ) -> Future[_Result]:
+    def submit[Result](
+        self, function: Callable[..., Result], /, *args: Any, **named: Any
+    ) -> Future[Result]:
         if not getattr(args[0], "on_gpu", True):
             return self._cpu.submit(function, *args, **named)
         # A GPU's tasks are large, so only a few may wait.
@@ -180,20 +179,20 @@ class _GpuAndCores(Executor):
 class _ClusterLanes(Executor):
     """Runs each task on a Dask worker, set up as a lane of this machine would be."""
 
-    def __init__(self, client: "Client", device: torch.device) -> None:
+    def __init__(self, client: Client, device: torch.device) -> None:
         self._executor: Executor = client.get_executor(pure=False)
         self._device = device
 
-    def submit(
-        self, function: Callable[..., _Result], /, *args: Any, **named: Any
-    ) -> Future[_Result]:
+    def submit[Result](
+        self, function: Callable[..., Result], /, *args: Any, **named: Any
+    ) -> Future[Result]:
         return self._executor.submit(_in_lane, self._device, partial(function, *args, **named))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._executor.shutdown(wait=False)  # This cancels whatever is left.
 
 
-def _in_lane(device: torch.device, task: Callable[[], _Result]) -> _Result:
+def _in_lane[Result](device: torch.device, task: Callable[[], Result]) -> Result:
     # On a thread of its own, so that the worker's next task does not inherit a lane's settings.
     with exact_float32(), thread_pool(1, lambda: _start_lane(device, 1)) as lane:
         return lane.submit(task).result()

@@ -5,14 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from threading import Condition, Lock
-from typing import TypeVar
 
 import torch
 
 from embstore.schemas.errors import EmbstoreError
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 class _Turns:
@@ -44,7 +40,7 @@ _turns: dict[torch.device, _Turns] = defaultdict(_Turns)
 _finding = Lock()
 
 
-def with_room(device: torch.device, task: Callable[[], _Result]) -> _Result:
+def with_room[Result](device: torch.device, task: Callable[[], Result]) -> Result:
     """A task that is short of memory runs again while the device's other lanes wait.
 
     So a shortage that this raises is the task's own. The task must not call this itself.
@@ -58,9 +54,9 @@ def with_room(device: torch.device, task: Callable[[], _Result]) -> _Result:
         return task()
 
 
-def in_halves(
-    device: torch.device, fit: Callable[[Sequence[_Item]], list[_Result]], items: Sequence[_Item]
-) -> list[_Result]:
+def in_halves[Item, Result](
+    device: torch.device, fit: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]
+) -> list[Result]:
     """Fits that have no room together are halved."""
     try:
         return with_room(device, partial(fit, items))

@@ -4,9 +4,6 @@ from collections.abc import Callable, Collection
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextvars import ContextVar
 from threading import Event, Thread
-from typing import TypeVar
-
-_Result = TypeVar("_Result")
 
 _POLL_SECONDS = 0.1
 _abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
@@ -26,12 +23,12 @@ def stop_if_abandoned() -> None:
         raise Abandoned
 
 
-def left_if_abandoned(call: Callable[[], _Result]) -> _Result:
+def left_if_abandoned[Result](call: Callable[[], Result]) -> Result:
     """For a long call into C that releases the interpreter's lock, and cannot be stopped.
 
     It runs on a thread for which neither the caller nor the end of the program has to wait.
     """
-    future: Future[_Result] = Future()
+    future: Future[Result] = Future()
 
     def run() -> None:
         try:
@@ -44,11 +41,11 @@ def left_if_abandoned(call: Callable[[], _Result]) -> _Result:
     return result_of(future)
 
 
-def result_of(future: Future[_Result]) -> _Result:
+def result_of[Result](future: Future[Result]) -> Result:
     return first_ended([future]).result()
 
 
-def first_ended(futures: Collection[Future[_Result]]) -> Future[_Result]:
+def first_ended[Result](futures: Collection[Future[Result]]) -> Future[Result]:
     """In short waits: under polars' signal handler, one without end would sleep through Ctrl-C."""
     while True:
         stop_if_abandoned()

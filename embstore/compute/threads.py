@@ -4,12 +4,8 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 from embstore.compute.stopping import first_ended, result_of
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 @contextmanager
@@ -24,11 +20,11 @@ def thread_pool(
         pool.shutdown(cancel_futures=True)
 
 
-def map_ahead(
-    pool: Executor, function: Callable[[_Item], _Result], items: Iterable[_Item], ahead: int
-) -> Generator[_Result, None, None]:
+def map_ahead[Item, Result](
+    pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Generator[Result]:
     """Map in order, with a bounded number of results in the making or waiting to be taken."""
-    pending: deque[Future[_Result]] = deque()
+    pending: deque[Future[Result]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(function, item))
@@ -41,13 +37,13 @@ def map_ahead(
             future.cancel()
 
 
-def map_as_ended(
-    pool: Executor, function: Callable[[_Item], _Result], items: Iterable[_Item], ahead: int
-) -> Iterator[tuple[_Item, _Result]]:
+def map_as_ended[Item, Result](
+    pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Iterator[tuple[Item, Result]]:
     """Likewise, but each item comes with its result as soon as it has one."""
-    running: dict[Future[_Result], _Item] = {}
+    running: dict[Future[Result], Item] = {}
 
-    def until(left: int) -> Iterator[tuple[_Item, _Result]]:
+    def until(left: int) -> Iterator[tuple[Item, Result]]:
         while len(running) > left:
             ended = first_ended(running)
             yield running.pop(ended), ended.result()

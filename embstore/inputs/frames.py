@@ -1,9 +1,7 @@
 """Data frames that a program hands over."""
 
-from __future__ import annotations
-
 import sys
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import polars as pl
 import pyarrow as pa
@@ -13,7 +11,7 @@ from embstore.schemas.errors import InputError
 if TYPE_CHECKING:
     import pandas
 
-Frame: TypeAlias = "pl.DataFrame | pandas.DataFrame"
+type Frame = pl.DataFrame | pandas.DataFrame
 
 
 def as_polars(frame: Frame, place: str) -> pl.DataFrame:

@@ -35,7 +35,7 @@ def first_groups(pattern: str, texts: Iterable[str], option: str) -> Iterator[st
         yield match[min(1, expression.groups)] if match else None
 
 
-def _compile(pattern: str, option: str) -> "regex.Pattern[str]":
+def _compile(pattern: str, option: str) -> regex.Pattern[str]:
     if len(pattern) > MAX_CHARACTERS:
         raise InputError(f"{option} may have at most {MAX_CHARACTERS:,} characters.")
     try:

@@ -86,7 +86,7 @@ def textgrid(tiers, seconds, *, short=False, silence=""):
         lines.append(field("intervals: size", len(rows)))
         for position, row in enumerate(rows, 1):
             lines += [f"intervals [{position}]:"] * (not short)
-            lines += map(field, ("xmin", "xmax", "text"), row)
+            lines += map(field, ("xmin", "xmax", "text"), row, strict=True)
     return "\n".join(lines) + "\n"
 
 

@@ -1,7 +1,5 @@
 """A store's tokens, to see and to hear."""
 
-from __future__ import annotations
-
 import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal

@@ -81,7 +81,7 @@ def _passages(prepared: Prepared) -> Iterator[tuple[str, str, Passage]]:
             yield line.utterance, digest(method, passage, version_of_audio), passage
 
 
-def align_passages(passages: Sequence[Passage]) -> Generator[Result, None, None]:
+def align_passages(passages: Sequence[Passage]) -> Generator[Result]:
     """The results in order, from processes, since PocketSphinx holds the interpreter's lock."""
     batches = list(packed(passages, lambda each: each.seconds / _BATCH_SECONDS))
     processes = joblib.Parallel(

@@ -1,7 +1,5 @@
 """The first sound track of MP4, WebM and whatever else libsndfile cannot read."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager

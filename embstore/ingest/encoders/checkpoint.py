@@ -173,7 +173,7 @@ def blaming(fault: str) -> Iterator[None]:
     """Around transformers, which meets a bad setting or file with any kind of error."""
     try:
         yield
-    except (EmbstoreError, CancelledError, MemoryError, torch.OutOfMemoryError):
+    except EmbstoreError, CancelledError, MemoryError, torch.OutOfMemoryError:
         raise
     except Exception as error:
         cause = " ".join(str(error).split())[:300]

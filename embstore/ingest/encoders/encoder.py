@@ -67,7 +67,7 @@ class Encoder(ABC):
     def recognise(self, stored: Sequence[Model]) -> None:  # noqa: B027
         """Take the identity under which a store has this very model."""
 
-    def convolutions(self) -> Sequence["Encoder"]:
+    def convolutions(self) -> Sequence[Encoder]:
         """An encoder for each convolution that can be stored, since each has its own grid."""
         return []
 

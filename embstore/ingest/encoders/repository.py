@@ -94,7 +94,7 @@ def _cached_folder(hub_id: str) -> Path | None:
 
     try:
         return absolute(Path(hf_hub_download(hub_id, CONFIG, local_files_only=True)).parent)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

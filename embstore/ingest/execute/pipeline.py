@@ -50,7 +50,7 @@ class Setup:
 @contextmanager
 def open_pipeline(
     setup: Setup, device: torch.device, cores: int, advance: Callable[[int], None]
-) -> Iterator["Pipeline"]:
+) -> Iterator[Pipeline]:
     """Load the model onto a device, and keep it there with the threads that feed it."""
     encoder, feature_set = setup.encoder, setup.feature_set
     keep_few_kernels()

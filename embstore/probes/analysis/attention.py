@@ -66,7 +66,7 @@ def levels(design: Design) -> pl.DataFrame:
             names = labels.cast(pl.Int64).cast(pl.String)
         else:
             ticks = MaxNLocator(_MAX_LEVELS - 3, steps=[1, 2, 5, 10]).tick_values(
-                design.targets.min(), design.targets.max()
+                float(design.targets.min()), float(design.targets.max())
             )
             # Rounded, or a label of 0.3 would lie below an edge of 3 × 0.1.
             edges = np.array([float(f"{edge:.12g}") for edge in ticks])

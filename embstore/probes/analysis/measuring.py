@@ -1,7 +1,5 @@
 """Taking a recipe's measures, on tokens of their own or on those of an experiment."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from types import ModuleType

@@ -82,9 +82,9 @@ class Coder(Estimator[Matrix]):
     def learn(self, examples: Examples[Matrix]) -> Blend:
         labels, units = examples.labels, examples.units
         classes = 0 if examples.is_number else max(self.classes, int(labels.max()) + 1, 2)
-        wanted = np.eye(classes)[labels.astype(np.int64)] if classes else labels[:, None]
-        mean = wanted.mean(axis=0)
-        wanted = wanted - mean
+        targets = np.eye(classes)[labels.astype(np.int64)] if classes else labels[:, None]
+        mean = targets.mean(axis=0)
+        wanted = np.asarray(targets - mean, np.float64)
         vectors = examples.inputs.reshape(len(labels), -1, self.features)
         centre, factors, blocks = _weighed(vectors, wanted, units)
         train = _placed(vectors, centre, factors)

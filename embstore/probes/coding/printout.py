@@ -71,7 +71,7 @@ def _score_table(quality: Quality) -> Table:
             group_name(by, group),
             f"{codes:,}",
             _text(quality, value, low, high),
-            *map(_cell, rest, more),
+            *map(_cell, rest, more, strict=True),
         ]
         for by, group, codes, value, low, high, *more in scores.rows()
     ]
@@ -93,7 +93,8 @@ def _baseline_table(quality: Quality) -> Table:
 def _agreement_table(quality: Quality) -> Table:
     table = quality.agreement
     rows = [
-        [a, b, f"{n:,}", *map(_cell, table.columns[3:], more)] for a, b, n, *more in table.rows()
+        [a, b, f"{n:,}", *map(_cell, table.columns[3:], more, strict=True)]
+        for a, b, n, *more in table.rows()
     ]
     note = "This is the ceiling: a model can hardly agree with a person better than people agree."
     return Table("Agreement between people", list(map(_title, table.columns)), rows, 2, note)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -25,7 +25,6 @@ STRETCHES = ("before", "first third", "middle third", "last third", "after")
 SURROUNDINGS_MS = 40
 
 _BATCH_BYTES = 8 * 2**20
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -76,9 +75,9 @@ class Views(Saved):
                 vectors[rows, number] = values
         return vectors.reshape(tokens.height, np.prod(self.shape))
 
-    def batches(
-        self, store: Store, tokens: pl.DataFrame, window: int, then: Callable[[Matrix], _Result]
-    ) -> Iterator[tuple[Integers, _Result]]:
+    def batches[Result](
+        self, store: Store, tokens: pl.DataFrame, window: int, then: Callable[[Matrix], Result]
+    ) -> Iterator[tuple[Integers, Result]]:
         """Some rows at a time, with `then` of their (token, stretch, layer, feature) means."""
         text = self.windows[window]
         selection = store.select(self.model, spans_of(tokens, text), text, layers=self.layers)
@@ -87,7 +86,7 @@ class Views(Saved):
         counts, (before, after) = lead.frames.count, _surroundings(store, selection)
         order, lengths = np.argsort(lead.starts, kind="stable"), before + counts + after
 
-        def read(run: slice) -> tuple[Integers, _Result]:
+        def read(run: slice) -> tuple[Integers, Result]:
             rows = order[run]
             owner = np.arange(len(rows)).repeat(lengths[rows])
             token = rows[owner]

@@ -163,7 +163,7 @@ class Design:
             developed=bool(self.experiment.poolings),
         )
 
-    def without(self, unwanted: Mask, reason: str) -> "Design":
+    def without(self, unwanted: Mask, reason: str) -> Design:
         kept = ~unwanted
         return replace(
             self,

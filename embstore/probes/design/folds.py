@@ -72,7 +72,10 @@ def make_splits(tokens: pl.DataFrame, strata: pl.Series, folds: Folds, seed: int
 
 
 def inner_splits(
-    units: Integers, labels: NDArray[np.number], count: int = 3, unseen: Integers | None = None
+    units: Integers,
+    labels: NDArray[np.integer | np.floating],
+    count: int = 3,
+    unseen: Integers | None = None,
 ) -> list[Split]:
     """Splits of a fit's training tokens, for it to tune itself as it will be tested."""
     own = _dealt(units, labels, count)
@@ -84,7 +87,7 @@ def inner_splits(
     return [split for split in splits if split.train.any() and split.test.any()]
 
 
-def _dealt(values: Integers, labels: NDArray[np.number], count: int) -> Integers:
+def _dealt(values: Integers, labels: NDArray[np.integer | np.floating], count: int) -> Integers:
     """A group for each token. Values, such as speakers, are dealt round in order of mean label.
 
     If all tokens have one value, the tokens themselves are dealt.

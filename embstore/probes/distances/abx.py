@@ -161,7 +161,7 @@ class Triples:
         """The tokens that these groups take as Xs under the cap."""
         cells = self._cells
         a = np.arange(cells.groups[groups.start], cells.groups[groups.stop])[:, None]
-        steps = np.arange(1, min(cells.reach + 1, cells.ring[a].max()))
+        steps = np.arange(1, min(cells.reach + 1, int(cells.ring[a].max())))
         xs = np.arange(self._tokens(among).start, self._tokens(among).stop)
         own, size = cells.of_token[xs], len(cells.on)
         wanted = cells.on[a] * size + (cells.turn[a] + steps) % cells.ring[a]

@@ -35,7 +35,7 @@ class Comparison:
     @classmethod
     def of(
         cls, sample: Sample, match: list[str], reference: str, label: str | None, metric: Metric
-    ) -> "Comparison":
+    ) -> Comparison:
         found = sample.where_defined(metric).found
         require_columns(found.tokens, [*match, *filter(None, [label])], "The token table")
         for name in match:

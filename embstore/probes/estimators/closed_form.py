@@ -48,7 +48,7 @@ class ClosedForm(Estimator[Rows | Matrix]):
 
     @classmethod
     def learn_together(
-        cls, lessons: Sequence[tuple["ClosedForm", _Shown]], advance: Advance
+        cls, lessons: Sequence[tuple[ClosedForm, _Shown]], advance: Advance
     ) -> Sequence[Model]:
         sharing: dict[tuple[ClosedForm, int], list[_Shown]] = {}
         for estimator, each in lessons:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,21 +18,19 @@ Matrix = NDArray[np.float32]
 Advance = Callable[[float], None]
 """Is told what share of a fit has just been done."""
 
-_Inputs = TypeVar("_Inputs")
-
 
 @dataclass(frozen=True)
-class Examples(Generic[_Inputs]):
+class Examples[Inputs]:
     """All that a fit may learn from. No test token is among them."""
 
-    inputs: _Inputs
+    inputs: Inputs
     labels: Targets
     """Every class is present."""
     units: Integers
     """What is held out together when an estimator tunes itself, usually the speaker."""
     inner: Sequence[Split] = ()
     """Splits of these tokens that hold out all that the test does."""
-    development: tuple[_Inputs, Targets] | None = None
+    development: tuple[Inputs, Targets] | None = None
     """Inputs and labels by which a learned pooling stops early. `min_max` does not scale them."""
     min_max: bool = False
     """Whether each feature of a vector is first scaled to run from 0 to 1."""
@@ -121,7 +119,7 @@ class Fitted(Saved):
         return self.labels.undo(self.model.guess(self.min_max(inputs) if self.min_max else inputs))
 
 
-class Estimator(Generic[_Inputs]):
+class Estimator[Inputs]:
     """A way to learn. Each is a frozen dataclass of its settings, with `learn`."""
 
     NAME: str
@@ -139,7 +137,7 @@ class Estimator(Generic[_Inputs]):
     def settings(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
 
-    def fit(self, examples: Examples[_Inputs]) -> Fitted:
+    def fit(self, examples: Examples[Inputs]) -> Fitted:
         return self.fit_together([(self, examples)])[0]
 
     @classmethod
@@ -165,12 +163,12 @@ class Estimator(Generic[_Inputs]):
     def label_scale(self, labels: Targets) -> LabelScale:
         return LabelScale.of(labels)
 
-    def learn(self, examples: Examples[_Inputs]) -> Model:
+    def learn(self, examples: Examples[Inputs]) -> Model:
         raise NotImplementedError
 
     @classmethod
     def learn_together(
-        cls, lessons: Sequence[tuple[Self, Examples[_Inputs]]], advance: Advance
+        cls, lessons: Sequence[tuple[Self, Examples[Inputs]]], advance: Advance
     ) -> Sequence[Model]:
         """In place of `learn`, for an estimator whose fits can share work."""
         return [estimator.learn(examples) for estimator, examples in lessons]

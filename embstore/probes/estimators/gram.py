@@ -73,7 +73,7 @@ class Gram(Saved):
         assert self.vectors is not None
         return self.vectors[self.places].astype(np.float64)
 
-    def products(self, others: "Gram") -> NDArray[np.float64]:
+    def products(self, others: Gram) -> NDArray[np.float64]:
         """A new array, which is all the memory that this takes beside some blocks."""
         products = np.empty((len(self), len(others)))
         if self.matrix is not None and self.matrix is others.matrix:

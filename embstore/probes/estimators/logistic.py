@@ -36,7 +36,7 @@ class Logistic(Estimator[Matrix]):
         scaler = StandardScaler()
         train = scaler.fit_transform(examples.inputs)
         best = grid[_held_out_losses(train, examples, grid).argmin() if len(grid) > 1 else 0]
-        model = LogisticRegression(**penalised_by(best), max_iter=MAX_ITERATIONS)
+        model = LogisticRegression(alpha=1 / best, max_iter=MAX_ITERATIONS)
         linear = Linear.of(model.fit(train, examples.labels))
         weights = linear.weights / scaler.scale_[:, None]
         return Linear(
@@ -45,11 +45,6 @@ class Logistic(Estimator[Matrix]):
             chosen={"C": best} if len(grid) > 1 else {},
             converged=bool(model.n_iter_.max() < MAX_ITERATIONS),
         )
-
-
-def penalised_by(C: float) -> dict[str, float]:
-    """scikit-learn 1.10 replaces C by its inverse, and Python 3.11 stops at 1.9."""
-    return {"alpha": 1 / C} if hasattr(LogisticRegression(), "alpha") else {"C": C}
 
 
 def _held_out_losses(train: Matrix, examples: Examples[Matrix], grid: Sequence[float]) -> Floats:
@@ -62,6 +57,6 @@ def _held_out_losses(train: Matrix, examples: Examples[Matrix], grid: Sequence[f
         truth = labels[tested, None] == classes
         model = LogisticRegression(max_iter=MAX_ITERATIONS, warm_start=True)
         for number, each in enumerate(grid):
-            model.set_params(**penalised_by(each)).fit(train[split.train], labels[split.train])
+            model.set_params(alpha=1 / each).fit(train[split.train], labels[split.train])
             losses[number] -= np.log(model.predict_proba(train[tested])[truth] + 1e-12).sum()
     return losses

@@ -11,7 +11,7 @@ from safetensors.numpy import load, save
 from embstore.schemas.errors import InputError
 
 _ARRAYS, _FIELDS = "fit.safetensors", "fit.json"
-_KINDS: dict[str, type["Saved"]] = {}
+_KINDS: dict[str, type[Saved]] = {}
 
 
 class Saved:

@@ -55,7 +55,7 @@ class ByPooling:
         def order(job: tuple[Probe, list[Pooling], int, int]) -> tuple[int, ...]:
             _, poolings, row, number = job
             work = len(poolings) * self._kept[poolings[0].kind.reduction].lengths.sum()
-            return row, number, -work
+            return row, number, -int(work)
 
         wanted = (
             (probe, poolings, row, number)

@@ -49,7 +49,7 @@ def load_outcome(folder: Path, key: str) -> Outcome | None:
     try:
         with np.load(BytesIO((folder / f"{key}.npz").read_bytes())) as saved:
             return dict(saved)
-    except (FileNotFoundError, BadZipFile, EOFError, KeyError, ValueError):
+    except FileNotFoundError, BadZipFile, EOFError, KeyError, ValueError:
         return None
 
 

@@ -65,9 +65,9 @@ class Curve:
     chosen: Sequence[dict[str, object]] = ()
     """For each `layer` and `fold`, any settings that the classifier chose for itself."""
 
-    best: "Curve | None" = None
+    best: Curve | None = None
     """Its predictions in the layer that each split's training speakers chose, of two or more."""
-    besides: Mapping[str, "Curve"] = field(default_factory=dict)
+    besides: Mapping[str, Curve] = field(default_factory=dict)
     """By each joint baseline's name, what a linear probe predicts from it and such a layer."""
     picks: Sequence[Layer] = ()
     """On a curve that is another's `best` or among its `besides`, the layer of each split."""
@@ -81,13 +81,13 @@ class Curve:
 
     pooling: str = ""
     seeds: Sequence[int] = ()
-    members: Sequence["Curve"] = ()
+    members: Sequence[Curve] = ()
     """The poolings that it was chosen from, if it was."""
     attention: pl.DataFrame = field(default_factory=pl.DataFrame)
     """As `attention_table` gives it, on the curve that stands for a whole probe."""
 
     @property
-    def beside(self) -> "Curve | None":
+    def beside(self) -> Curve | None:
         """The first of `besides`."""
         return next(iter(self.besides.values()), None)
 
@@ -95,7 +95,7 @@ class Curve:
     def is_baseline(self) -> bool:
         return not self.layers and not self.picks
 
-    def is_baseline_of(self, other: "Curve") -> bool:
+    def is_baseline_of(self, other: Curve) -> bool:
         """A baseline that draws on a model names it as its `encoder`."""
         place = (self.design, self.window) == (other.design, other.window)
         return self.is_baseline and place and self.encoder in (None, other.model)
@@ -116,12 +116,12 @@ class Curve:
         return sum(int((each.converged == 0).sum()) for each in self.members or [self])
 
     @property
-    def family(self) -> Sequence["Curve"]:
+    def family(self) -> Sequence[Curve]:
         """Itself, and any curves that it was chosen from or that follow from it."""
         return [*self.poolings, *filter(None, [self.best]), *self.besides.values()]
 
     @property
-    def poolings(self) -> list["Curve"]:
+    def poolings(self) -> list[Curve]:
         """Its members and then itself, unless there was only one to choose."""
         return [*self.members, self] if len(self.members) > 1 else [self]
 
@@ -158,7 +158,7 @@ class Curve:
         tokens = np.arange(self.design.tokens.height)
         return tokens if self.frames is None else tokens.repeat(self.frames)
 
-    def for_each_frame(self, frames: Integers) -> "Curve":
+    def for_each_frame(self, frames: Integers) -> Curve:
         """A baseline's, with each token's prediction for all its frames."""
         names = ("predicted", "spreads" if self.design.label_type == "number" else "probability")
         own: Any = dict.fromkeys(BY_TOKEN, _one_cell() * np.nan)

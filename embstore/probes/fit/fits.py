@@ -92,7 +92,7 @@ def perform(fits: Sequence[Fit], advance: Advance = lambda share: None) -> list[
     for kind in dict.fromkeys(type(fit.estimator) for fit in fits):
         own = [fit for fit in fits if type(fit.estimator) is kind]
         fitted = kind.fit_together([(fit.estimator, fit.examples) for fit in own], advance)
-        outcomes.update(zip(map(id, own), map(_tested, own, fitted), strict=True))
+        outcomes.update(zip(map(id, own), map(_tested, own, fitted, strict=True), strict=True))
     return [outcomes[id(fit)] for fit in fits]
 
 

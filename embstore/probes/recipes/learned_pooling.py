@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, Field
 
@@ -15,8 +15,6 @@ Reduction = Literal["mean", "middle", "layers", "frames", "middle frames", "step
 LONGEST_STEP = 8
 DEFAULT_CHANNELS = 128
 _MAX_CHANNELS = 4096
-
-_Layer = TypeVar("_Layer")
 
 
 @dataclass(frozen=True)
@@ -115,7 +113,7 @@ def step_frames(frames: int) -> int:
     return next((step for step in (1, 2, 4) if frames <= 32 * step), LONGEST_STEP)
 
 
-def middle_of(layers: Sequence[_Layer]) -> _Layer:
+def middle_of[Item](layers: Sequence[Item]) -> Item:
     """Layer 12 of layers 1 to 24."""
     return layers[(len(layers) - 1) // 2]
 

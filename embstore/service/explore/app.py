@@ -76,7 +76,7 @@ def _file(path: Path, status: int = 200) -> Response:
 def _answer(question: Callable[..., Any], query: Mapping[str, str]) -> Response:
     try:
         arguments = dict(json.loads(query.get("with", "{}")))
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         return PlainTextResponse("The arguments are not a JSON object.", 400)
     try:
         with our_errors():

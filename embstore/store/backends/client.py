@@ -58,7 +58,7 @@ class Server:
             vectors = np.lib.format.read_array(io.BytesIO(answer.content), allow_pickle=False)
             if vectors.shape == shape and vectors.dtype == np.float32:
                 return vectors
-        except (ValueError, MemoryError):
+        except ValueError, MemoryError:
             pass
         raise StoreError(f"{self.url} sent something other than the vectors asked for. Try again.")
 

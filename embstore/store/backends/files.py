@@ -1,7 +1,5 @@
 """A store in a folder, and how a folder is told from a URL."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -46,7 +44,7 @@ class Files(Storage):
         try:
             with FileIO(f"{self.root}/{self.inside(path)}") as file:
                 yield file
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             yield None
         except OSError as error:
             raise StoreError(f"{self.describe(path)} cannot be read: {error.strerror}.") from error

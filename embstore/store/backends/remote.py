@@ -44,7 +44,7 @@ class RemoteFiles(Storage):
     """For http and https."""
 
     @classmethod
-    def at(cls, url: str) -> "RemoteFiles":
+    def at(cls, url: str) -> RemoteFiles:
         url = _checked(url)
         return cls(url, Server.ask(url) if url.startswith("http") else None)
 

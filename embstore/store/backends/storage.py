@@ -41,11 +41,11 @@ class Storage(ABC):
         """Whole files, with None for one that does not exist."""
 
     @abstractmethod
-    def read_into(self, files: Sequence[Ranges], out: "Bytes") -> None:
+    def read_into(self, files: Sequence[Ranges], out: Bytes) -> None:
         """End to end. A file that is missing or too short is an error."""
 
     @property
-    def service(self) -> "Server | None":
+    def service(self) -> Server | None:
         """The server that pools for this store, if there is one."""
         return None
 

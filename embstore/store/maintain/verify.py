@@ -133,7 +133,7 @@ def _unsound_metadata(files: Storage, feature_set: FeatureSet) -> Iterator[str]:
             # A running ingest may have made room for more shards than this snapshot has.
             shards = _rows(json.loads(data or b"")) // feature_set.shard_frames
             sound = data == hierarchy.growing_files(feature_set, shards)[path]
-        except (ValueError, LookupError, TypeError, AttributeError, StopIteration):
+        except ValueError, LookupError, TypeError, AttributeError, StopIteration:
             shards, sound = 0, False
         if not sound or shards < feature_set.next_position:
             yield path

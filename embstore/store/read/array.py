@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -20,9 +20,6 @@ from embstore.store.read.shards import Shards, read_chunks
 
 SLAB_BYTES = 4 * 2**20
 """How much is read at a time, which bounds memory however long a span is."""
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +102,9 @@ class HiddenArray:
         return None if is_recorded.all() else int(positions[is_recorded.argmin()])
 
 
-def read_ahead(
-    read: Callable[[_Item], _Result], items: Iterable[_Item], at_once: int = 2
-) -> Iterator[_Result]:
+def read_ahead[Item, Result](
+    read: Callable[[Item], Result], items: Iterable[Item], at_once: int = 2
+) -> Iterator[Result]:
     """As `map`, with a few reads under way while the caller works, and no more in memory."""
     threads = ThreadPoolExecutor(at_once)
     try:

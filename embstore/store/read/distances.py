@@ -1,7 +1,5 @@
 """Distances between tokens, from large matrix products. See docs/distances.md."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, Literal, Self, cast, get_args

@@ -120,7 +120,7 @@ class Pooling:
             and self.vector_bytes * len(self.starts) <= stored
         )
 
-    def _ask(self, server: "Server", spans: Integers) -> Floats:
+    def _ask(self, server: Server, spans: Integers) -> Floats:
         request = protocol.SpanRequest(
             set=self.array.feature_set.id,
             columns=list(self.array.columns),

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, wraps
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import polars as pl
 
@@ -26,10 +26,7 @@ if TYPE_CHECKING:
     from embstore.store.read.array import HiddenArray
 
 
-_Method = TypeVar("_Method", bound=Callable[..., Any])
-
-
-def fork_safe(method: _Method) -> _Method:
+def fork_safe[Method: Callable[..., Any]](method: Method) -> Method:
     """For a method that queries tables: as `never_in_a_fork`, without sending them each time."""
 
     @wraps(method)
@@ -39,7 +36,7 @@ def fork_safe(method: _Method) -> _Method:
         opening = pickle.dumps((type(store), store.files, store.manifest))
         return _call_reopened(opening, method.__name__, arguments, named)
 
-    return cast(_Method, call)
+    return cast(Method, call)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

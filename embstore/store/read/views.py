@@ -141,6 +141,6 @@ def _frame_coordinates(
     }
 
 
-def _variable(dims: tuple[str, ...], values: NDArray[Any]) -> xr.Variable:
+def _variable(dims: tuple[str, ...], values: NDArray[Any]) -> xr.Variable[Any, Any]:
     """xarray would pass text through pandas, which takes longer than finding the frames."""
     return xr.Variable(dims, values, fastpath=values.dtype == object)

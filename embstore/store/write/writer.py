@@ -36,7 +36,7 @@ from embstore.store.write.sweep import sweep_uncommitted
 
 
 @contextmanager
-def open_writer(root: Path, *, create: bool = True) -> Iterator["Writer"]:
+def open_writer(root: Path, *, create: bool = True) -> Iterator[Writer]:
     """Lock a store, and clear away what a killed writer left."""
     root = folder_of(root)
     if not create:

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
@@ -36,7 +36,7 @@ def _first_three(item: Any) -> Any:
     return item[:3] if isinstance(item, list) else item
 
 
-_Item = Annotated[tuple[str, float, float], BeforeValidator(_first_three)]
+Item = Annotated[tuple[str, float, float], BeforeValidator(_first_three)]
 
 
 class _Source(Entry):
@@ -62,16 +62,13 @@ class _Supervision(Entry):
     gender: str | None = None
     language: str | None = None
     custom: dict[str, Any] | None = None
-    alignment: dict[str, list[_Item]] | None = None
+    alignment: dict[str, list[Item]] | None = None
 
 
 class _Cut(Entry):
     start: float
     recording: _Recording
     supervisions: list[_Supervision] = Field(default_factory=list)
-
-
-_Kind = TypeVar("_Kind", bound=Entry)
 
 
 def manifests(tree: Tree) -> list[Path]:
@@ -101,7 +98,7 @@ def read(tree: Tree, found: list[Path], reading: Reading) -> Corpus:
 def _load(
     paths: list[Path], builder: CorpusBuilder
 ) -> tuple[dict[str, _Recording], list[_Supervision]]:
-    def entries(name: str, kind: type[_Kind]) -> Iterator[_Kind]:
+    def entries[Kind: Entry](name: str, kind: type[Kind]) -> Iterator[Kind]:
         """An entry that does not fit is a failure, under its id if it has one."""
         for path in (path for path in paths if _MANIFEST.sub(r"\1", path.name) == name):
             for place, value in _values(path, builder):

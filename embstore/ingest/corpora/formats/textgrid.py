@@ -59,7 +59,7 @@ def parse_textgrid(file: AnnotationFile) -> tuple[list[Tier], list[str]]:
                     float(next(values)), _string(values)
         if any(values):
             raise ValueError
-    except (StopIteration, ValueError):
+    except StopIteration, ValueError:
         place = f' after the start of tier "{tiers[-1].name}"' if tiers else ""
         raise _damaged(file, place) from None
     return tiers, points
@@ -69,7 +69,7 @@ def end_time(file: AnnotationFile) -> float:
     """The file's own end, which is how long its maker took the audio to be."""
     try:
         return _read_header(_values(file))
-    except (StopIteration, ValueError):
+    except StopIteration, ValueError:
         raise _damaged(file) from None
 
 

@@ -1,7 +1,7 @@
 """What a measure is given, and what the measures share."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,6 @@ Matrix = NDArray[np.float64]
 Layers = Sequence[NDArray[np.float32]]
 """Of one or several models on the same tokens, each as (token, feature)."""
 
-_Prepared = TypeVar("_Prepared")
 
 TOKENS_PER_COMPONENT = 10
 
@@ -33,16 +32,17 @@ def placed(model: str, layer: Layer, table: pl.DataFrame) -> pl.DataFrame:
     return table.select(pl.lit(model).alias("model"), pl.lit(str(layer)).alias("layer"), pl.all())
 
 
-def all_pairs(
+def all_pairs[Prepared](
     layers: Layers,
     against: Layers,
-    prepare: Callable[[Matrix], _Prepared],
-    compare: Callable[[_Prepared, _Prepared], float],
+    prepare: Callable[[Matrix], Prepared],
+    compare: Callable[[Prepared, Prepared], float],
 ) -> Matrix:
     """(layer, layer of `against`, or else of the same). `prepare` takes centred vectors."""
 
-    def prepared(some: Layers) -> list[_Prepared]:
-        return [prepare(each - each.mean(axis=0, dtype=np.float64)) for each in some]
+    def prepared(some: Layers) -> list[Prepared]:
+        wide = (each.astype(np.float64) for each in some)
+        return [prepare(each - each.mean(axis=0)) for each in wide]
 
     rows = prepared(layers)
     columns = prepared(against) or rows

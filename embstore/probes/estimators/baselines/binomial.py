@@ -23,7 +23,7 @@ _STEP_TOLERANCE = 0.1
 def binomial(
     table: sparse.csr_array, classes: Integers, penalty: float, start: Linear | None = None
 ) -> Linear:
-    """As `LogisticRegression(C=1 / penalty, class_weight="balanced")`, by Newton's method.
+    """As `LogisticRegression(alpha=penalty, class_weight="balanced")`, by Newton's method.
 
     The bias is a term, and is penalised like the others.
     """

@@ -43,7 +43,7 @@ class Covariates:
     categories: Integers
     """(token, column)"""
 
-    def __getitem__(self, tokens: Mask) -> "Covariates":
+    def __getitem__(self, tokens: Mask) -> Covariates:
         return Covariates(self.numbers[tokens], self.categories[tokens])
 
 
@@ -78,8 +78,9 @@ class Terms(Saved):
         z, columns = (inputs.numbers - self.mean) / self.spread, list(inputs.categories.T)
         bends = [np.maximum(0, z - knot) for knot in self.knots]
         terms = [sparse.csr_array(_NUMBER_WEIGHT * np.hstack([z, *bends]))]
-        terms += map(_indicators, columns, self.present)
-        levels = list(map(_indicators, columns + _pairs(columns), self.repeated))
+        terms += map(_indicators, columns, self.present, strict=True)
+        # Without interactions, `repeated` is empty.
+        levels = list(map(_indicators, columns + _pairs(columns), self.repeated, strict=False))
         slopes = [*z.T, np.abs(z[:, 0]) - self.typical_deviation]
         terms += [a.multiply(b[:, None]) for a, b in product(levels[: len(columns)], slopes)]
         return sparse.hstack(terms + levels[len(columns) :], format="csr")

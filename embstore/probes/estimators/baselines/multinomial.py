@@ -19,7 +19,7 @@ _TOLERANCE = 1e-3
 def multinomial(
     table: sparse.csr_array, classes: Integers, penalty: float, start: Linear | None = None
 ) -> Linear:
-    """As `LogisticRegression(C=1 / penalty, class_weight="balanced")`, by L-BFGS in float32.
+    """As `LogisticRegression(alpha=penalty, class_weight="balanced")`, by L-BFGS in float32.
 
     Scaling each step by the Hessian's diagonal puts rare and common terms on one footing.
     """

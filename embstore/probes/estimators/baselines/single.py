@@ -61,7 +61,7 @@ class FromCategory(Estimator[Integers]):
         values, rows = np.unique(examples.inputs, return_inverse=True)
         if examples.is_number:
             means = np.bincount(rows, examples.labels) / np.bincount(rows)
-            return Lookup(values, np.append(means, examples.labels.mean()))
+            return Lookup(values, np.append(means, float(examples.labels.mean())))
         classes = examples.labels.astype(np.int64)
         totals = np.bincount(classes)
         counts = np.zeros((len(values) + 1, len(totals)))
