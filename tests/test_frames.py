@@ -76,6 +76,20 @@ def test_a_scan_gives_every_encoded_frame_once(store):
         np.testing.assert_array_equal(whole.time[whole.utterance == name], times)
 
 
+@pytest.mark.parametrize(
+    ("probe", "announces"), [(lambda *_: 1, False), (lambda *_: -1, True), (None, True)]
+)
+def test_ranges_are_announced_to_the_disk_unless_they_are_in_memory(
+    store, monkeypatch, probe, announces
+):
+    announced = []
+    monkeypatch.setattr("embstore.store.backends.ranges._preadv2", probe)
+    monkeypatch.setattr("os.POSIX_FADV_WILLNEED", 3, raising=False)
+    monkeypatch.setattr("os.posix_fadvise", lambda *call: announced.append(call[2]), raising=False)
+    np.testing.assert_array_equal(store.hidden("made-up", "a").sel(layer=1), STATES["a"][:, 1])
+    assert (sum(announced) > STATES["a"][:, 1].nbytes) == announces
+
+
 @pytest.mark.parametrize("batch_frames", [1, 7, None])
 def test_a_scan_of_windows_has_their_frames_and_no_padding(store, batch_frames):
     scan = store.scan("made-up", TOKENS, "token", layers=1, batch_frames=batch_frames)

@@ -25,6 +25,7 @@ sys.modules.update(dict.fromkeys(["fcntl", "resource", "pwd", "grp", "termios"])
 for name in '''pread preadv pwrite fork forkpty O_DIRECTORY O_NOFOLLOW O_NONBLOCK sched_getaffinity
         getuid geteuid killpg setsid statvfs fdatasync posix_fadvise symlink'''.split():
     delattr(os, name)
+os.process_cpu_count = os.cpu_count
 for name in "SIGALRM SIGHUP alarm setitimer pthread_kill".split():
     delattr(signal, name)
 

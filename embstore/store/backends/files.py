@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from embstore.schemas.errors import InputError, StoreError
-from embstore.store.backends.ranges import read_ranges
+from embstore.store.backends.ranges import announce, read_ranges, seem_cached
 from embstore.store.backends.storage import Ranges, Storage
 
 if TYPE_CHECKING:
@@ -32,12 +32,20 @@ class Files(Storage):
         return contents
 
     def read_into(self, files: Sequence[Ranges], out: Bytes) -> None:
-        rest = out.data
-        for path, starts, sizes in files:
+        rest, cached = out.data, True
+        for number, (path, starts, sizes) in enumerate(files):
             with self._opened(path) as file:
-                if file is None or not read_ranges(file, starts, sizes, rest):
+                if file and cached and not (cached := seem_cached(file, starts)):
+                    self._announce(files[number:])
+                if file is None or not read_ranges(file, starts, sizes, rest, cached=cached):
                     raise self.damage(path, "damaged" if file else "missing")
             rest = rest[sum(sizes) :]
+
+    def _announce(self, files: Sequence[Ranges]) -> None:
+        for path, starts, sizes in files:
+            with self._opened(path) as file:
+                if file:
+                    announce(file, starts, sizes)
 
     @contextmanager
     def _opened(self, path: str) -> Iterator[FileIO | None]:
