@@ -19,8 +19,9 @@ from tests.support.shared_store import MODEL, write_shared_store
 PROJECT = tomllib.loads((DOCS.parent / "pyproject.toml").read_text())
 
 LIKE_WINDOWS = r"""
-import psutil  # Its build for Linux does need them.
 import os, signal, stat, sys, warnings
+os.supports_dir_fd.clear()
+import psutil  # Its build for Linux does need what is taken away.
 sys.modules.update(dict.fromkeys(["fcntl", "resource", "pwd", "grp", "termios"]))
 for name in '''pread preadv pwrite fork forkpty O_DIRECTORY O_NOFOLLOW O_NONBLOCK sched_getaffinity
         getuid geteuid killpg setsid statvfs fdatasync posix_fadvise symlink'''.split():
@@ -91,7 +92,8 @@ def test_the_reader_group_is_what_reading_imports():
 
 
 def test_probing_needs_no_posix():
-    libraries = "import torch, sklearn.linear_model\n"  # Their builds for Linux do need it.
+    # Their builds for Linux do need it.
+    libraries = "import os; os.supports_dir_fd.clear(); import torch, sklearn.linear_model\n"
     options = f"--window C1:50% --window C1>CC --model {MODEL}:untrained --layers 1 --out out"
     result = like_windows(f"{libraries}{LIKE_WINDOWS}run('probe --classifier logistic {options}')")
     assert result.returncode == 0, result.stderr
