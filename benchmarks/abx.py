@@ -1,19 +1,16 @@
 """Phone ABX on the TIMIT sample against fastabx, and pooled ABX of many made-up tokens."""
 
-import json
 import os
-import subprocess
-import tempfile
-import time
-from pathlib import Path
+from importlib.util import find_spec
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 import torch
 
 import embstore
-from benchmarks._speech import MODEL, store_of
-from benchmarks.harness import Measured, report, timed
+from benchmarks._speech import MODEL, lacks_speech, store_of
+from benchmarks.harness import report, timed
 from embstore.probes.distances.abx import Triples
 from embstore.store.read.compared import layer_values
 from embstore.store.read.distances import Points
@@ -32,15 +29,14 @@ TOKENS, FEATURES, PHONES, SPEAKERS = 50_000, 768, 40, 100
 
 
 def run(device: torch.device) -> None:
-    if lacking := {"EMBSTORE_TEST_DATA", "EMBSTORE_FASTABX_PYTHON"} - set(os.environ):
-        print(f"ABX against fastabx\n  Skipped: {lacking.pop()} is not set")
-    else:
-        with tempfile.TemporaryDirectory() as temporary:
-            _against_fastabx(Path(temporary))
+    if find_spec("fastabx") is None:
+        print("Skipped ABX against fastabx. To have it: pip install -e '.[bench]'")
+    elif not lacks_speech("ABX against fastabx"):
+        _against_fastabx()
     _pooled()
 
 
-def _against_fastabx(folder: Path) -> None:
+def _against_fastabx() -> None:
     store = embstore.open(store_of("timit"))
     every = embstore.find_tokens(store, "phones", arpabet=True)
     some = every["speaker"].unique().sort()[:SPEAKERS_IN_LAST].implode()
@@ -58,26 +54,36 @@ def _against_fastabx(folder: Path) -> None:
     for name, condition in CONDITIONS.items():
         tokens = every if condition[0] else last
         ((frames, counts),) = layer_values(store, MODEL, tokens, "phone", [LAYER], "dtw")
-        np.save(folder / "frames.npy", frames)
-        spans = {"first": counts.cumsum() - counts, "end": counts.cumsum()}
-        tokens.select("phone", "speaker", *CONTEXT, **spans).write_parquet(
-            folder / "tokens.parquet"
-        )
-        script = Path(__file__).with_name("_fastabx.py")
-        command = [os.environ["EMBSTORE_FASTABX_PYTHON"], script, folder, json.dumps(condition)]
-        seconds, processor, score = json.loads(subprocess.check_output(command))
-        start = time.process_time()
+        theirs = timed(_fastabx, _dataset(tokens, frames, counts), *condition)
         ours = timed(_in_memory, tokens, frames, counts, *condition)
-        used, whole = time.process_time() - start, timed(from_the_store, tokens, *condition)
-        assert max(abs(each.result - score) for each in (ours, whole)) < 1e-3
+        whole = timed(from_the_store, tokens, *condition)
+        assert max(abs(each.result - theirs.result) for each in (ours, whole)) < 1e-3
         report(
             f"Warped ABX of {tokens.height:,} phones {name}, frames in memory",
             "fastabx",
-            Measured(seconds, 0, score),
+            theirs,
             ours,
-            f"{score:.4%} and {ours.result:.4%}; processor time {processor:.2f} and {used:.2f} s; "
-            f"from the store {whole.seconds:.2f} s",
+            f"{theirs.result:.4%} and {ours.result:.4%}; from the store {whole.seconds:.2f} s",
         )
+
+
+def _dataset(tokens, frames, counts):
+    import fastabx
+
+    spans = dict(enumerate(pairwise([0, *counts.cumsum().tolist()])))
+    accessor = fastabx.InMemoryAccessor(spans, torch.tensor(frames), torch.device("cpu"))
+    dataset = fastabx.Dataset(tokens.select("phone", "speaker", *CONTEXT), accessor)
+    dataset.normalize_()
+    return dataset
+
+
+def _fastabx(dataset, by, across) -> float:
+    import fastabx
+
+    task = fastabx.Task(dataset, on="phone", by=by or None, across=across or None)
+    context = tuple(name for name in by if name != "speaker")
+    levels = [context, "speaker"] if context else ["speaker"]
+    return 1 - fastabx.Score(task, "angular", progress=False).collapse(levels=levels)
 
 
 def _in_memory(tokens, frames, counts, by, across) -> float:
