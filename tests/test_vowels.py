@@ -39,6 +39,7 @@ def write_vowels(path, random):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory, cli, tiny_model):
+    pytest.importorskip("parselmouth")
     folder, random = tmp_path_factory.mktemp("vowels"), np.random.default_rng(0)
     for speaker in range(8):
         for sentence in ("sa1", "sx1"):
@@ -150,6 +151,7 @@ def test_frames_of_unequal_length_are_not_laid_in_a_row(cli, folder):
 
 
 def test_timits_vowels_are_told_apart_in_the_late_convolutions(cli, test_data):
+    pytest.importorskip("parselmouth")
     options = ["--model", "facebook/wav2vec2-base-960h", "--layers", "conv0,conv6"]
     cli("ingest", test_data / "timit", "--for", "vowels", *options)
     cli("study", "vowels", *options)

@@ -38,7 +38,7 @@ class Formants(Acoustic):
         if find_spec("parselmouth") is None:
             raise InputError(
                 "Formants come from Praat, which is under the GPL and so is not installed "
-                "unasked. Install it with: pip install praat-parselmouth"
+                "unasked. Install it, on Python 3.14, with: pip install praat-parselmouth"
             )
         super().__init__(spec)
 
