@@ -103,7 +103,9 @@ def _start(writer: Writer, count: int) -> tuple[FeatureSet, pl.DataFrame]:
         end=3.605,
     )
     sources = rows.select(
-        "utterance", **dict.fromkeys(("corpus", "file", "stamp", "content", "audio"), "audio")
+        "utterance",
+        corpus=pl.lit("made-up"),
+        **dict.fromkeys(("file", "stamp", "content", "audio"), "audio"),
     )
     writer.put_tables({"utterances": utterances, "sources": sources, "words": intervals(10)})
     writer.put_tables({"phones": intervals(36)})
