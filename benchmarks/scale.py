@@ -104,7 +104,7 @@ def _start(writer: Writer, count: int) -> tuple[FeatureSet, pl.DataFrame]:
     )
     sources = rows.select(
         "utterance",
-        corpus=pl.lit("made-up"),
+        corpus=pl.lit("0" * 16),
         **dict.fromkeys(("file", "stamp", "content", "audio"), "audio"),
     )
     writer.put_tables({"utterances": utterances, "sources": sources, "words": intervals(10)})
