@@ -27,6 +27,10 @@ def pytest_runtest_setup(item):
             pytest.skip("needs a GPU")
 
 
+def pytest_sessionfinish():
+    gc.unfreeze()  # Or triton, which comes with torch, reports its own objects as leaked.
+
+
 @pytest.fixture(autouse=True)
 def in_a_folder_of_its_own(tmp_path, monkeypatch):
     """So that ./store and ./results are the test's own."""
